@@ -1,0 +1,37 @@
+# Helpers that give every target the same options.
+
+add_library(qat_options INTERFACE)
+target_include_directories(qat_options INTERFACE ${PROJECT_SOURCE_DIR})
+# Without contraction, float results do not depend on the instruction set.
+target_compile_options(qat_options INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off>
+  $<$<AND:$<COMPILE_LANGUAGE:CXX>,$<BOOL:${QAT_WERROR}>>:-Werror>)
+target_link_libraries(qat_options INTERFACE fmt::fmt Threads::Threads)
+
+# Parsing at::Tensor is most of the time that a libtorch file takes to compile, so it is done once.
+file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/torch_pch.cpp CONTENT "")
+add_library(qat_torch_pch OBJECT ${PROJECT_BINARY_DIR}/torch_pch.cpp)
+target_link_libraries(qat_torch_pch PRIVATE qat_options torch)
+target_precompile_headers(qat_torch_pch PRIVATE <ATen/core/Tensor.h> <filesystem> <fmt/format.h>)
+
+function(qat_configure target)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "TORCH" "" "SOURCES;PUBLIC;PRIVATE")
+  target_sources(${target} PRIVATE ${ARG_SOURCES})
+  target_link_libraries(${target} PUBLIC qat_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
+  if(ARG_TORCH)
+    target_link_libraries(${target} PUBLIC torch)
+    target_precompile_headers(${target} REUSE_FROM qat_torch_pch)
+  endif()
+endfunction()
+
+# qat_library(NAME [TORCH] SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...])
+function(qat_library name)
+  add_library(${name} STATIC)
+  qat_configure(${name} ${ARGN})
+endfunction()
+
+# Takes the arguments of qat_library.
+function(qat_executable name)
+  add_executable(${name})
+  qat_configure(${name} ${ARGN})
+endfunction()

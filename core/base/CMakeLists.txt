@@ -1,0 +1,1 @@
+qat_library(qat_base SOURCES digest.cpp files.cpp)

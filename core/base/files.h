@@ -1,0 +1,49 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace qat {
+
+// Owns a POSIX file descriptor.
+class FileDescriptor {
+ public:
+  explicit FileDescriptor(int descriptor = -1) : descriptor_(descriptor) {}
+  FileDescriptor(FileDescriptor&& other) noexcept;
+  FileDescriptor& operator=(FileDescriptor&& other) noexcept;
+  FileDescriptor(const FileDescriptor&) = delete;
+  FileDescriptor& operator=(const FileDescriptor&) = delete;
+  ~FileDescriptor();
+
+  [[nodiscard]] int get() const { return descriptor_; }
+  [[nodiscard]] bool valid() const { return descriptor_ >= 0; }
+  int release();
+
+ private:
+  int descriptor_;
+};
+
+// Throws InputError if the file cannot be read.
+std::string read_file(const std::filesystem::path& path);
+
+// Throws RunError, which names `path`, if not all of `bytes` could be written.
+void write_all(const FileDescriptor& file, std::string_view bytes,
+               const std::filesystem::path& path);
+
+// Replaces `path` in one step: after a crash or a full disk it holds the old bytes or the new.
+// If `backup` is given, the old bytes stay available under that name.
+void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
+                           const std::filesystem::path& backup = {});
+
+// Creates `folder` and its parents. Throws InputError if that is not possible.
+void make_folder(const std::filesystem::path& folder);
+
+// Holds `folder` for this process until the result is destroyed or the process ends, however it
+// ends. Throws InputError if another process holds it.
+FileDescriptor lock_folder(const std::filesystem::path& folder);
+
+// The text for the current errno.
+std::string last_system_error();
+
+}  // namespace qat

@@ -1,0 +1,1 @@
+add_library(qat_dist INTERFACE)

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qat {
+
+enum class Reduction : uint8_t { kSum, kMax };
+
+// The ranks of one run. Every rank must make the same calls in the same order.
+class Group {
+ public:
+  // Finishes a collective. On a GPU it orders the current stream and does not block the host.
+  using Pending = std::function<void()>;
+
+  virtual ~Group() = default;
+
+  [[nodiscard]] virtual int rank() const = 0;
+  [[nodiscard]] virtual int size() const = 0;
+
+  // In place, on a contiguous tensor of the group's device. Every rank gets the same bits.
+  [[nodiscard]] virtual Pending start_all_reduce(const at::Tensor& tensor, Reduction reduction) = 0;
+
+  // Rank 0's bytes, on every rank.
+  virtual std::string broadcast(std::string bytes) = 0;
+  // Each rank's bytes, in rank order, on every rank.
+  virtual std::vector<std::string> all_gather(std::string_view bytes) = 0;
+
+  void all_reduce(const at::Tensor& tensor, Reduction reduction) {
+    start_all_reduce(tensor, reduction)();
+  }
+};
+
+// A run of one process, in which collectives have nothing to do.
+class SingleProcess final : public Group {
+ public:
+  [[nodiscard]] int rank() const override { return 0; }
+  [[nodiscard]] int size() const override { return 1; }
+  Pending start_all_reduce(const at::Tensor& /*tensor*/, Reduction /*reduction*/) override {
+    return [] {};
+  }
+  std::string broadcast(std::string bytes) override { return bytes; }
+  std::vector<std::string> all_gather(std::string_view bytes) override {
+    return {std::string(bytes)};
+  }
+};
+
+}  // namespace qat

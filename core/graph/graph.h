@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace qat {
+
+// A node's position in its graph. Each node has one output, which goes by the same number.
+using NodeId = int;
+inline constexpr NodeId kNoNode = -1;
+
+enum class Op : uint8_t { kInput, kConv, kLinear, kMaxPool, kGlobalAveragePool };
+enum class Activation : uint8_t { kNone, kRelu, kRelu6 };
+
+// How a node's weights start when nothing is loaded.
+enum class WeightInit : uint8_t { kKaimingFanOut, kSmallNormal, kUniformFanIn };
+
+struct Window {
+  int64_t size = 1;
+  int64_t stride = 1;
+  int64_t padding = 0;
+};
+
+struct BatchNorm {
+  std::string name;
+  double eps = 1e-5;
+  double momentum = 0.1;
+};
+
+// A convolution or linear node is the whole unit that one fused operator computes:
+//   activation(norm(conv(input)) + residual)
+// Without a norm it has a bias.
+struct Node {
+  Op op = Op::kInput;
+  std::string name;  // The prefix of its parameters, as in torchvision.
+  NodeId input = kNoNode;
+  int64_t channels = 0;  // Of its output.
+  Window window;
+  int64_t groups = 1;
+  std::optional<BatchNorm> norm;
+  NodeId residual = kNoNode;
+  Activation activation = Activation::kNone;
+  double input_dropout = 0;
+  WeightInit init = WeightInit::kKaimingFanOut;
+
+  [[nodiscard]] bool has_weights() const { return op == Op::kConv || op == Op::kLinear; }
+};
+
+// A classifier: node 0 is the RGB image, every node comes after its inputs, and the last node gives
+// the logits. It holds no tensors and fits any image size.
+class Graph {
+ public:
+  Graph();
+
+  // Pooling nodes take their channel count from their input. Throws InputError if the node does not
+  // fit the graph, since graphs also come from files.
+  NodeId add(Node node);
+
+  [[nodiscard]] const Node& operator[](NodeId id) const { return nodes_[static_cast<size_t>(id)]; }
+  [[nodiscard]] NodeId size() const { return static_cast<NodeId>(nodes_.size()); }
+  [[nodiscard]] NodeId output() const { return size() - 1; }
+  [[nodiscard]] int64_t classes() const { return nodes_.back().channels; }
+
+  // The number of weights behind each output channel.
+  [[nodiscard]] int64_t fan_in(NodeId id) const;
+  // As in PyTorch: OIHW for a convolution, OI for a linear node.
+  [[nodiscard]] std::vector<int64_t> weight_shape(NodeId id) const;
+  [[nodiscard]] bool is_depthwise(NodeId id) const;
+  [[nodiscard]] int64_t parameter_count() const;
+
+ private:
+  std::vector<Node> nodes_;
+};
+
+}  // namespace qat

@@ -1,0 +1,100 @@
+#pragma once
+
+// A recipe as plain data, with its defaults. schema.cpp declares each key's range and help.
+
+#include <array>
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "core/kernels/optimizer_options.h"
+#include "data/preprocessing.h"
+
+namespace qat {
+
+enum class PhaseKind : uint8_t { kFloat, kQat, kFreezeBn, kFreezeRanges };
+enum class ScheduleKind : uint8_t { kConstant, kStep, kMultiStep, kExponential, kCosine };
+enum class Precision : uint8_t { kAuto, kFp32, kTf32, kBf16, kFp16 };
+enum class KernelChoice : uint8_t { kFused, kReference };
+enum class Stem : uint8_t { kImageNet, kSmall };
+
+struct ModelOptions {
+  std::string name;
+  std::filesystem::path weights;  // Empty: start from scratch.
+  Stem stem = Stem::kImageNet;
+};
+
+struct DataOptions {
+  std::filesystem::path root;
+  Preprocessing preprocessing;
+  Augmentation augmentation;
+  int64_t batch_size = 32;        // Per process and per accumulated pass.
+  int64_t global_batch_size = 0;  // If not 0, it takes the place of batch_size.
+  int64_t eval_batch_size = 64;
+  int64_t workers = 0;  // 0: chosen from the cores that the process has.
+};
+
+struct QuantizationOptions {
+  std::string target = "onnxruntime";
+  int64_t calibration_images = 1024;
+  double range_momentum = 0.01;
+  bool full_range_weights = false;
+};
+
+struct ScheduleOptions {
+  ScheduleKind kind = ScheduleKind::kConstant;
+  double gamma = 0.1;
+  double step_epochs = 30;
+  std::vector<double> milestones;  // In epochs since the schedule began.
+  double min_lr = 0;
+  double warmup_epochs = 0;
+  double warmup_factor = 0.01;
+};
+
+// What a phase does not set is already filled in from the phase before.
+struct Phase {
+  PhaseKind kind = PhaseKind::kFloat;
+  int64_t epochs = 0;  // Exactly one of epochs and steps is not 0.
+  int64_t steps = 0;
+  double lr = 0;
+  OptimizerOptions optimizer;
+  ScheduleOptions schedule;
+  bool starts_optimizer = false;  // It is the first phase, or it sets `optimizer`.
+  bool starts_schedule = false;   // It is the first phase, or it sets `lr` or `schedule`.
+};
+
+struct TrainingOptions {
+  double label_smoothing = 0;
+  double clip_grad_norm = 0;  // 0: no clipping.
+  int64_t accumulation = 1;
+  bool sync_bn = false;
+};
+
+// How a run is carried out. A resume may change any of these.
+struct RuntimeOptions {
+  Precision precision = Precision::kAuto;
+  KernelChoice kernels = KernelChoice::kFused;
+  int64_t threads = 0;  // 0: the process's share of the cores.
+  bool cuda_graph = true;
+  bool deterministic = false;
+  int64_t log_every_steps = 50;
+  double checkpoint_every_s = 600;  // 0: after every step.
+  double timeout_s = 600;
+};
+
+struct Recipe {
+  ModelOptions model;
+  DataOptions data;
+  QuantizationOptions quantization;
+  std::vector<Phase> phases;
+  TrainingOptions training;
+  RuntimeOptions runtime;
+  int64_t seed = 0;
+  std::filesystem::path output;
+};
+
+// The name that recipes and logs use, such as "freeze_bn".
+std::string_view name_of(PhaseKind kind);
+
+}  // namespace qat
