@@ -5,7 +5,9 @@
 #include <array>
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/kernels/optimizer_options.h"
@@ -92,6 +94,8 @@ struct Recipe {
   RuntimeOptions runtime;
   int64_t seed = 0;
   std::filesystem::path output;
+  // For each key that the user set, such as "data.root": "FILE:LINE" or "--set KEY=VALUE".
+  std::map<std::string, std::string> origins;
 };
 
 // The name that recipes and logs use, such as "freeze_bn".

@@ -1,0 +1,41 @@
+#pragma once
+
+// Recipes to and from text.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/recipe/recipe.h"
+
+namespace qat {
+
+// Each override is KEY=VALUE, with a dotted key and a YAML value; later ones win. Throws InputError
+// with the place, the value and what is allowed. Does not check that the recipe's paths exist.
+Recipe load_recipe(const std::filesystem::path& path,
+                   const std::vector<std::string>& overrides = {});
+
+// As load_recipe. Errors call the text `source_name`.
+Recipe parse_recipe(std::string_view text, const std::string& source_name,
+                    const std::vector<std::string>& overrides = {});
+
+// With every default filled in. Parsing it gives the same recipe, apart from the origins.
+std::string to_yaml(const Recipe& recipe);
+
+struct RecipeSetting {
+  std::string key;  // Such as "phases.1.lr".
+  std::string value;
+  bool shapes_result = true;  // If not, a resume or another host may change it.
+
+  bool operator==(const RecipeSetting&) const = default;
+};
+
+// The values in force, inherited ones included. Keys that have no effect are left out, such as
+// `epochs` in a phase that has `steps`, so two recipes may list different keys.
+std::vector<RecipeSetting> settings_of(const Recipe& recipe);
+
+// Markdown tables of all keys.
+std::string recipe_reference();
+
+}  // namespace qat
