@@ -1,0 +1,20 @@
+#pragma once
+
+// Where torchvision's transforms cut and how they round, apart from any pixels.
+
+#include "core/base/random.h"
+#include "data/image.h"
+#include "data/preprocessing.h"
+
+namespace qat {
+
+// RandomResizedCrop's window.
+Window random_crop(Extent image, const Augmentation& augmentation, Random& random);
+
+// Resize's result: the short side becomes `short_side`, and the long side is rounded down.
+Extent scale_short_side(Extent image, int64_t short_side);
+
+// CenterCrop's window. Where the image is smaller than `size`, the window juts out of it.
+Window centre_crop(Extent image, int64_t size);
+
+}  // namespace qat

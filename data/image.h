@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace qat {
+
+inline constexpr int64_t kImageChannels = 3;
+
+struct Extent {
+  int64_t width = 0;
+  int64_t height = 0;
+
+  bool operator==(const Extent&) const = default;
+};
+
+struct Window {
+  int64_t left = 0;
+  int64_t top = 0;
+  int64_t width = 0;
+  int64_t height = 0;
+
+  bool operator==(const Window&) const = default;
+};
+
+// Rows of RGB pixels with no gaps. Its memory is reused when its extent changes.
+class Image {
+ public:
+  Image() = default;
+  explicit Image(Extent extent) { reset(extent); }
+
+  // Leaves the pixels' values unspecified.
+  void reset(Extent extent);
+
+  // Keeps only `window`, which must lie inside the image.
+  void crop(const Window& window);
+
+  [[nodiscard]] Extent extent() const { return extent_; }
+  [[nodiscard]] int64_t row_bytes() const { return extent_.width * kImageChannels; }
+  [[nodiscard]] uint8_t* row(int64_t y) { return bytes_.data() + y * row_bytes(); }
+  [[nodiscard]] const uint8_t* row(int64_t y) const { return bytes_.data() + y * row_bytes(); }
+
+ private:
+  Extent extent_;
+  std::vector<uint8_t> bytes_;
+};
+
+}  // namespace qat
