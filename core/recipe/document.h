@@ -1,0 +1,35 @@
+#pragma once
+
+// YAML as a plain tree in which every value knows where it was written. Unlike yaml-cpp's nodes,
+// these share nothing, so an override of one alias leaves the others alone.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qat::schema {
+
+struct Node {
+  enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
+
+  Kind kind = Kind::kNull;
+  std::string key;     // If its parent is a map.
+  std::string origin;  // "FILE:LINE" or "--set KEY=VALUE".
+  std::string text;    // Of a scalar.
+  std::vector<Node> children;
+
+  // The entry of a map, or null.
+  [[nodiscard]] const Node* find(std::string_view name) const;
+
+  // On one line and cut short, for messages.
+  [[nodiscard]] std::string describe() const;
+};
+
+// Expands aliases and merge keys. Throws InputError for bad syntax and for duplicate keys.
+Node parse_document(std::string_view bytes, const std::string& source_name);
+
+// The same for a value on the command line, all of which has the one origin.
+Node parse_value(std::string_view text, const std::string& origin);
+
+}  // namespace qat::schema

@@ -1,0 +1,269 @@
+#include "core/recipe/schema.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <initializer_list>
+#include <utility>
+
+#include "core/models/registry.h"
+#include "core/quant/target.h"
+
+namespace qat::schema {
+namespace {
+
+template <class... Text>
+constexpr auto names(Text... text) {
+  return std::array<std::string_view, sizeof...(text)>{text...};
+}
+
+// Each is in the order of its enum.
+constexpr auto kPhaseNames = names("float", "qat", "freeze_bn", "freeze_ranges");
+constexpr auto kOptimizerNames = names("sgd", "adam", "adamw", "rmsprop");
+constexpr auto kScheduleNames = names("constant", "step", "multistep", "exponential", "cosine");
+constexpr auto kPrecisionNames = names("auto", "fp32", "tf32", "bf16", "fp16");
+constexpr auto kKernelNames = names("fused", "reference");
+constexpr auto kStemNames = names("imagenet", "small");
+constexpr auto kInterpolationNames = names("bilinear", "bicubic");
+
+constexpr std::array kRivals = {names("epochs", "steps"), names("batch_size", "global_batch_size")};
+
+// Above any real use, and low enough that their products fit in 64 bits.
+constexpr int64_t kMaxImageSize = 8192;
+constexpr int64_t kMaxBatchSize = 1'000'000;
+constexpr int64_t kMaxEpochs = 1'000'000;
+constexpr int64_t kMaxCount = 1'000'000'000;
+constexpr int64_t kMaxThreads = 4096;
+constexpr double kMaxSeconds = 1e9;
+
+std::string_view name_of(OptimizerKind kind) {
+  return kOptimizerNames.at(static_cast<size_t>(kind));
+}
+
+std::string_view name_of(ScheduleKind kind) { return kScheduleNames.at(static_cast<size_t>(kind)); }
+
+Key required(Key key) {
+  key.required = true;
+  return key;
+}
+
+Key free_on_resume(Key key) {
+  key.shapes_result = false;
+  return key;
+}
+
+Key used_if(bool condition, Key key) {
+  key.in_use = condition;
+  return key;
+}
+
+template <class Kind>
+Key only_for(std::initializer_list<Kind> kinds, Kind chosen, Key key) {
+  for (const Kind kind : kinds) key.only_for.push_back(name_of(kind));
+  key.in_use = std::ranges::find(kinds, chosen) != kinds.end();
+  return key;
+}
+
+Keys model_keys(ModelOptions& model) {
+  return {
+      required({"name", one_of(model.name, model_names()), "The architecture."}),
+      free_on_resume({"weights", optional_path(model.weights),
+                      "The float weights to start from. Without them, training starts from "
+                      "scratch."}),
+      {"stem", one_of(model.stem, kStemNames),
+       "`small` keeps the resolution through the first layers, for images of about 32 px."},
+  };
+}
+
+Keys data_keys(DataOptions& data) {
+  Preprocessing& preprocessing = data.preprocessing;
+  Augmentation& augmentation = data.augmentation;
+  return {
+      required(free_on_resume(
+          {"root", path(data.root), "Holds `train/` and `val/`, each with one folder a class."})),
+      {"image_size", integer(preprocessing.image_size, 1, kMaxImageSize),
+       "The side of the model's input, in pixels."},
+      {"resize_size", integer(preprocessing.resize_size, 1, 2 * kMaxImageSize),
+       "Validation resizes the short side to this, then crops the centre.",
+       "`image_size` * 256 / 224, rounded"},
+      {"interpolation", one_of(preprocessing.interpolation, kInterpolationNames),
+       "The filter for resizing, which is antialiased like Pillow's."},
+      {"mean", per_channel(preprocessing.mean, kZeroToOne),
+       "Subtracted from RGB values, which run from 0 to 1."},
+      {"std", per_channel(preprocessing.stddev, kPositiveToOne), "What they are then divided by."},
+      {"crop_scale", interval(augmentation.crop_scale, kPositiveToOne),
+       "The share of an image's area that a training crop keeps."},
+      {"crop_ratio", interval(augmentation.crop_ratio, kPositive),
+       "A training crop's width over its height."},
+      {"flip_probability", number(augmentation.flip_probability, kZeroToOne),
+       "The chance that a training image is mirrored left to right."},
+      used_if(data.global_batch_size == 0,
+              {"batch_size", integer(data.batch_size, 1, kMaxBatchSize),
+               "Images per process and per accumulated pass."}),
+      used_if(data.global_batch_size != 0,
+              {"global_batch_size", integer(data.global_batch_size, 1, kMaxBatchSize),
+               "Images per step over all processes, in place of `batch_size`.", "not set"}),
+      free_on_resume({"eval_batch_size", integer(data.eval_batch_size, 1, kMaxBatchSize),
+                      "Images per process in validation."}),
+      free_on_resume({"workers", integer(data.workers, 0, kMaxThreads),
+                      "Decoding threads per process. 0 chooses from the cores that it has."}),
+  };
+}
+
+Keys quantization_keys(QuantizationOptions& quantization) {
+  return {
+      {"target", one_of(quantization.target, target_names()),
+       "The runtime that will run the int8 model."},
+      {"calibration_images", integer(quantization.calibration_images, 1, kMaxCount),
+       "How many training images set the activation ranges when QAT starts."},
+      {"range_momentum", number(quantization.range_momentum, kPositiveToOne),
+       "The weight of each step in the moving average of an activation's range."},
+      {"full_range_weights", boolean(quantization.full_range_weights),
+       "Gives all weights the full 8 bits, which can saturate on x86 CPUs without VNNI."},
+  };
+}
+
+Keys training_keys(TrainingOptions& training) {
+  return {
+      {"label_smoothing", number(training.label_smoothing, kBelowOne),
+       "The share of each label that is spread over all classes."},
+      {"clip_grad_norm", number(training.clip_grad_norm, kNonNegative),
+       "The largest norm of all gradients together. 0 does not clip."},
+      {"accumulation", integer(training.accumulation, 1, kMaxBatchSize),
+       "How many passes add up their gradients for one step."},
+      {"sync_bn", boolean(training.sync_bn),
+       "Normalizes with the batch statistics of all processes together."},
+  };
+}
+
+Keys runtime_keys(RuntimeOptions& runtime) {
+  Keys keys = {
+      {"precision", one_of(runtime.precision, kPrecisionNames),
+       "The number format of convolutions in training."},
+      {"kernels", one_of(runtime.kernels, kKernelNames),
+       "`reference` runs the plain, slow operators that the fused ones are tested against."},
+      {"threads", integer(runtime.threads, 0, kMaxThreads),
+       "Compute threads per process. 0 takes its share of the cores."},
+      {"cuda_graph", boolean(runtime.cuda_graph), "Replays each step as one CUDA graph on a GPU."},
+      {"deterministic", boolean(runtime.deterministic),
+       "Uses only algorithms that give the same bits on every run."},
+      {"log_every_steps", integer(runtime.log_every_steps, 1, kMaxCount),
+       "Steps between training rows in the logs."},
+      {"checkpoint_every_s", number(runtime.checkpoint_every_s, {.high = kMaxSeconds}),
+       "Seconds between checkpoints. 0 saves after every step."},
+      {"timeout_s", number(runtime.timeout_s, {.high = kMaxSeconds, .excludes_low = true}),
+       "Seconds that a process waits for the others before it gives up."},
+  };
+  for (Key& key : keys) key.shapes_result = false;
+  return keys;
+}
+
+}  // namespace
+
+std::vector<Section> sections_of(Recipe& recipe) {
+  return {{"model", model_keys(recipe.model)},
+          {"data", data_keys(recipe.data)},
+          {"quantization", quantization_keys(recipe.quantization)},
+          {"training", training_keys(recipe.training)},
+          {"runtime", runtime_keys(recipe.runtime)}};
+}
+
+Keys top_level_keys(Recipe& recipe) {
+  return {
+      {"seed", integer(recipe.seed, 0, INT64_MAX),
+       "Decides the initial weights, the order of the images, augmentation and dropout."},
+      free_on_resume({"output", path(recipe.output), "The folder that the run writes to.",
+                      "`runs/` and the model's name"}),
+  };
+}
+
+Keys phase_keys(Phase& phase) {
+  return {
+      required({"kind", one_of(phase.kind, kPhaseNames),
+                "Any of these may be left out; the rest come in this order."}),
+      used_if(phase.steps == 0, {"epochs", integer(phase.epochs, 1, kMaxEpochs),
+                                 "The length of the phase.", "required, or `steps`"}),
+      used_if(phase.steps != 0,
+              {"steps", integer(phase.steps, 1, kMaxCount),
+               "Its length in optimizer steps, in place of `epochs`.", "not set"}),
+      {"lr", number(phase.lr, kNonNegative), "The learning rate. Setting it restarts the schedule.",
+       fmt::format("that of the phase before; in a first phase, {} for `float` and else {}",
+                   kFloatLr, kQuantizedLr)},
+  };
+}
+
+Keys optimizer_keys(OptimizerOptions& optimizer) {
+  using enum OptimizerKind;
+  const OptimizerKind kind = optimizer.kind;
+  return {
+      {"name", one_of(optimizer.kind, kOptimizerNames), "Each works as in `torch.optim`."},
+      only_for({kSgd, kRmsProp}, kind,
+               {"momentum", number(optimizer.momentum, kBelowOne),
+                "The share of the last update that the next one keeps."}),
+      only_for({kSgd}, kind, {"nesterov", boolean(optimizer.nesterov), "Nesterov momentum."}),
+      only_for({kAdam, kAdamW}, kind,
+               {"beta1", number(optimizer.beta1, kBelowOne), "The decay of the mean gradient."}),
+      only_for(
+          {kAdam, kAdamW}, kind,
+          {"beta2", number(optimizer.beta2, kBelowOne), "The decay of the mean squared gradient."}),
+      only_for(
+          {kRmsProp}, kind,
+          {"alpha", number(optimizer.alpha, kBelowOne), "The decay of the mean squared gradient."}),
+      only_for({kAdam, kAdamW, kRmsProp}, kind,
+               {"eps", number(optimizer.eps, kPositive), "Added to the update's denominator."}),
+      {"weight_decay", number(optimizer.weight_decay, kNonNegative),
+       "An L2 penalty; `adamw` keeps it apart from the gradient."},
+      {"decay_norms_and_biases", boolean(optimizer.decay_norms_and_biases),
+       "If false, weight decay spares batch norms and biases."},
+  };
+}
+
+Keys schedule_keys(ScheduleOptions& schedule) {
+  using enum ScheduleKind;
+  const ScheduleKind kind = schedule.kind;
+  return {
+      {"name", one_of(schedule.kind, kScheduleNames), "How the learning rate falls."},
+      only_for(
+          {kStep, kMultiStep, kExponential}, kind,
+          {"gamma", number(schedule.gamma, kPositiveToOne),
+           "The factor at each drop; for `exponential`, per epoch.",
+           fmt::format("{}; for `exponential`, {}", ScheduleOptions().gamma, kExponentialGamma)}),
+      only_for({kStep}, kind,
+               {"step_epochs", number(schedule.step_epochs, kPositive), "Epochs between drops."}),
+      only_for({kMultiStep}, kind,
+               {"milestones", increasing(schedule.milestones, kPositive),
+                "When the rate drops, in epochs since the schedule began.", "required"}),
+      only_for({kCosine}, kind,
+               {"min_lr", number(schedule.min_lr, kNonNegative), "The rate at the end."}),
+      {"warmup_epochs", number(schedule.warmup_epochs, kNonNegative),
+       "How long the rate takes to rise to `lr`."},
+      {"warmup_factor", number(schedule.warmup_factor, kZeroToOne),
+       "The share of `lr` that the warm-up starts from."},
+  };
+}
+
+Node as_named_map(const Node& node) {
+  if (node.kind != Node::Kind::kScalar) return node;
+  Node name = node;
+  name.key = "name";
+  return {.kind = Node::Kind::kMap, .key = node.key, .origin = node.origin, .children = {name}};
+}
+
+std::string_view rival_of(std::string_view name) {
+  for (const auto& [first, second] : kRivals) {
+    if (name == first) return second;
+    if (name == second) return first;
+  }
+  return {};
+}
+
+std::string dotted(std::string_view prefix, std::string_view name) {
+  return fmt::format("{}{}{}", prefix, prefix.empty() ? "" : ".", name);
+}
+
+}  // namespace qat::schema
+
+std::string_view qat::name_of(PhaseKind kind) {
+  return schema::kPhaseNames.at(static_cast<size_t>(kind));
+}

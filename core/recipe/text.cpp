@@ -1,0 +1,116 @@
+#include "core/recipe/text.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdint>
+#include <numeric>
+#include <utility>
+
+namespace qat::schema {
+namespace {
+
+void append_utf8(uint32_t code, std::string& text) {
+  constexpr std::array<uint32_t, 4> kLeadBits = {0x00, 0xc0, 0xe0, 0xf0};
+  const uint32_t trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  text += static_cast<char>(kLeadBits[trailing] | (code >> (6 * trailing)));
+  for (uint32_t left = trailing; left > 0; --left) {
+    text += static_cast<char>(0x80U | ((code >> (6 * (left - 1))) & 0x3fU));
+  }
+}
+
+std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
+  const auto unit_at = [&](size_t at) {
+    const uint32_t first = static_cast<uint8_t>(bytes[at]);
+    const uint32_t second = static_cast<uint8_t>(bytes[at + 1]);
+    return big_endian ? (first << 8U) | second : (second << 8U) | first;
+  };
+  std::string text;
+  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
+    uint32_t code = unit_at(at);
+    const bool starts_pair = (code & 0xfc00U) == 0xd800U && at + 3 < bytes.size();
+    if (starts_pair) {
+      at += 2;
+      code = 0x10000U + ((code & 0x3ffU) << 10U) + (unit_at(at) & 0x3ffU);
+    }
+    append_utf8(code, text);
+  }
+  return text;
+}
+
+// Without a byte-order mark, YAML tells UTF-16 by the zero byte of its first, ASCII, character.
+std::string to_utf8(std::string_view bytes) {
+  if (bytes.size() < 2) return std::string(bytes);
+  if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') return utf16_to_utf8(bytes, true);
+  if (bytes.starts_with("\xff\xfe") || bytes[1] == '\0') return utf16_to_utf8(bytes, false);
+  return std::string(bytes);
+}
+
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char letter : from) {
+    size_t diagonal = row[0]++;
+    for (size_t at = 0; at < to.size(); ++at) {
+      const size_t replaced = diagonal + (letter == to[at] ? 0 : 1);
+      diagonal = std::exchange(row[at + 1], std::min({replaced, row[at] + 1, row[at + 1] + 1}));
+    }
+  }
+  return row.back();
+}
+
+}  // namespace
+
+std::string normalize_text(std::string_view bytes) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  const std::string utf8 = to_utf8(bytes);
+  std::string_view rest = utf8;
+  while (rest.starts_with(kByteOrderMark)) rest.remove_prefix(kByteOrderMark.size());
+  std::string text;
+  for (; !rest.empty(); rest.remove_prefix(1)) {
+    if (!rest.starts_with("\r\n")) text += rest.front() == '\r' ? '\n' : rest.front();
+  }
+  return text;
+}
+
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  return lower;
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kSpaces = " \t\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpaces), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpaces) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  for (size_t start = 0; start <= text.size();) {
+    const size_t end = std::min(text.find(separator, start), text.size());
+    parts.push_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+  return parts;
+}
+
+std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
+  const std::string lower = lower_case(word);
+  // Two swapped letters are two edits. Words shorter than four are near too many others for that.
+  size_t limit = lower.size() < 4 ? 2 : std::max<size_t>(2, lower.size() / 3) + 1;
+  std::string hint;
+  for (const std::string& candidate : candidates) {
+    const size_t distance = edit_distance(lower, candidate);
+    if (distance >= limit) continue;
+    limit = distance;
+    hint = fmt::format(" Did you mean '{}'?", candidate);
+  }
+  return hint;
+}
+
+}  // namespace qat::schema
