@@ -42,9 +42,11 @@ void check_characters(std::string_view text, const Locator& locate) {
       throw InputError("{}: this line is indented with a tab, which YAML forbids. Use spaces",
                        locate(number));
     }
-    if (content.starts_with("\xc2\xa0")) {
-      throw InputError("{}: this line is indented with a no-break space. Use ordinary spaces",
-                       locate(number));
+    if (content.starts_with("\u00a0") || content.find(":\u00a0") != std::string_view::npos) {
+      throw InputError("{}: this line has a no-break space. Retype its spaces", locate(number));
+    }
+    if (content.starts_with("```")) {
+      throw InputError("{}: this line is a Markdown code fence. Remove it", locate(number));
     }
   }
 }

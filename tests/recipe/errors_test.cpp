@@ -90,6 +90,8 @@ TEST_CASE("a slip in the YAML is named for what it is") {
   check_mistakes({
       {"  batch_size", "\tbatch_size", 6, "indented with a tab"},
       {"  batch_size", "\u00a0\u00a0batch_size", 6, "no-break space"},
+      {"name: ", "name:\u00a0", 2, "no-break space"},
+      {"model:", "```yaml\nmodel:", 1, "Markdown code fence"},
       {"1.0e-4", "0,0001", 11, "is '0,0001'. Write numbers with a decimal point"},
       {"0.05", "0,05", 8, "lr is '0,05'. Write numbers with a decimal point"},
       {"16", "16\n  mean: [0,5, 0,5, 0,5]", 7, "decimal point"},
