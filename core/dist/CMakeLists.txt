@@ -1,1 +1,26 @@
-add_library(qat_dist INTERFACE)
+# The parts that need no libtorch.
+qat_library(qat_launch
+  SOURCES activity.cpp channel.cpp coordinator.cpp cores.cpp ending.cpp rank_names.cpp
+    rank_process.cpp roster.cpp slurm.cpp sockets.cpp stop_signal.cpp supervisor.cpp topology.cpp
+    watchdog.cpp
+  PUBLIC qat_base)
+
+qat_library(qat_dist TORCH
+  SOURCES agreement.cpp backend_group.cpp gloo_backend.cpp job.cpp joining.cpp store.cpp
+  PUBLIC qat_launch)
+
+if(QAT_CUDA)
+  target_sources(qat_dist PRIVATE nccl_backend.cpp)
+  target_link_libraries(qat_dist PRIVATE qat_cuda_deps)
+endif()
+
+# Where libtorch comes without Gloo's headers, each one that c10d includes gets a stand-in.
+find_path(GLOO_INCLUDE_DIR gloo/rendezvous/store.h PATHS ${TORCH_INCLUDE_DIRS} NO_DEFAULT_PATH)
+if(NOT GLOO_INCLUDE_DIR)
+  set(stand_ins ${CMAKE_CURRENT_BINARY_DIR}/gloo_stand_ins)
+  foreach(header algorithm common/error context rendezvous/store transport/device)
+    file(CONFIGURE OUTPUT ${stand_ins}/gloo/${header}.h
+      CONTENT "#include \"core/dist/gloo_declarations.h\"\n")
+  endforeach()
+  target_include_directories(qat_dist SYSTEM PRIVATE ${stand_ins})
+endif()

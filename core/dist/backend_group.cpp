@@ -1,0 +1,132 @@
+#include "core/dist/backend_group.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/dist/activity.h"
+#include "core/dist/backends.h"
+#include "core/dist/stop_signal.h"
+#include "core/dist/store.h"
+
+namespace qat {
+namespace {
+
+// Runs a call into c10d that other ranks take part in.
+auto with_peers(const auto& call) {
+  const WaitingForPeers waiting;
+  try {
+    return call();
+  } catch (const c10::Error& error) {
+    throw CollectiveError("cannot communicate with the other ranks: {}",
+                          error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    throw CollectiveError("cannot communicate with the other ranks: {}", error.what());
+  }
+}
+
+class BackendGroup final : public Group {
+ public:
+  BackendGroup(c10::intrusive_ptr<c10d::Backend> backend, at::Device device)
+      : backend_(std::move(backend)), device_(device) {}
+  BackendGroup(const BackendGroup&) = delete;
+  BackendGroup& operator=(const BackendGroup&) = delete;
+
+  ~BackendGroup() override {
+    try {
+      backend_->shutdown();
+    } catch (const std::exception&) {
+      // The work is over, and a device that fails now must not turn its outcome into a crash.
+      return;
+    }
+  }
+
+  [[nodiscard]] int rank() const override { return backend_->getRank(); }
+  [[nodiscard]] int size() const override { return backend_->getSize(); }
+
+  Pending start_all_reduce(const at::Tensor& tensor, Reduction reduction) override {
+    if (tensor.numel() == 0) return [] {};
+    std::vector<at::Tensor> tensors = {tensor};
+    c10d::AllreduceOptions options;
+    options.reduceOp = reduction == Reduction::kSum ? c10d::ReduceOp::SUM : c10d::ReduceOp::MAX;
+    return [work = with_peers([&] { return backend_->allreduce(tensors, options); })] {
+      with_peers([&] { work->wait(); });
+    };
+  }
+
+  std::string broadcast(std::string bytes) override {
+    const int64_t length = lengths_of(bytes)[0];
+    if (length == 0) return {};
+    std::vector<at::Tensor> tensors = {to_tensor(rank() == 0 ? bytes : std::string_view(), length)};
+    return with_peers([&] {
+      backend_->broadcast(tensors)->wait();
+      return to_bytes(tensors[0], length);
+    });
+  }
+
+  std::vector<std::string> all_gather(std::string_view bytes) override {
+    const std::vector<int64_t> lengths = lengths_of(bytes);
+    const int64_t longest = std::ranges::max(lengths);
+    std::vector<std::string> gathered(lengths.size());
+    if (longest == 0) return gathered;
+    const at::Tensor rows = gather_rows(to_tensor(bytes, longest));
+    for (int peer = 0; peer < size(); ++peer) gathered[peer] = to_bytes(rows[peer], lengths[peer]);
+    return gathered;
+  }
+
+ private:
+  // Each rank's `row`, stacked on the CPU.
+  at::Tensor gather_rows(const at::Tensor& row) {
+    const at::Tensor rows = at::empty({size(), row.numel()}, row.options());
+    std::vector<std::vector<at::Tensor>> outputs = {rows.unbind()};
+    std::vector<at::Tensor> inputs = {row};
+    return with_peers([&] {
+      backend_->allgather(outputs, inputs)->wait();
+      return rows.cpu();
+    });
+  }
+
+  std::vector<int64_t> lengths_of(std::string_view bytes) {
+    const at::Tensor lengths =
+        gather_rows(at::full({1}, std::ssize(bytes), at::dtype(at::kLong).device(device_)));
+    const auto* const first = lengths.const_data_ptr<int64_t>();
+    return {first, first + size()};
+  }
+
+  // Padded with zeros to `length`.
+  [[nodiscard]] at::Tensor to_tensor(std::string_view bytes, int64_t length) const {
+    const at::Tensor tensor = at::zeros({length}, at::kByte);
+    std::ranges::copy(bytes, static_cast<char*>(tensor.data_ptr()));
+    return tensor.to(device_);
+  }
+
+  static std::string to_bytes(const at::Tensor& tensor, int64_t length) {
+    const at::Tensor on_cpu = tensor.cpu();
+    return {static_cast<const char*>(on_cpu.const_data_ptr()), static_cast<size_t>(length)};
+  }
+
+  c10::intrusive_ptr<c10d::Backend> backend_;
+  at::Device device_;
+};
+
+auto* backend_factory(at::Device device) {
+#ifdef QAT_CUDA
+  if (device.is_cuda()) return &make_nccl_backend;
+#endif
+  if (device.is_cpu()) return &make_gloo_backend;
+  throw InputError("this build cannot join ranks on the device {}. Use --device cpu", device.str());
+}
+
+}  // namespace
+
+std::unique_ptr<Group> connect_group(const GroupOptions& options) {
+  auto* const make_backend = backend_factory(options.device);
+  // The backend's threads inherit the mask, so no signal ever interrupts their system calls.
+  const StopSignalsBlocked blocked;
+  return with_peers([&] {
+    const auto store = connect_to_store(options.store);
+    store->setTimeout(kBackendTimeout);
+    return std::make_unique<BackendGroup>(make_backend(store, options), options.device);
+  });
+}
+
+}  // namespace qat

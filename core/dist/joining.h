@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "core/dist/channel.h"
+#include "core/dist/ending.h"
+#include "core/dist/sockets.h"
+#include "core/dist/topology.h"
+
+namespace qat {
+
+// What a rank holds once all ranks have joined.
+struct Membership {
+  Channel coordinator;
+  std::string master_host;
+  Endpoint store;
+  std::string address;  // Of this host, as the others reach it.
+};
+
+// Rank 0 opens the socket on which the others join, and sees to it that they can find it.
+FileDescriptor open_for_joining(const Topology& topology);
+
+// Waits for the coordinator's welcome, and ends the process if that does not come.
+Membership join_run(const Topology& topology, double timeout_s, const Ending& ending);
+
+}  // namespace qat

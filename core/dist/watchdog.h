@@ -1,0 +1,41 @@
+#pragma once
+
+#include <future>
+#include <mutex>
+#include <string>
+#include <thread>
+
+#include "core/dist/channel.h"
+#include "core/dist/ending.h"
+
+namespace qat {
+
+// A thread in every rank that sends heartbeats to the coordinator, and ends the process when the
+// run fails or the coordinator is lost. It never blocks, so it works when all else is stuck.
+class Watchdog {
+ public:
+  Watchdog(Channel coordinator, std::string master_host, double timeout_s, Ending ending);
+
+  // Waits for all ranks to finish, and returns the run's exit code. If this is not destroyed within
+  // the time-out after that, the process exits with that code.
+  int finish(int exit_code);
+
+  // Ends the run with this failure, unless an earlier one does.
+  [[noreturn]] void fail(const Failure& failure);
+
+ private:
+  void run(const std::stop_token& stop);
+  int watch_until_done();
+  void send(const Message& message);
+  [[noreturn]] void lose_coordinator(const std::string& cause) const;
+
+  Channel coordinator_;
+  std::mutex sending_;
+  std::string master_host_;
+  double timeout_s_;
+  Ending ending_;
+  std::promise<int> exit_code_;
+  std::jthread thread_;
+};
+
+}  // namespace qat
