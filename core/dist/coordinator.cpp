@@ -103,10 +103,11 @@ void Coordinator::spread(Failure failure) {
       while (const std::optional<Message> message = peer.channel.receive()) {
         if (const auto* hello = std::get_if<Hello>(&*message)) peer.hello = *hello;
       }
-      if (!peer.hello || peer.channel.closed() || std::exchange(peer.told, true)) continue;
-      failure.speaks_for_host =
-          !roster_.is_quiet(peer.hello->rank, clock_.seconds()) &&
-          hosts_with_speaker.emplace(peer.hello->host, peer.hello->address).second;
+      if (peer.told || peer.channel.closed() || !peer.hello) continue;
+      const Hello& hello = *peer.hello;
+      failure.speaks_for_host = !roster_.is_quiet(hello.rank, clock_.seconds()) &&
+                                hosts_with_speaker.emplace(hello.host, hello.address).second;
+      peer.told = true;
       peer.channel.send(failure);
     }
     std::erase_if(peers_, [](const Peer& peer) { return peer.channel.closed(); });
