@@ -104,7 +104,7 @@ void Coordinator::spread(Failure failure) {
         if (const auto* hello = std::get_if<Hello>(&*message)) peer.hello = *hello;
       }
       if (peer.told || peer.channel.closed() || !peer.hello) continue;
-      const Hello& hello = *peer.hello;
+      const Hello hello = peer.hello.value_or(Hello{});
       failure.speaks_for_host = !roster_.is_quiet(hello.rank, clock_.seconds()) &&
                                 hosts_with_speaker.emplace(hello.host, hello.address).second;
       peer.told = true;
