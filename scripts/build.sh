@@ -1,0 +1,103 @@
+# shellcheck shell=bash
+# Configures and builds. Source it after environment.sh. A flavor is cpu or cuda.
+
+: "${root:?}" "${environments:?}"
+# sm_89 runs the code for sm_86; GPUs newer than sm_120 compile its PTX.
+readonly default_cuda_architectures="75-real;80-real;86-real;90-real;100-real;110-real;120"
+readonly bytes_per_job=$((2 << 30))
+
+default_flavor() {
+  if has nvidia-smi && [[ $(nvidia-smi --list-gpus 2>/dev/null) == *"GPU 0"* ]]; then
+    echo cuda
+  else
+    echo cpu
+  fi
+}
+
+build_folder() {
+  if [[ $1 == cuda ]]; then echo "$root/build-cuda"; else echo "$root/build"; fi
+}
+
+# One job a core, unless memory (the host's or the container's) runs out first.
+job_count() {
+  local bytes file limit jobs
+  if [[ -n ${QAT_JOBS:-} ]]; then
+    [[ $QAT_JOBS =~ ^[1-9][0-9]*$ ]] || fail "QAT_JOBS is $QAT_JOBS, but must be a positive number"
+    echo "$QAT_JOBS"
+    return
+  fi
+  bytes=$(($(sed -nE 's/^MemAvailable: *([0-9]+).*/\1/p' /proc/meminfo) * 1024))
+  for file in /sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes; do
+    [[ -r $file ]] || continue
+    limit=$(<"$file")
+    if [[ $limit =~ ^[0-9]+$ ]] && ((limit < bytes)); then bytes=$limit; fi
+  done
+  # nproc would obey these, but they are meant for training.
+  jobs=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
+  if ((bytes / bytes_per_job < jobs)); then jobs=$((bytes / bytes_per_job)); fi
+  echo $((jobs > 0 ? jobs : 1))
+}
+
+# Runs a command with a flavor's tools, and without the flags of whichever environment is active.
+with_toolchain() {
+  local prefix=$environments/$1
+  shift
+  env -u CFLAGS -u CPPFLAGS -u CXXFLAGS -u LDFLAGS -u CONDA_PREFIX -u CMAKE_PREFIX_PATH \
+    -u NVCC_PREPEND_FLAGS -u LD_LIBRARY_PATH PATH="$prefix/bin:$PATH" "$@"
+}
+
+cmake_arguments() {
+  local prefix=$environments/$1 extra
+  local tools=$prefix/bin/x86_64-conda-linux-gnu
+  # base_dir and compiler_check let checkouts share results; the sloppiness admits the
+  # precompiled header; depend_mode spares each miss a run of the preprocessor.
+  local ccache="$prefix/bin/ccache;base_dir=$root;compiler_check=%compiler% --version"
+  ccache+=";sloppiness=pch_defines,time_macros;depend_mode=true"
+  printf '%s\n' -GNinja \
+    "-DCMAKE_PREFIX_PATH=$prefix" \
+    "-DCMAKE_C_COMPILER=$tools-gcc" \
+    "-DCMAKE_CXX_COMPILER=$tools-g++" \
+    "-DCMAKE_CXX_COMPILER_LAUNCHER=$ccache" \
+    "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"
+  if [[ $1 == cuda ]]; then
+    printf '%s\n' -DQAT_CUDA=ON \
+      "-DCMAKE_CUDA_ARCHITECTURES=${QAT_CUDA_ARCHITECTURES:-$default_cuda_architectures}" \
+      "-DCMAKE_CUDA_COMPILER=$prefix/bin/nvcc" \
+      "-DCMAKE_CUDA_COMPILER_LAUNCHER=$ccache" \
+      "-DCMAKE_CUDA_FLAGS_RELEASE=-O2 -DNDEBUG" \
+      "-DCMAKE_CUDA_HOST_COMPILER=$tools-g++"
+  fi
+  read -ra extra <<<"${QAT_CMAKE_ARGS:-}"
+  if ((${#extra[@]})); then printf '%s\n' "${extra[@]}"; fi
+}
+
+configure() {
+  local flavor=$1 folder arguments
+  folder=$(build_folder "$flavor")
+  ensure_environment "$flavor"
+  # Packages keep their files' dates, so Ninja would not notice that the libraries changed.
+  if [[ -f $folder/environment.stamp &&
+    $(<"$folder/environment.stamp") != "$(environment_stamp "$flavor")" ]]; then
+    say "the $flavor environment changed, so $folder starts afresh"
+    rm -rf "$folder"
+  fi
+  if [[ -f $folder/build.ninja && -f $folder/arguments.stamp &&
+    $(<"$folder/arguments.stamp") == "$(cmake_arguments "$flavor")" ]]; then
+    return
+  fi
+  mkdir -p "$folder"
+  rm -f "$folder/arguments.stamp"
+  environment_stamp "$flavor" >"$folder/environment.stamp"
+  mapfile -t arguments < <(cmake_arguments "$flavor")
+  with_toolchain "$flavor" cmake --fresh -S "$root" -B "$folder" "${arguments[@]}" >&2
+  cmake_arguments "$flavor" >"$folder/arguments.stamp"
+}
+
+# build_targets FLAVOR TARGET..., in a folder that is configured
+build_targets() {
+  local flavor=$1 jobs
+  shift
+  jobs=$(job_count)
+  with_toolchain "$flavor" cmake --build "$(build_folder "$flavor")" --parallel "$jobs" \
+    --target "$@" >&2
+}

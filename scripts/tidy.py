@@ -1,0 +1,174 @@
+"""Runs clang-tidy in parallel on GCC's compile databases, skipping files already found clean."""
+
+import argparse
+import functools
+import hashlib
+import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+QUOTED_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+DROPPED_FLAGS = re.compile(r"-Werror|-Winvalid-pch|-fopenmp|-fopt-info.*|-fvect-cost-model=.*")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """One source file and the command that clang should parse it with."""
+
+    source: Path
+    build: Path
+    arguments: tuple[str, ...]
+
+
+def clang_arguments(command: str) -> tuple[str, ...]:
+    """Drops the output file, GCC's precompiled header and the flags that clang lacks."""
+    kept = []
+    words = iter(shlex.split(command))
+    for word in words:
+        if word == "-o":
+            next(words)
+        elif word == "-include":
+            header = next(words)
+            if Path(header).name != "cmake_pch.hxx":
+                kept += [word, header]
+        elif not DROPPED_FLAGS.fullmatch(word):
+            kept.append(word)
+    return (*kept, "-Wno-unknown-warning-option")
+
+
+def read_units(builds: list[Path]) -> dict[Path, Unit]:
+    """Finds each hand-written C++ file's command in the first build that compiles it."""
+    units: dict[Path, Unit] = {}
+    for build in builds:
+        for entry in json.loads((build / "compile_commands.json").read_text()):
+            source = Path(entry["file"]).resolve()
+            if source.suffix == ".cpp" and not source.is_relative_to(build) and source.exists():
+                units.setdefault(source, Unit(source, build, clang_arguments(entry["command"])))
+    return units
+
+
+@functools.cache
+def include_folders(unit: Unit) -> list[Path]:
+    """The folders that the checkout or the build writes; the rest belong to the environment."""
+    folders = [Path(word.removeprefix("-I")) for word in unit.arguments[1:]]
+    return [
+        folder
+        for folder in folders
+        if folder.is_relative_to(ROOT) and not folder.is_relative_to(ROOT / ".env")
+        if folder.is_dir()
+    ]
+
+
+@functools.cache
+def project_files(unit: Unit) -> frozenset[Path]:
+    """The source and all that it includes with quotes, under any preprocessor condition."""
+    found = {unit.source}
+    pending = [unit.source]
+    while pending:
+        file = pending.pop()
+        for name in QUOTED_INCLUDE.findall(file.read_text(errors="replace")):
+            for folder in (file.parent, *include_folders(unit)):
+                header = (folder / name).resolve()
+                if header not in found and header.is_file():
+                    found.add(header)
+                    pending.append(header)
+    return frozenset(found)
+
+
+def select_units(files: list[Path], units: dict[Path, Unit]) -> tuple[list[Unit], list[Path]]:
+    """Returns units that cover the files, and the files that no unit covers."""
+    chosen = [units[file] for file in files if file in units]
+    uncovered = []
+    for file in files:
+        if any(file in project_files(unit) for unit in chosen):
+            continue
+        users = [unit for unit in units.values() if file in project_files(unit)]
+        if users:
+            chosen.append(min(users, key=lambda unit: len(project_files(unit))))
+        elif file.suffix not in (".cu", ".cuh"):
+            uncovered.append(file)
+    return chosen, uncovered
+
+
+def cache_key(unit: Unit) -> str:
+    """Covers all that decides the result, but not where the checkout is."""
+    settings = [Path(__file__), *sorted((ROOT / "environments").glob("*.txt"))]
+    settings += [
+        folder / ".clang-tidy" for folder in unit.source.parents if folder.is_relative_to(ROOT)
+    ]
+    parts = [word.replace(str(ROOT), "") for word in unit.arguments]
+    for file in (*settings, *sorted(project_files(unit))):
+        if file.exists():
+            parts += [os.path.relpath(file, ROOT), hashlib.sha256(file.read_bytes()).hexdigest()]
+    return hashlib.sha256("\0".join(parts).encode()).hexdigest()
+
+
+def check(unit: Unit, clang_tidy: Path, cache: Path) -> str | None:
+    """Returns clang-tidy's complaints, or None if it has none."""
+    key = cache_key(unit)
+    with tempfile.TemporaryDirectory() as database:
+        entry = {
+            "directory": str(unit.build),
+            "file": str(unit.source),
+            "arguments": unit.arguments,
+        }
+        Path(database, "compile_commands.json").write_text(json.dumps([entry]))
+        result = subprocess.run(
+            [clang_tidy, "--quiet", "-p", database, unit.source],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    if result.returncode != 0:
+        return result.stdout
+    # An edit made meanwhile leaves it unknown which version was read.
+    if cache_key(unit) == key:
+        (cache / key).touch()
+    return None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--clang-tidy", type=Path, required=True)
+    parser.add_argument("--build", type=Path, action="append", required=True, help="repeatable")
+    parser.add_argument("--jobs", type=int, default=1)
+    parser.add_argument("files", type=Path, nargs="+", help="a header is checked through a user")
+    args = parser.parse_args()
+
+    units = read_units([build.resolve() for build in args.build])
+    chosen, uncovered = select_units([file.resolve() for file in args.files], units)
+    for file in uncovered:
+        print(f"clang-tidy: skipped {os.path.relpath(file, ROOT)}: no build here compiles it")
+
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qat-train", "tidy")
+    cache.mkdir(parents=True, exist_ok=True)
+    stale = [unit for unit in chosen if not (cache / cache_key(unit)).exists()]
+    print(f"clang-tidy: {len(stale)} to check, {len(chosen) - len(stale)} unchanged", flush=True)
+
+    failures = 0
+    pool = ThreadPoolExecutor(args.jobs)
+    try:
+        running = {pool.submit(check, unit, args.clang_tidy, cache): unit for unit in stale}
+        for count, future in enumerate(as_completed(running), start=1):
+            name = os.path.relpath(running[future].source, ROOT)
+            print(f"[{count}/{len(stale)}] {name}", flush=True)
+            if (complaints := future.result()) is not None:
+                print(complaints, flush=True)
+                failures += 1
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
