@@ -12,10 +12,10 @@ constexpr int kCropAttempts = 10;
 int64_t round_to_even(double value) { return std::llrint(value); }
 
 // The largest central window whose aspect ratio is allowed.
-Window fallback_crop(Extent image, double min_ratio, double max_ratio) {
+CropBox fallback_crop(ImageSize image, double min_ratio, double max_ratio) {
   const auto width = static_cast<double>(image.width);
   const auto height = static_cast<double>(image.height);
-  Extent crop = image;
+  ImageSize crop = image;
   if (width / height < min_ratio) {
     crop.height = std::max<int64_t>(round_to_even(width / min_ratio), 1);
   } else if (width / height > max_ratio) {
@@ -35,7 +35,7 @@ int64_t centre_offset(int64_t length, int64_t size) {
 
 }  // namespace
 
-Window random_crop(Extent image, const Augmentation& augmentation, Random& random) {
+CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& random) {
   const auto [min_scale, max_scale] = augmentation.crop_scale;
   const auto [min_ratio, max_ratio] = augmentation.crop_ratio;
   for (int attempt = 0; attempt < kCropAttempts; ++attempt) {
@@ -52,13 +52,13 @@ Window random_crop(Extent image, const Augmentation& augmentation, Random& rando
   return fallback_crop(image, min_ratio, max_ratio);
 }
 
-Extent scale_short_side(Extent image, int64_t short_side) {
+ImageSize scale_short_side(ImageSize image, int64_t short_side) {
   const int64_t shorter = std::min(image.width, image.height);
   return {.width = short_side * image.width / shorter,
           .height = short_side * image.height / shorter};
 }
 
-Window centre_crop(Extent image, int64_t size) {
+CropBox centre_crop(ImageSize image, int64_t size) {
   return {.left = centre_offset(image.width, size),
           .top = centre_offset(image.height, size),
           .width = size,

@@ -9,12 +9,12 @@
 namespace qat {
 
 // RandomResizedCrop's window.
-Window random_crop(Extent image, const Augmentation& augmentation, Random& random);
+CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& random);
 
 // Resize's result: the short side becomes `short_side`, and the long side is rounded down.
-Extent scale_short_side(Extent image, int64_t short_side);
+ImageSize scale_short_side(ImageSize image, int64_t short_side);
 
 // CenterCrop's window. Where the image is smaller than `size`, the window juts out of it.
-Window centre_crop(Extent image, int64_t size);
+CropBox centre_crop(ImageSize image, int64_t size);
 
 }  // namespace qat

@@ -43,4 +43,6 @@ void decode_image(const std::filesystem::path& path, Image& image) {
   }
 }
 
+std::string opencv_version() { return CV_VERSION; }
+
 }  // namespace qat

@@ -75,7 +75,7 @@ void resize_row(const uint8_t* source, const std::vector<Taps>& columns, uint8_t
 
 }  // namespace
 
-void exact_resize(const Image& source, Extent resized, const Window& window,
+void exact_resize(const Image& source, ImageSize resized, const CropBox& window,
                   Interpolation interpolation, Image& result) {
   const std::vector<Taps> columns =
       axis_taps(source.extent().width, resized.width, window.left, window.width, interpolation);

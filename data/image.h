@@ -7,41 +7,41 @@ namespace qat {
 
 inline constexpr int64_t kImageChannels = 3;
 
-struct Extent {
+struct ImageSize {
   int64_t width = 0;
   int64_t height = 0;
 
-  bool operator==(const Extent&) const = default;
+  bool operator==(const ImageSize&) const = default;
 };
 
-struct Window {
+struct CropBox {
   int64_t left = 0;
   int64_t top = 0;
   int64_t width = 0;
   int64_t height = 0;
 
-  bool operator==(const Window&) const = default;
+  bool operator==(const CropBox&) const = default;
 };
 
 // Rows of RGB pixels with no gaps. Its memory is reused when its extent changes.
 class Image {
  public:
   Image() = default;
-  explicit Image(Extent extent) { reset(extent); }
+  explicit Image(ImageSize extent) { reset(extent); }
 
   // Leaves the pixels' values unspecified.
-  void reset(Extent extent);
+  void reset(ImageSize extent);
 
   // Keeps only `window`, which must lie inside the image.
-  void crop(const Window& window);
+  void crop(const CropBox& window);
 
-  [[nodiscard]] Extent extent() const { return extent_; }
+  [[nodiscard]] ImageSize extent() const { return extent_; }
   [[nodiscard]] int64_t row_bytes() const { return extent_.width * kImageChannels; }
   [[nodiscard]] uint8_t* row(int64_t y) { return bytes_.data() + y * row_bytes(); }
   [[nodiscard]] const uint8_t* row(int64_t y) const { return bytes_.data() + y * row_bytes(); }
 
  private:
-  Extent extent_;
+  ImageSize extent_;
   std::vector<uint8_t> bytes_;
 };
 

@@ -46,12 +46,12 @@ void Transform::augment(const Augmentation& augmentation, Random random, uint8_t
 
 void Transform::resize_and_crop_centre(uint8_t* pixels) {
   const int64_t size = preprocessing_.image_size;
-  const Extent scaled = scale_short_side(decoded_.extent(), preprocessing_.resize_size);
-  const Window crop = centre_crop(scaled, size);
-  const Window visible = {.left = std::max<int64_t>(crop.left, 0),
-                          .top = std::max<int64_t>(crop.top, 0),
-                          .width = std::min(size, scaled.width),
-                          .height = std::min(size, scaled.height)};
+  const ImageSize scaled = scale_short_side(decoded_.extent(), preprocessing_.resize_size);
+  const CropBox crop = centre_crop(scaled, size);
+  const CropBox visible = {.left = std::max<int64_t>(crop.left, 0),
+                           .top = std::max<int64_t>(crop.top, 0),
+                           .width = std::min(size, scaled.width),
+                           .height = std::min(size, scaled.height)};
   exact_resize(decoded_, scaled, visible, preprocessing_.interpolation, resized_);
 
   // What juts out of the image is black.

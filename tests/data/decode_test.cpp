@@ -47,7 +47,7 @@ TEST_CASE("EXIF orientation is ignored") {
   std::string jpeg = encode(".jpg", cv::Mat(8, 16, CV_8UC3, cv::Scalar(0)));
   jpeg.insert(2, quarter_turn);
   REQUIRE(cv::imdecode(std::vector<uint8_t>(jpeg.begin(), jpeg.end()), cv::IMREAD_COLOR).cols == 8);
-  CHECK(decode_as_jpeg_file(jpeg).extent() == Extent{16, 8});
+  CHECK(decode_as_jpeg_file(jpeg).extent() == ImageSize{16, 8});
 }
 
 TEST_CASE("a file that is no image is named") {

@@ -29,7 +29,7 @@ TEST_CASE("the demo unpacks once into balanced class folders, even after an inte
         std::vector(10, 100));
   Image image;
   decode_image(train.path(0), image);
-  CHECK(image.extent() == Extent{28, 28});
+  CHECK(image.extent() == ImageSize{28, 28});
 
   const fs::file_time_type written = fs::last_write_time(train.path(0));
   unpack_demo(QAT_DEMO_SHEETS, output.path());

@@ -30,7 +30,7 @@ inline void write_image(const std::filesystem::path& path, const Image& image) {
 
 // `value` is called with x, y and the channel.
 template <class Function>
-Image make_image(Extent extent, Function value) {
+Image make_image(ImageSize extent, Function value) {
   Image image(extent);
   for (int64_t y = 0; y < extent.height; ++y) {
     for (int64_t at = 0; at < image.row_bytes(); ++at) {
@@ -40,7 +40,7 @@ Image make_image(Extent extent, Function value) {
   return image;
 }
 
-inline Image noise_image(Extent extent, Random& random) {
+inline Image noise_image(ImageSize extent, Random& random) {
   return make_image(extent, [&](auto...) { return random.below(256); });
 }
 

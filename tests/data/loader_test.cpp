@@ -28,7 +28,7 @@ constexpr int64_t kImageBytes = kSize * kSize * kImageChannels;
 ImageFolder write_data_set(const std::filesystem::path& root) {
   Random random(7);
   for (int64_t index = 0; index < kImages; ++index) {
-    const Extent extent = {.width = 5 + random.below(30), .height = 5 + random.below(30)};
+    const ImageSize extent = {.width = 5 + random.below(30), .height = 5 + random.below(30)};
     testing::write_image(root / fmt::format("{}/{:02}.ppm", index / kImagesPerClass, index),
                          testing::make_image(extent, [&](int64_t, int64_t, int64_t channel) {
                            return channel == 0 ? index : random.below(256);

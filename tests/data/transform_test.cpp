@@ -18,11 +18,11 @@ using testing::bytes_of;
 using testing::make_image;
 using Bytes = std::vector<uint8_t>;
 
-Extent random_extent(Random& random, int64_t limit) {
+ImageSize random_extent(Random& random, int64_t limit) {
   return {.width = 1 + random.below(limit), .height = 1 + random.below(limit)};
 }
 
-Image resized_exactly(const Image& source, Extent extent, Interpolation interpolation) {
+Image resized_exactly(const Image& source, ImageSize extent, Interpolation interpolation) {
   Image result;
   exact_resize(source, extent, {0, 0, extent.width, extent.height}, interpolation, result);
   return result;
@@ -44,18 +44,18 @@ Bytes transformed(const Image& image, const Preprocessing& preprocessing,
 }
 
 TEST_CASE("sizes and offsets are rounded as torchvision rounds them") {
-  CHECK(scale_short_side({500, 375}, 256) == Extent{341, 256});
-  CHECK(scale_short_side({334, 500}, 256) == Extent{256, 383});
-  CHECK(centre_crop({341, 256}, 224) == Window{58, 16, 224, 224});
-  CHECK(centre_crop({256, 383}, 224) == Window{16, 80, 224, 224});
-  CHECK(centre_crop({5, 7}, 8) == Window{-1, 0, 8, 8});
+  CHECK(scale_short_side({500, 375}, 256) == ImageSize{341, 256});
+  CHECK(scale_short_side({334, 500}, 256) == ImageSize{256, 383});
+  CHECK(centre_crop({341, 256}, 224) == CropBox{58, 16, 224, 224});
+  CHECK(centre_crop({256, 383}, 224) == CropBox{16, 80, 224, 224});
+  CHECK(centre_crop({5, 7}, 8) == CropBox{-1, 0, 8, 8});
 }
 
 TEST_CASE("a random crop lies inside any image") {
   Random random(2);
   for (int trial = 0; trial < 2000; ++trial) {
-    const Extent image = random_extent(random, trial % 2 == 0 ? 4 : 500);
-    const Window crop = random_crop(image, {}, random);
+    const ImageSize image = random_extent(random, trial % 2 == 0 ? 4 : 500);
+    const CropBox crop = random_crop(image, {}, random);
     CAPTURE(trial);
     REQUIRE((crop.left >= 0 && crop.width >= 1 && crop.left + crop.width <= image.width));
     REQUIRE((crop.top >= 0 && crop.height >= 1 && crop.top + crop.height <= image.height));
@@ -69,7 +69,7 @@ TEST_CASE("random crops are uniform in area, in the ratio's logarithm and in pos
   double log_ratio = 0;
   double centre = 0;
   for (int trial = 0; trial < kCrops; ++trial) {
-    const Window crop =
+    const CropBox crop =
         random_crop({1000, 1000}, {.crop_scale = {0.1, 0.3}, .crop_ratio = {0.5, 2}}, random);
     area += static_cast<double>(crop.width * crop.height) / 1e6;
     log_ratio += std::log(static_cast<double>(crop.width) / static_cast<double>(crop.height));
@@ -83,8 +83,8 @@ TEST_CASE("random crops are uniform in area, in the ratio's logarithm and in pos
 
 TEST_CASE("where no random crop fits, the largest central one is taken") {
   Random random(4);
-  CHECK(random_crop({3000, 30}, {}, random) == Window{1480, 0, 40, 30});
-  CHECK(random_crop({30, 3000}, {}, random) == Window{0, 1480, 30, 40});
+  CHECK(random_crop({3000, 30}, {}, random) == CropBox{1480, 0, 40, 30});
+  CHECK(random_crop({30, 3000}, {}, random) == CropBox{0, 1480, 30, 40});
 }
 
 TEST_CASE("the exact resize gives the values that Pillow gives") {
@@ -107,8 +107,8 @@ TEST_CASE("resizing only a window gives that window of the whole") {
   Random random(5);
   for (int trial = 0; trial < 100; ++trial) {
     const Image source = testing::noise_image(random_extent(random, 40), random);
-    const Extent extent = random_extent(random, 40);
-    const Window window = random_crop(extent, {}, random);
+    const ImageSize extent = random_extent(random, 40);
+    const CropBox window = random_crop(extent, {}, random);
     Image whole = resized_exactly(source, extent, interpolation);
     whole.crop(window);
     Image part;
