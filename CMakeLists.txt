@@ -1,4 +1,4 @@
-cmake_minimum_required(VERSION 3.24)
+cmake_minimum_required(VERSION 3.26)
 project(qat-train VERSION 0.1.0 LANGUAGES C CXX)
 
 option(QAT_CUDA "Build the CUDA kernels; needs a CUDA build of libtorch" OFF)
@@ -9,6 +9,7 @@ option(QAT_WERROR "Treat compiler warnings as errors" ON)
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
+set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)

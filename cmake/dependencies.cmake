@@ -1,5 +1,35 @@
 find_package(Threads REQUIRED)
+
+if(QAT_CUDA)
+  set(CMAKE_CUDA_STANDARD 20)
+  if(NOT CMAKE_CUDA_ARCHITECTURES)
+    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90-real 100-real 120)
+  endif()
+  set(own_architectures ${CMAKE_CUDA_ARCHITECTURES})
+  enable_language(CUDA)
+endif()
+
+# libtorch's package probes for GPUs unless it has a list, and then replaces our CUDA settings.
+set(TORCH_CUDA_ARCH_LIST 7.5)
+set(own_cuda_flags "${CMAKE_CUDA_FLAGS}")
+unset(CMAKE_CUDA_ARCHITECTURES)
 find_package(Torch 2.10 REQUIRED)
+
+if(QAT_CUDA)
+  if(NOT TARGET torch_cuda)
+    message(FATAL_ERROR "QAT_CUDA needs a CUDA build of libtorch, and ${Torch_DIR} is not one")
+  endif()
+  set(CMAKE_CUDA_ARCHITECTURES ${own_architectures})
+  set(CMAKE_CUDA_FLAGS "${own_cuda_flags}")
+  find_package(CUDAToolkit REQUIRED)
+  # c10d's option structs depend on the header's version, so libtorch's own NCCL comes first.
+  find_path(NCCL_INCLUDE_DIR nccl.h REQUIRED
+    HINTS ${TORCH_INSTALL_PREFIX}/../nvidia/nccl/include ${TORCH_INSTALL_PREFIX}/include)
+  add_library(qat_cuda_deps INTERFACE)
+  target_include_directories(qat_cuda_deps SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
+  target_link_libraries(qat_cuda_deps INTERFACE CUDA::cudart)
+  add_compile_definitions(QAT_CUDA)
+endif()
 
 if(QAT_CORE_ONLY)
   # PyTorch's wheel carries fmt's headers.

@@ -1,0 +1,18 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+
+qat_library(qat_cpu_kernels SOURCES cpu/cpu_kernels.cpp cpu/epilogue.cpp PRIVATE OpenMP::OpenMP_CXX)
+# GCC vectorizes selections and square roots only if they need not trap or set errno.
+target_compile_options(qat_cpu_kernels PRIVATE -O3 -fno-trapping-math -fno-math-errno)
+
+qat_library(qat_kernels TORCH
+  SOURCES reference/epilogue.cpp reference/updates.cpp reference/weights.cpp
+  PUBLIC qat_cpu_kernels qat_quant)
+
+if(QAT_CUDA)
+  qat_library(qat_cuda_kernels SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu PUBLIC qat_cuda_deps)
+  # A kernel that spills registers is a warning, and so fails the build.
+  target_compile_options(qat_cuda_kernels PRIVATE
+    --expt-relaxed-constexpr -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra
+    $<$<BOOL:${QAT_WERROR}>:-Werror=all-warnings>)
+  target_link_libraries(qat_kernels PUBLIC qat_cuda_kernels)
+endif()

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "core/kernels/cpu/cpu_kernels.h"
+
+namespace qat::cpu {
+
+// These are the members of Kernels with the same names.
+void normalize(InstructionSet instructions, const Epilogue& epilogue, const LiveNorm& norm,
+               const SumExchange& exchange);
+void forward(InstructionSet instructions, const Epilogue& epilogue, float* output);
+void backward(InstructionSet instructions, const Epilogue& epilogue, const OutputGradient& gradient,
+              const LiveNorm* norm, const SumExchange& exchange);
+
+}  // namespace qat::cpu

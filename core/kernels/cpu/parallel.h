@@ -1,0 +1,42 @@
+#pragma once
+
+// Runs a task on all threads, compiled once for each instruction set. `flatten` inlines the task
+// into the function that carries the target, so no other code is built with wider instructions.
+
+#include <cstdint>
+
+#include "core/kernels/cpu/cpu_kernels.h"
+
+namespace qat::cpu {
+
+template <class Task>
+[[gnu::flatten]] void run_baseline(const Task& task, int64_t index) {
+  task(index);
+}
+
+#ifdef __x86_64__
+template <class Task>
+[[gnu::flatten, gnu::target("avx2")]] void run_avx2(const Task& task, int64_t index) {
+  task(index);
+}
+
+template <class Task>
+[[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq,avx512bw")]] void run_avx512(
+    const Task& task, int64_t index) {
+  task(index);
+}
+#endif
+
+// Calls task(0) to task(count - 1), on the threads that libtorch uses too.
+template <class Task>
+void parallel_for([[maybe_unused]] InstructionSet instructions, int64_t count, const Task& task) {
+  auto* run = run_baseline<Task>;
+#ifdef __x86_64__
+  if (instructions == InstructionSet::kAvx2) run = run_avx2<Task>;
+  if (instructions == InstructionSet::kAvx512) run = run_avx512<Task>;
+#endif
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+  for (int64_t index = 0; index < count; ++index) run(task, index);
+}
+
+}  // namespace qat::cpu

@@ -1,0 +1,174 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/kernels/arithmetic/updates.h"
+#include "core/kernels/arithmetic/weights.h"
+#include "core/kernels/cuda/cuda_kernels.h"
+#include "core/kernels/cuda/epilogue.cuh"
+
+namespace qat::gpu {
+namespace {
+
+// A warp takes one output channel's weights.
+struct WarpLanes {
+  static __device__ __forceinline__ int lane() {
+    return static_cast<int>(threadIdx.x % kWarpLanes);
+  }
+  static __device__ __forceinline__ bool is_first() { return lane() == 0; }
+
+  template <class Body>
+  static __device__ __forceinline__ void each(int count, Body body) {
+#pragma unroll 4
+    for (int i = lane(); i < count; i += kWarpLanes) body(i);
+  }
+
+  template <class Term>
+  static __device__ __forceinline__ float sum(int count, Term term) {
+    float total = 0;
+    each(count, [&](int i) { total += term(i); });
+    return warp_sum(total);
+  }
+
+  template <class Term>
+  static __device__ __forceinline__ float max(int count, Term term) {
+    float largest = 0;
+    each(count, [&](int i) { largest = larger(largest, term(i)); });
+    return warp_max(largest);
+  }
+};
+
+// The warp's channel in begin..end, or -1 if it has none with weights.
+__device__ __forceinline__ int weight_channel(const ModelView& model, int begin, int end) {
+  const int c = begin + static_cast<int>(blockIdx.x * kWarps + threadIdx.x / kWarpLanes);
+  return c < end && model.layer_of_channel[c] >= 0 ? c : -1;
+}
+
+template <class T>
+__global__ void __launch_bounds__(kThreads) stage_rows(ModelView model, Mode mode) {
+  const int c = weight_channel(model, 0, model.channel_count);
+  if (c >= 0) stage_row<T>(WarpLanes(), model, mode, c);
+}
+
+// The addresses travel as a launch argument, so that no copy precedes the launch.
+constexpr int kLayersPerLaunch = 128;
+struct LayerGradients {
+  int first_layer;
+  int begin_channel;
+  int end_channel;
+  const void* of_layer[kLayersPerLaunch];
+};
+
+template <class T, bool kAccumulate>
+__global__ void __launch_bounds__(kThreads)
+    collect_rows(ModelView model, Mode mode, const __grid_constant__ LayerGradients gradients) {
+  const int c = weight_channel(model, gradients.begin_channel, gradients.end_channel);
+  if (c < 0) return;
+  collect_row<T>(WarpLanes(), model, mode, c,
+                 gradients.of_layer[model.layer_of_channel[c] - gradients.first_layer],
+                 kAccumulate);
+}
+
+__global__ void __launch_bounds__(kThreads) fit_rows(ModelView model, bool frozen) {
+  const int c = weight_channel(model, 0, model.channel_count);
+  if (c >= 0) fit_row(WarpLanes(), model, frozen, c);
+}
+
+__global__ void __launch_bounds__(kThreads) judge(ParameterUpdate update) {
+  if (threadIdx.x == 0) judge_step(update);
+}
+
+template <class Rule>
+__global__ void __launch_bounds__(kThreads)
+    apply_rule(Rule rule, int64_t count, const Verdict* verdict, const float* learning_rate) {
+  const int64_t i = int64_t{blockIdx.x} * kThreads + threadIdx.x;
+  if (i < count && verdict->accepted != 0) rule.apply(i, *verdict, *learning_rate);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    update_all_statistics(ModelView model, StatisticsUpdate update) {
+  const auto index = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
+  if (index < model.channel_count + model.quantizer_count) update_statistic(model, update, index);
+}
+
+class CudaKernels final : public Kernels {
+ public:
+  explicit CudaKernels(std::function<cudaStream_t()> current_stream)
+      : stream_(std::move(current_stream)) {
+    check(cudaMalloc(&partials_, partial_floats() * sizeof(float)));
+  }
+  CudaKernels(const CudaKernels&) = delete;
+  CudaKernels& operator=(const CudaKernels&) = delete;
+  ~CudaKernels() override { cudaFree(partials_); }
+
+  void stage_weights(const ModelView& model, Mode mode) override {
+    with_element(model.type, [&](auto element) {
+      launch(stage_rows<decltype(element)>, divide_up(model.channel_count, kWarps), stream_(),
+             model, mode);
+    });
+  }
+
+  void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+                 const SumExchange& exchange) override {
+    gpu::normalize(context(), epilogue, norm, exchange);
+  }
+
+  void forward(const Epilogue& epilogue, void* output) override {
+    gpu::forward(context(), epilogue, output);
+  }
+
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
+                const SumExchange& exchange) override {
+    gpu::backward(context(), epilogue, gradient, norm, exchange);
+  }
+
+  void collect_gradients(const ModelView& model, Mode mode, int first_layer,
+                         std::span<const void* const> staged_gradients, bool accumulate) override {
+    while (!staged_gradients.empty()) {
+      const int count = std::min(static_cast<int>(staged_gradients.size()), kLayersPerLaunch);
+      const WeightLayer& last = model.host_layers[first_layer + count - 1];
+      LayerGradients gradients = {first_layer,
+                                  model.host_layers[first_layer].first_channel,
+                                  last.first_channel + last.channels,
+                                  {}};
+      std::copy_n(staged_gradients.begin(), count, gradients.of_layer);
+      with_element(model.type, [&](auto element) {
+        using T = decltype(element);
+        launch(accumulate ? collect_rows<T, true> : collect_rows<T, false>,
+               divide_up(gradients.end_channel - gradients.begin_channel, kWarps), stream_(), model,
+               mode, gradients);
+      });
+      first_layer += count;
+      staged_gradients = staged_gradients.subspan(count);
+    }
+  }
+
+  void update_parameters(const ParameterUpdate& update) override {
+    launch(judge, 1, stream_(), update);
+    with_optimizer_rule(update, [&](auto rule) {
+      launch(apply_rule<decltype(rule)>, divide_up(update.count, kThreads), stream_(), rule,
+             update.count, update.verdict, update.learning_rate);
+    });
+  }
+
+  void update_statistics(const ModelView& model, const StatisticsUpdate& update) override {
+    launch(update_all_statistics, divide_up(model.channel_count + model.quantizer_count, kThreads),
+           stream_(), model, update);
+  }
+
+  void fit_weight_scales(const ModelView& model, bool frozen) override {
+    launch(fit_rows, divide_up(model.channel_count, kWarps), stream_(), model, frozen);
+  }
+
+ private:
+  [[nodiscard]] Context context() const { return {stream_(), static_cast<float*>(partials_)}; }
+
+  std::function<cudaStream_t()> stream_;
+  void* partials_ = nullptr;
+};
+
+}  // namespace
+}  // namespace qat::gpu
+
+std::unique_ptr<qat::Kernels> qat::make_cuda_kernels(std::function<CUstream_st*()> current_stream) {
+  return std::make_unique<gpu::CudaKernels>(std::move(current_stream));
+}

@@ -1,0 +1,330 @@
+#include "core/kernels/arithmetic/channels.h"
+#include "core/kernels/arithmetic/dispatch.h"
+#include "core/kernels/cuda/epilogue.cuh"
+#include "core/kernels/cuda/tiling.cuh"
+
+namespace qat::gpu {
+namespace {
+
+// With two blocks on a processor, these depths keep about 32 KB of loads in flight on it, which is
+// what it takes to fill an H100's memory bus.
+constexpr int kMinBlocks = 2;
+template <int kInputs>
+constexpr int kDepthFor = kInputs <= 2 ? 4 : 2;
+
+constexpr size_t kMaxThreadsPerProcessor = 2048;
+constexpr size_t kMaxChannels = 1 << 20;
+
+template <class P, int kCount>
+struct Packs {
+  P of[kCount];
+};
+
+// gain * convolution + shift, for the stored convolution.
+template <int kWidth>
+struct Affine {
+  Floats<kWidth> gain;
+  Floats<kWidth> shift;
+
+  __device__ __forceinline__ Affine(const Epilogue& epilogue, const Place<kWidth>& place)
+      : gain(place.channels(epilogue.arrays.gain + epilogue.first_channel,
+                            unit_of(epilogue.input_grid))),
+        shift(place.channels(epilogue.arrays.shift + epilogue.first_channel)) {}
+
+  __device__ __forceinline__ float operator()(int i, float stored) const {
+    return multiply_add(stored, gain[i], shift[i]);
+  }
+};
+
+template <class T, int kWidth>
+__global__ void __launch_bounds__(kThreads, kMinBlocks)
+    sum_moments(Tiling tiling, const void* convolution, float* partials) {
+  using P = Pack<T, kWidth>;
+  const Place<kWidth> place(tiling);
+  const Floats<kWidth> pivot = P::load(convolution, place.pack()).floats();
+  Floats<kWidth> sums[2] = {};
+  place.template walk<kDepthFor<1>, Direction::kUp>(
+      [&](uint32_t index) { return P::load(convolution, index); },
+      [&](uint32_t /*index*/, const P& loaded) {
+        const Floats<kWidth> stored = loaded.floats();
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          const float deviation = stored[i] - pivot[i];
+          sums[0][i] += deviation;
+          sums[1][i] += deviation * deviation;
+        }
+      });
+  place.store_sums(sums, partials);
+}
+
+// Eight channels make a 32-byte sector of the partial sums.
+constexpr int kFinishChannels = 8;
+constexpr int kFinishSlices = kThreads / kFinishChannels;
+
+template <class Finisher>
+__global__ void __launch_bounds__(kThreads)
+    finish_sums(Finisher finisher, const float* partials, int blocks, int channels,
+                double* exchanged) {
+  __shared__ double shared[2][kThreads];
+  const auto channel =
+      static_cast<int>(blockIdx.x * kFinishChannels + threadIdx.x % kFinishChannels);
+  SumPair sums;
+  if (channel < channels) {
+#pragma unroll 4
+    for (auto block = static_cast<int>(threadIdx.x / kFinishChannels); block < blocks;
+         block += kFinishSlices) {
+      sums.first += partials[2 * block * channels + channel];
+      sums.second += partials[(2 * block + 1) * channels + channel];
+    }
+  }
+  shared[0][threadIdx.x] = sums.first;
+  shared[1][threadIdx.x] = sums.second;
+  __syncthreads();
+  if (threadIdx.x >= kFinishChannels || channel >= channels) return;
+#pragma unroll 8
+  for (int slice = 1; slice < kFinishSlices; ++slice) {
+    sums.first += shared[0][slice * kFinishChannels + threadIdx.x];
+    sums.second += shared[1][slice * kFinishChannels + threadIdx.x];
+  }
+  sums = finisher.local(channel, sums);
+  if (exchanged == nullptr) {
+    finisher.global(channel, sums);
+  } else {
+    exchanged[channel] = sums.first;
+    exchanged[channels + channel] = sums.second;
+  }
+}
+
+template <class Finisher>
+__global__ void __launch_bounds__(kThreads)
+    finish_exchanged(Finisher finisher, int channels, const double* sums) {
+  const auto channel = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
+  if (channel < channels) finisher.global(channel, {sums[channel], sums[channels + channel]});
+}
+
+template <class Finisher>
+void finish(const Context& context, const Finisher& finisher, dim3 grid, int channels,
+            const SumExchange& exchange) {
+  launch(finish_sums<Finisher>, divide_up(channels, kFinishChannels), context.stream, finisher,
+         context.partials, static_cast<int>(grid.y), channels, exchange.sums);
+  if (exchange.sums == nullptr) return;
+  exchange.run();
+  launch(finish_exchanged<Finisher>, divide_up(channels, kThreads), context.stream, finisher,
+         channels, exchange.sums);
+}
+
+// One atomic for each end and block. The ends are never negative, so they order as their bits do.
+// Every thread of the block must call it.
+__device__ __forceinline__ void widen(Extent* observed, Extent seen) {
+  __shared__ float shared[2][kWarps];
+  if (observed == nullptr) return;
+  seen = {warp_max(seen.below), warp_max(seen.above)};
+  __syncthreads();
+  if (threadIdx.x % kWarpLanes == 0) {
+    shared[0][threadIdx.x / kWarpLanes] = seen.below;
+    shared[1][threadIdx.x / kWarpLanes] = seen.above;
+  }
+  __syncthreads();
+  if (threadIdx.x >= 2) return;
+  float end = 0;
+#pragma unroll
+  for (const float of_warp : shared[threadIdx.x]) end = larger(end, of_warp);
+  float* target = threadIdx.x == 0 ? &observed->below : &observed->above;
+  atomicMax(reinterpret_cast<int*>(target), __float_as_int(end));
+}
+
+template <class T, int kWidth, bool kResidual>
+__global__ void __launch_bounds__(kThreads, kMinBlocks)
+    apply_forward(Tiling tiling, Epilogue epilogue, void* output) {
+  using P = Pack<T, kWidth>;
+  constexpr int kInputs = kResidual ? 2 : 1;
+  const Place<kWidth> place(tiling);
+  const Affine<kWidth> affine_of(epilogue, place);
+  const ElementMath<kResidual> math(epilogue);
+  float lowest_affine = 0;
+  float highest_affine = 0;
+  float lowest_sum = 0;
+  float highest_sum = 0;
+  place.template walk<kDepthFor<kInputs>, Direction::kDown>(
+      [&](uint32_t index) {
+        Packs<P, kInputs> loaded = {P::load(epilogue.convolution, index)};
+        if constexpr (kResidual) loaded.of[1] = P::load(epilogue.residual, index);
+        return loaded;
+      },
+      [&](uint32_t index, const Packs<P, kInputs>& loaded) {
+        Floats<kWidth> values = loaded.of[0].floats();
+        const Floats<kWidth> residual = loaded.of[kInputs - 1].floats();
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          const float affine = affine_of(i, values[i]);
+          const float sum = math.sum(affine, residual[i]);
+          lowest_affine = smaller(lowest_affine, affine);
+          highest_affine = larger(highest_affine, affine);
+          lowest_sum = smaller(lowest_sum, sum);
+          highest_sum = larger(highest_sum, sum);
+          values[i] = math.output(sum);
+        }
+        P::store(output, index, values);
+      });
+  if constexpr (kResidual) widen(epilogue.before_add.observed, {0 - lowest_affine, highest_affine});
+  widen(epilogue.output.observed, activated_extent(epilogue, lowest_sum, highest_sum));
+}
+
+// Backward's first pass, which is also its last unless batch norm is live.
+template <class T, int kWidth, bool kResidual, bool kSecond, bool kLive>
+__global__ void __launch_bounds__(kThreads, kMinBlocks)
+    reduce_gradient(Tiling tiling, Epilogue epilogue, OutputGradient gradient, float* partials) {
+  using P = Pack<T, kWidth>;
+  constexpr int kInputs = 2 + (kSecond ? 1 : 0) + (kResidual ? 1 : 0);
+  const Place<kWidth> place(tiling);
+  const Affine<kWidth> affine_of(epilogue, place);
+  const ElementMath<kResidual> math(epilogue);
+  const Floats<kWidth> mean_or_gain = place.channels(
+      (kLive ? epilogue.arrays.mean : epilogue.arrays.gain) + epilogue.first_channel);
+  Floats<kWidth> sums[2] = {};
+  place.template walk<kDepthFor<kInputs>, Direction::kUp>(
+      [&](uint32_t index) {
+        Packs<P, kInputs> loaded = {P::load(epilogue.convolution, index),
+                                    P::load(gradient.first, index)};
+        if constexpr (kSecond) loaded.of[2] = P::load(gradient.second, index);
+        if constexpr (kResidual) loaded.of[kInputs - 1] = P::load(epilogue.residual, index);
+        return loaded;
+      },
+      [&](uint32_t index, const Packs<P, kInputs>& loaded) {
+        Floats<kWidth> stored = loaded.of[0].floats();
+        Floats<kWidth> first = loaded.of[1].floats();
+        const Floats<kWidth> second = loaded.of[kSecond ? 2 : 1].floats();
+        const Floats<kWidth> residual = loaded.of[kInputs - 1].floats();
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          const float affine = affine_of(i, stored[i]);
+          first[i] = math.sum_gradient(math.sum(affine, residual[i]),
+                                       kSecond ? first[i] + second[i] : first[i]);
+          const float affine_gradient = math.affine_gradient(affine, first[i]);
+          sums[0][i] += affine_gradient;
+          if constexpr (kLive) {
+            sums[1][i] += affine_gradient * (stored[i] - mean_or_gain[i]);
+          } else {
+            stored[i] = affine_gradient * mean_or_gain[i];
+          }
+        }
+        if constexpr (kResidual || (kSecond && kLive)) P::store(gradient.first, index, first);
+        if constexpr (!kLive) P::store(epilogue.convolution, index, stored);
+      });
+  place.store_sums(sums, partials);
+}
+
+template <class T, int kWidth>
+__global__ void __launch_bounds__(kThreads, kMinBlocks)
+    apply_norm_gradient(Tiling tiling, Epilogue epilogue, const void* gradient) {
+  using P = Pack<T, kWidth>;
+  const Place<kWidth> place(tiling);
+  const Affine<kWidth> affine_of(epilogue, place);
+  const Stage stage = first_stage(epilogue);
+  const Floats<kWidth> gain = place.channels(epilogue.arrays.gain + epilogue.first_channel);
+  const Floats<kWidth> slope = place.channels(epilogue.arrays.slope + epilogue.first_channel);
+  const Floats<kWidth> offset = place.channels(epilogue.arrays.offset + epilogue.first_channel);
+  place.template walk<kDepthFor<2>, Direction::kDown>(
+      [&](uint32_t index) {
+        return Packs<P, 2>{P::load(epilogue.convolution, index), P::load(gradient, index)};
+      },
+      [&](uint32_t index, const Packs<P, 2>& loaded) {
+        Floats<kWidth> values = loaded.of[0].floats();
+        const Floats<kWidth> incoming = loaded.of[1].floats();
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          values[i] = multiply_add(stage.pass(affine_of(i, values[i]), incoming[i]), gain[i],
+                                   multiply_add(values[i], slope[i], offset[i]));
+        }
+        P::store(epilogue.convolution, index, values);
+      });
+}
+
+// Launches a kernel over the epilogue's matrix, and returns its grid.
+template <auto kKernel, int kWidth, class... Arguments>
+dim3 sweep(const Context& context, const Epilogue& epilogue, const Arguments&... arguments) {
+  const Tiling tiling(epilogue.rows, epilogue.channels / kWidth);
+  const dim3 grid = tiling.grid(resident_blocks<kKernel>(), kDepthFor<1>);
+  launch(kKernel, grid, context.stream, tiling, arguments...);
+  return grid;
+}
+
+template <class T, int kWidth>
+struct Launches {
+  static void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
+                        const SumExchange& exchange) {
+    const dim3 grid = sweep<sum_moments<T, kWidth>, kWidth>(context, epilogue, epilogue.convolution,
+                                                            context.partials);
+    finish(context, NormFinisher<T>{epilogue, norm}, grid, epilogue.channels, exchange);
+  }
+
+  static void forward(const Context& context, const Epilogue& epilogue, void* output) {
+    if (epilogue.residual != nullptr) {
+      sweep<apply_forward<T, kWidth, true>, kWidth>(context, epilogue, epilogue, output);
+    } else {
+      sweep<apply_forward<T, kWidth, false>, kWidth>(context, epilogue, epilogue, output);
+    }
+  }
+
+  template <bool kLive>
+  static dim3 reduce(const Context& context, const Epilogue& epilogue,
+                     const OutputGradient& gradient) {
+    dim3 grid;
+    with_constant(epilogue.residual != nullptr, [&](auto residual) {
+      with_constant(gradient.second != nullptr, [&](auto second) {
+        grid = sweep<
+            reduce_gradient<T, kWidth, decltype(residual)::value, decltype(second)::value, kLive>,
+            kWidth>(context, epilogue, epilogue, gradient, context.partials);
+      });
+    });
+    return grid;
+  }
+
+  static void backward(const Context& context, const Epilogue& epilogue,
+                       const OutputGradient& gradient, const LiveNorm* norm,
+                       const SumExchange& exchange) {
+    GradientFinisher finisher = {epilogue.arrays, epilogue.first_channel, 0};
+    if (norm == nullptr) {
+      finish(context, finisher, reduce<false>(context, epilogue, gradient), epilogue.channels, {});
+      return;
+    }
+    finisher.total_rows = norm->total_rows;
+    finish(context, finisher, reduce<true>(context, epilogue, gradient), epilogue.channels,
+           exchange);
+    sweep<apply_norm_gradient<T, kWidth>, kWidth>(context, epilogue, epilogue, gradient.first);
+  }
+};
+
+template <class Use>
+void with_launches(const Epilogue& epilogue, const Use& use) {
+  with_pack(epilogue.type, epilogue.channels, [&](auto element, auto width) {
+    use(Launches<decltype(element), decltype(width)::value>());
+  });
+}
+
+}  // namespace
+
+// A grid has one row of blocks, or at most one wave, in which a thread stands for at most a
+// channel.
+size_t partial_floats() {
+  return 2 * std::max(kMaxChannels, processor_count() * kMaxThreadsPerProcessor);
+}
+
+void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
+               const SumExchange& exchange) {
+  with_launches(epilogue,
+                [&](auto launches) { launches.normalize(context, epilogue, norm, exchange); });
+}
+
+void forward(const Context& context, const Epilogue& epilogue, void* output) {
+  with_launches(epilogue, [&](auto launches) { launches.forward(context, epilogue, output); });
+}
+
+void backward(const Context& context, const Epilogue& epilogue, const OutputGradient& gradient,
+              const LiveNorm* norm, const SumExchange& exchange) {
+  with_launches(epilogue, [&](auto launches) {
+    launches.backward(context, epilogue, gradient, norm, exchange);
+  });
+}
+
+}  // namespace qat::gpu

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/kernels/cuda/launch.cuh"
+#include "core/kernels/kernels.h"
+
+namespace qat::gpu {
+
+struct Context {
+  cudaStream_t stream;
+  float* partials;  // Of partial_floats().
+};
+
+size_t partial_floats();
+
+// These are the members of Kernels with the same names.
+void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
+               const SumExchange& exchange);
+void forward(const Context& context, const Epilogue& epilogue, void* output);
+void backward(const Context& context, const Epilogue& epilogue, const OutputGradient& gradient,
+              const LiveNorm* norm, const SumExchange& exchange);
+
+}  // namespace qat::gpu

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <c10/core/ScalarType.h>
+
+#include "core/kernels/arguments.h"
+
+namespace qat {
+
+constexpr c10::ScalarType scalar_type(ElementType type) {
+  if (type == ElementType::kBFloat16) return c10::kBFloat16;
+  return type == ElementType::kFloat16 ? c10::kHalf : c10::kFloat;
+}
+
+constexpr const char* name_of(ElementType type) {
+  if (type == ElementType::kBFloat16) return "bf16";
+  return type == ElementType::kFloat16 ? "fp16" : "fp32";
+}
+
+}  // namespace qat

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "core/kernels/arguments.h"
+
+namespace qat {
+
+// For synchronized batch norm: `run` adds up the 2 * channels values at `sums` over all ranks.
+struct SumExchange {
+  double* sums = nullptr;  // Null: this rank's sums are all there is.
+  std::function<void()> run;
+};
+
+// Everything in a training step but convolutions, pooling and the loss. There is a plain version in
+// reference/, which defines the results, and fast ones in cpu/ and cuda/.
+class Kernels {
+ public:
+  virtual ~Kernels() = default;
+
+  // Writes staged_weights, and each channel's gain, shift, unfold and coded.
+  virtual void stage_weights(const ModelView& model, Mode mode) = 0;
+
+  // Replaces the epilogue's gain and shift with those of this batch's statistics.
+  virtual void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+                         const SumExchange& exchange) = 0;
+
+  // `output` may be the convolution itself.
+  virtual void forward(const Epilogue& epilogue, void* output) = 0;
+
+  // Overwrites the convolution with its gradient and, if there is a residual, gradient.first with
+  // the residual's. `norm` is null unless normalize() was called.
+  virtual void backward(const Epilogue& epilogue, const OutputGradient& gradient,
+                        const LiveNorm* norm, const SumExchange& exchange) = 0;
+
+  // Turns the convolutions' weight gradients, of the layers from `first_layer` on, into those of
+  // the weights, gammas and betas. It sets them, or adds to them if `accumulate`.
+  virtual void collect_gradients(const ModelView& model, Mode mode, int first_layer,
+                                 std::span<const void* const> staged_gradients,
+                                 bool accumulate) = 0;
+
+  // Judges the step and, if it is accepted, applies it.
+  virtual void update_parameters(const ParameterUpdate& update) = 0;
+
+  // Moves running statistics and ranges towards what the step saw, and fits the grids.
+  virtual void update_statistics(const ModelView& model, const StatisticsUpdate& update) = 0;
+
+  // A frozen scale changes only if the bias would otherwise overflow.
+  virtual void fit_weight_scales(const ModelView& model, bool frozen) = 0;
+};
+
+}  // namespace qat
