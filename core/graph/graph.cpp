@@ -61,6 +61,17 @@ bool Graph::is_depthwise(NodeId id) const {
          node.groups == (*this)[node.input].channels;
 }
 
+std::vector<NodeId> Graph::last_read_by(NodeId id) const {
+  std::vector<NodeId> inputs = {(*this)[id].input, (*this)[id].residual};
+  std::erase_if(inputs, [&](NodeId input) {
+    return input == kNoNode ||
+           std::any_of(nodes_.begin() + id + 1, nodes_.end(), [&](const Node& later) {
+             return later.input == input || later.residual == input;
+           });
+  });
+  return inputs;
+}
+
 int64_t Graph::parameter_count() const {
   int64_t count = 0;
   for (NodeId id = 0; id < size(); ++id) {

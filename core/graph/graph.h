@@ -69,6 +69,8 @@ class Graph {
   [[nodiscard]] std::vector<int64_t> weight_shape(NodeId id) const;
   [[nodiscard]] bool is_depthwise(NodeId id) const;
   [[nodiscard]] int64_t parameter_count() const;
+  // The inputs of `id` that no later node reads.
+  [[nodiscard]] std::vector<NodeId> last_read_by(NodeId id) const;
 
  private:
   std::vector<Node> nodes_;

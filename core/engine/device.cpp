@@ -1,0 +1,52 @@
+#include "core/engine/device.h"
+
+#include <ATen/Context.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/empty.h>
+#include <malloc.h>
+
+#include "core/engine/cuda.h"
+#include "core/kernels/cpu/cpu_kernels.h"
+
+namespace qat {
+namespace {
+
+// By default glibc gives every large block back to the kernel, and the page faults of getting it
+// again can double a step. This keeps blocks in the heap, where the next step finds them.
+void keep_freed_memory() {
+#ifdef __GLIBC__
+  mallopt(M_MMAP_MAX, 0);
+  mallopt(M_TRIM_THRESHOLD, -1);
+#endif
+}
+
+}  // namespace
+
+void prepare_device(c10::Device device, const DeviceSettings& settings) {
+  keep_freed_memory();
+  at::set_num_threads(settings.threads);
+  if (!device.is_cuda()) return;
+  cuda::select(device);
+  at::Context& context = at::globalContext();
+  context.setAllowTF32CuDNN(settings.tf32);
+  context.setAllowTF32CuBLAS(settings.tf32);
+  context.setBenchmarkCuDNN(!settings.deterministic);
+  context.setDeterministicCuDNN(settings.deterministic);
+}
+
+std::unique_ptr<Kernels> make_fused_kernels(c10::Device device) {
+  return device.is_cuda() ? cuda::make_kernels() : make_cpu_kernels();
+}
+
+std::vector<ElementType> element_types_of(c10::Device device) {
+  if (device.is_cpu()) return {ElementType::kFloat32};
+  return {ElementType::kFloat32, ElementType::kBFloat16, ElementType::kFloat16};
+}
+
+std::shared_ptr<void> allocate_upload_buffer(c10::Device device, size_t bytes) {
+  const auto tensor = std::make_shared<at::Tensor>(at::empty(
+      {static_cast<int64_t>(bytes)}, at::dtype(at::kByte).pinned_memory(device.is_cuda())));
+  return {tensor, tensor->data_ptr()};
+}
+
+}  // namespace qat

@@ -1,0 +1,240 @@
+#include "core/engine/kernel_check.h"
+
+#include <ATen/ops/tensor.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+
+#include "core/engine/check_scene.h"
+#include "core/kernels/element_type.h"
+#include "core/kernels/reference/reference_kernels.h"
+
+namespace qat {
+namespace {
+
+constexpr double kExact = 0;
+constexpr double kFloatRounding = 2e-5;
+constexpr auto kModes = std::to_array<Mode>({{false, true}, {true, true}, {true, false}});
+
+// Relative to each value plus the typical one, since sums cancel. NaN never agrees.
+bool agrees(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
+  if (actual.equal(expected)) return true;
+  if (tolerance == kExact) return false;
+  if (expected.scalar_type() == at::kBFloat16) tolerance = 0x1p-7;
+  if (expected.scalar_type() == at::kHalf) tolerance = 0x1p-10;
+  const at::Tensor wanted = expected.to(at::kDouble).cpu();
+  const at::Tensor size = wanted.abs();
+  const at::Tensor typical = size.masked_select(size.gt(0)).median().nan_to_num();
+  const at::Tensor error = actual.to(at::kDouble).cpu().sub(wanted).abs();
+  return error.le(size.add(typical).mul(tolerance)).all().item<bool>();
+}
+
+class Checker {
+ public:
+  using Call = std::function<void(Kernels&, CheckScene&)>;
+
+  Checker(Kernels& candidate, c10::Device device, ElementType type)
+      : candidate_(candidate), device_(device), type_(type) {}
+
+  void check_size(CheckSize size) {
+    size_ = size;
+    check_forward();
+    check_normalize();
+    check_backward();
+    check_weights();
+    check_updates();
+  }
+
+  [[nodiscard]] std::vector<CheckResult> results() const {
+    std::vector<CheckResult> results;
+    results.reserve(results_.size());
+    for (const auto& [kernel, result] : results_) results.push_back(result);
+    return results;
+  }
+
+ private:
+  void compare(const std::string& kernel, const std::string& variant, double tolerance,
+               const Call& call) {
+    CheckScene actual(size_, type_, device_);
+    CheckScene expected(size_, type_, device_);
+    call(candidate_, actual);
+    call(*make_reference_kernels(device_), expected);
+    CheckResult& result = results_[kernel];
+    result.kernel = kernel;
+    ++result.comparisons;
+    for (const auto& [name, tensor] : expected.tensors()) {
+      if (agrees(actual.tensors().at(name), tensor, tolerance)) continue;
+      result.mismatches.push_back(fmt::format("{} ({}; {} rows of {} channels, {}): wrong {}",
+                                              kernel, variant, size_.rows, size_.channels,
+                                              name_of(type_), name));
+    }
+  }
+
+  // Stands in for a second rank that holds the same batch.
+  [[nodiscard]] SumExchange doubling_exchange(CheckScene& scene) const {
+    const at::Tensor sums =
+        scene.keep("sums", at::tensor(0.0, at::kDouble).repeat(int64_t{2} * size_.channels));
+    return {sums.data_ptr<double>(), [sums] { sums.mul_(2); }};
+  }
+
+  static Activation activation_of(int variant) { return static_cast<Activation>(variant % 3); }
+
+  void check_forward() {
+    for (int variant = 0; variant < 6; ++variant) {
+      const bool quantize = variant % 4 < 2;
+      const bool residual = variant % 2 == 1;
+      compare("forward", fmt::format("quantize {}, residual {}", quantize, residual), kExact,
+              [&](Kernels& kernels, CheckScene& scene) {
+                const Epilogue epilogue =
+                    scene.make_epilogue(quantize, residual, activation_of(variant));
+                kernels.forward(
+                    epilogue,
+                    scene.exact_elements("output", {size_.rows, size_.channels}).data_ptr());
+              });
+    }
+  }
+
+  void check_normalize() {
+    for (const int ranks : {1, 2}) {
+      compare("normalize", fmt::format("{} ranks", ranks), kFloatRounding,
+              [&](Kernels& kernels, CheckScene& scene) {
+                const Epilogue epilogue = scene.make_epilogue(ranks == 1, false, Activation::kNone);
+                // A mean that dwarfs the deviation, which plain float sums of squares get wrong.
+                scene.tensors().at("convolution").add_(100);
+                kernels.normalize(epilogue, {1e-3F, ranks * size_.rows, 0.25F},
+                                  ranks > 1 ? doubling_exchange(scene) : SumExchange());
+              });
+    }
+  }
+
+  void check_backward() {
+    for (int variant = 0; variant < 8; ++variant) {
+      const bool residual = variant % 2 == 1;
+      const bool branches = variant % 4 >= 2;
+      const bool live = variant < 4;
+      const int ranks = variant == 2 ? 2 : 1;
+      compare(
+          "backward", fmt::format("residual {}, branches {}, live {}", residual, branches, live),
+          kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
+            const Epilogue epilogue =
+                scene.make_epilogue(variant != 3, residual, activation_of(variant + 1));
+            const auto gradient = [&](const char* name) {
+              return scene.exact_elements(name, {size_.rows, size_.channels});
+            };
+            const at::Tensor first = gradient("residual gradient");
+            const LiveNorm norm = {.total_rows = ranks * size_.rows};
+            kernels.backward(
+                epilogue, {first.data_ptr(), branches ? gradient("second").data_ptr() : nullptr},
+                live ? &norm : nullptr, ranks > 1 ? doubling_exchange(scene) : SumExchange());
+            // Without a residual it is scratch space.
+            if (!residual) first.zero_();
+          });
+    }
+  }
+
+  void check_weights() {
+    for (const Mode mode : kModes) {
+      const std::string variant =
+          fmt::format("quantize {}, live {}", mode.quantize, mode.live_norm);
+      compare("stage_weights", variant, kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
+        kernels.stage_weights(scene.view(), mode);
+      });
+      compare(
+          "collect_gradients", variant, kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
+            const ModelView& view = scene.view();
+            make_reference_kernels(device_)->stage_weights(view, mode);
+            std::vector<const void*> gradients;
+            for (const WeightLayer& layer : std::span(view.host_layers, view.layer_count)) {
+              gradients.push_back(scene
+                                      .exact_elements(fmt::format("gradient {}", gradients.size()),
+                                                      {layer.channels, layer.fan_in})
+                                      .data_ptr());
+            }
+            kernels.collect_gradients(view, mode, 1, std::span(gradients).subspan(1), false);
+            kernels.collect_gradients(view, mode, 0, std::span(gradients).first(1), true);
+          });
+    }
+    for (const bool frozen : {false, true}) {
+      compare("fit_weight_scales", fmt::format("frozen {}", frozen), kFloatRounding,
+              [&](Kernels& kernels, CheckScene& scene) {
+                kernels.fit_weight_scales(scene.view(), frozen);
+              });
+    }
+  }
+
+  static void update(Kernels& kernels, CheckScene& scene, const OptimizerOptions& options,
+                     float gradient_norm) {
+    const int64_t count = scene.model().parameters().numel();
+    const at::Tensor inputs = scene.keep("inputs", at::tensor({0.1F, gradient_norm, 1.0F}));
+    const at::Tensor counters =
+        scene.keep("counters", at::tensor({3.0F, 4.0F, kStepsToDoubleLossScale - 1}));
+    const at::Tensor verdict = scene.keep("verdict", at::tensor(0.0F).repeat(6));
+    const ParameterUpdate update = {
+        .options = options,
+        .clip_norm = options.nesterov ? 2.0F : 0.0F,
+        .scales_loss = true,
+        .count = count,
+        .first_weight = count / 3,
+        .parameters = scene.normal_floats("parameters", {count}).data_ptr<float>(),
+        .gradients = scene.normal_floats("gradients", {count}).data_ptr<float>(),
+        .first_moments = scene.normal_floats("first moments", {count}).data_ptr<float>(),
+        .second_moments = scene.normal_floats("second moments", {count}).abs_().data_ptr<float>(),
+        .learning_rate = inputs[0].data_ptr<float>(),
+        .gradient_norm = inputs[1].data_ptr<float>(),
+        .forward_checksum = inputs[2].data_ptr<float>(),
+        .counters = static_cast<OptimizerCounters*>(counters.data_ptr()),
+        .verdict = static_cast<Verdict*>(verdict.data_ptr())};
+    kernels.update_parameters(update);
+    kernels.update_statistics(scene.view(),
+                              {.norms = true, .range_momentum = 0.25F, .verdict = update.verdict});
+    // The rest is the fast kernels' own working.
+    verdict.slice(0, 3).zero_();
+  }
+
+  void check_updates() {
+    for (int variant = 0; variant < 6; ++variant) {
+      const OptimizerOptions options = {.kind = static_cast<OptimizerKind>(variant % 4),
+                                        .nesterov = variant == 4,
+                                        .weight_decay = 0.05,
+                                        .decay_norms_and_biases = variant % 2 == 1};
+      compare("update_parameters and update_statistics", fmt::format("variant {}", variant),
+              kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
+                update(kernels, scene, options, variant == 5 ? kInfinity : 20.0F);
+              });
+    }
+  }
+
+  Kernels& candidate_;
+  c10::Device device_;
+  ElementType type_;
+  CheckSize size_;
+  std::map<std::string, CheckResult> results_;
+};
+
+}  // namespace
+
+std::vector<CheckSize> brief_check_sizes() { return {{17, 50}, {144, 300}}; }
+
+std::vector<CheckSize> thorough_check_sizes() {
+  return {{1, 1},    {1, 1031},  {3, 1},     {3, 999},  {8, 257},  {17, 2},
+          {17, 515}, {24, 6001}, {144, 300}, {264, 67}, {1280, 1}, {1280, 131}};
+}
+
+std::vector<CheckResult> check_kernels(Kernels& candidate, c10::Device device, ElementType type,
+                                       const std::vector<CheckSize>& sizes) {
+  Checker checker(candidate, device, type);
+  for (const CheckSize size : sizes) checker.check_size(size);
+  return checker.results();
+}
+
+std::vector<std::string> all_mismatches(const std::vector<CheckResult>& results) {
+  std::vector<std::string> mismatches;
+  for (const CheckResult& result : results) {
+    std::ranges::copy(result.mismatches, std::back_inserter(mismatches));
+  }
+  return mismatches;
+}
+
+}  // namespace qat

@@ -1,0 +1,15 @@
+#include "core/engine/loss.h"
+
+#include <ATen/ops/full_like.h>
+
+namespace qat {
+
+Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing) {
+  const double spread = label_smoothing / static_cast<double>(logits.size(1));
+  const at::Tensor wanted =
+      at::full_like(logits, spread).scatter_(1, labels.unsqueeze(1), 1 - label_smoothing + spread);
+  const at::Tensor log_probabilities = logits.log_softmax(1);
+  return {wanted.mul(log_probabilities).sum().neg_(), log_probabilities.exp().sub_(wanted)};
+}
+
+}  // namespace qat

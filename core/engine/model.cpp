@@ -1,0 +1,100 @@
+#include "core/engine/model.h"
+
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+
+#include <utility>
+
+#include "core/kernels/arguments.h"
+
+namespace qat {
+namespace {
+
+int64_t aligned(int64_t count) { return (count + kAlignment - 1) / kAlignment * kAlignment; }
+
+}  // namespace
+
+Model::Model(Graph graph, Placement placement, at::Device device)
+    : graph_(std::move(graph)), placement_(std::move(placement)), slots_(graph_.size()) {
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    slots_[id].first_channel = channel_count_;
+    channel_count_ += aligned(graph_[id].channels * (id == 0 ? kInputPixelsPerRow : 1));
+  }
+  int64_t parameter_count = 2 * channel_count_;
+  int layers = 0;
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (!graph_[id].has_weights()) continue;
+    slots_[id].first_weight = parameter_count;
+    slots_[id].layer = layers++;
+    parameter_count += aligned(graph_[id].channels * graph_.fan_in(id));
+  }
+
+  const auto options = at::device(device).dtype(at::kFloat);
+  const auto quantizers = static_cast<int64_t>(placement_.quantizers.size());
+  parameters_ = at::zeros({parameter_count}, options);
+  running_statistics_ = at::zeros({2, channel_count_}, options);
+  running_statistics_[1].fill_(1);
+  weight_scales_ = at::ones({channel_count_}, options);
+  ranges_ = at::zeros({quantizers, 2}, options);
+
+  const at::Tensor grids = at::zeros({quantizers, 4}, at::kFloat);
+  auto* grid = static_cast<Grid*>(grids.data_ptr());
+  for (const ActivationQuantizer& quantizer : placement_.quantizers) {
+    *grid++ = {.code_min = static_cast<float>(quantizer.code_min),
+               .code_max = static_cast<float>(quantizer.code_max)};
+  }
+  grids_ = grids.to(device);
+}
+
+at::Tensor Model::channels_of(const at::Tensor& array, NodeId id) const {
+  return array.narrow(0, slot(id).first_channel, graph_[id].channels);
+}
+
+at::Tensor Model::weights_of(const at::Tensor& flat, NodeId id) const {
+  const std::vector<int64_t> shape = graph_.weight_shape(id);
+  const at::Tensor weights = flat.narrow(0, slot(id).first_weight, shape[0] * graph_.fan_in(id));
+  if (shape.size() == 2) return weights.view(shape);
+  return weights.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
+}
+
+NamedTensors Model::name_parameters(const at::Tensor& flat) const {
+  const at::Tensor betas = flat.narrow(0, channel_count_, channel_count_);
+  NamedTensors named;
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    const Node& node = graph_[id];
+    if (!node.has_weights()) continue;
+    named[node.name + ".weight"] = weights_of(flat, id);
+    named[(node.norm ? node.norm->name : node.name) + ".bias"] = channels_of(betas, id);
+    if (node.norm) named[node.norm->name + ".weight"] = channels_of(flat, id);
+  }
+  return named;
+}
+
+NamedTensors Model::float_state() const {
+  NamedTensors named = name_parameters(parameters_);
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (const auto& norm = graph_[id].norm) {
+      named[norm->name + ".running_mean"] = channels_of(running_statistics_[0], id);
+      named[norm->name + ".running_var"] = channels_of(running_statistics_[1], id);
+    }
+  }
+  return named;
+}
+
+NamedTensors Model::state() const {
+  NamedTensors named = float_state();
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (graph_[id].has_weights()) {
+      named[graph_[id].name + ".weight_scale"] = channels_of(weight_scales_, id);
+    }
+  }
+  for (int64_t index = 0; index < ranges_.size(0); ++index) {
+    const std::string& name = placement_.quantizers[index].name;
+    named[name + ".range"] = ranges_[index];
+    named[name + ".scale"] = grids_[index][0];
+    named[name + ".zero_point"] = grids_[index][1];
+  }
+  return named;
+}
+
+}  // namespace qat

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "core/engine/model.h"
+#include "core/engine/workspace.h"
+#include "core/kernels/kernels.h"
+
+namespace qat {
+
+// How a batch goes through the network.
+struct Pass {
+  Mode mode;
+  bool observes = false;  // Records extents into the tally.
+  bool trains = false;    // Applies dropout, and keeps what backward() needs.
+  float statistics_weight = 0;
+  // For synchronized batch norm: the number of ranks, and a sum over them in place.
+  int norm_ranks = 1;
+  std::function<void(const at::Tensor&)> sum_over_ranks;
+};
+
+// Runs a graph forward and backward. It walks the graph itself and does not use autograd: each
+// operator then sees both gradients of a branch, works in place, and frees its inputs at once.
+class Network {
+ public:
+  // Gets each layer's position and the gradient of its staged weights, from the last layer down.
+  using LayerDone = std::function<void(int layer, at::Tensor staged_gradient)>;
+
+  Network(const Model& model, const Workspace& workspace, Kernels& kernels);
+
+  // From uint8 NHWC images to float logits, with the weights that stage_weights() last staged.
+  // `dropout_keys` has one int64 for each image, and is read only if the pass trains.
+  at::Tensor forward(const at::Tensor& images, const at::Tensor& dropout_keys, const Pass& pass);
+
+  void backward(const at::Tensor& logit_gradient, const LayerDone& layer_done);
+
+  // A node's real NHWC output, between a training forward() and backward().
+  [[nodiscard]] at::Tensor output_of(NodeId id) const;
+
+ private:
+  struct Values {
+    at::Tensor dropped_input;  // What was convolved, if dropout changed it.
+    at::Tensor dropout_mask;
+    at::Tensor convolution;  // For max pooling, the positions of the maxima.
+    at::Tensor output;
+    std::vector<at::Tensor> gradients;  // One from each node that reads the output.
+  };
+
+  void run_forward(NodeId id, const at::Tensor& images, const at::Tensor& dropout_keys);
+  void run_backward(NodeId id, const LayerDone& layer_done);
+  at::Tensor convolve_input(NodeId id, const at::Tensor& dropout_keys);
+
+  [[nodiscard]] const Grid* grid_of(int quantizer) const;
+  [[nodiscard]] Epilogue epilogue_of(NodeId id) const;
+  [[nodiscard]] std::optional<LiveNorm> live_norm_of(NodeId id, int64_t rows) const;
+  [[nodiscard]] SumExchange exchange_of(NodeId id) const;
+
+  const Model& model_;
+  const Graph& graph_;
+  const Workspace& workspace_;
+  Kernels& kernels_;
+  std::vector<at::Tensor> staged_weights_;
+  std::vector<Values> values_;
+  Pass pass_;
+};
+
+}  // namespace qat
