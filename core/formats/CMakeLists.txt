@@ -1,0 +1,10 @@
+# Generated code, so it gets neither our warnings nor our linters.
+add_library(qat_onnx_proto STATIC onnx.proto)
+protobuf_generate(TARGET qat_onnx_proto)
+target_include_directories(qat_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(qat_onnx_proto PUBLIC protobuf::libprotobuf)
+
+qat_library(qat_formats TORCH
+  SOURCES model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
+  PUBLIC qat_engine
+  PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)

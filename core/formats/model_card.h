@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/graph/graph.h"
+#include "data/preprocessing.h"
+
+namespace qat {
+
+inline constexpr int kFormatVersion = 1;
+
+enum class FileKind : uint8_t { kFloat, kInt8, kCheckpoint };
+
+// What every model file says about its model, so that it can be used without the recipe.
+struct ModelCard {
+  std::string architecture;
+  Graph graph;
+  std::vector<std::string> class_names;
+  Preprocessing preprocessing;
+  std::string target;
+  bool full_range_weights = false;
+};
+
+struct FileHeader {
+  FileKind kind = FileKind::kFloat;
+  ModelCard card;
+};
+
+// As the string pairs that safetensors and ONNX both store.
+std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& card);
+
+// Throws InputError, which names `source`, if we did not write the file or a later version did.
+FileHeader parse_metadata(const std::map<std::string, std::string>& metadata,
+                          const std::string& source);
+
+// Model files hold JSON, which holds only UTF-8.
+bool is_utf8(const std::string& text);
+
+}  // namespace qat

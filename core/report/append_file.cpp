@@ -1,0 +1,45 @@
+#include "core/report/append_file.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <string>
+#include <utility>
+
+#include "core/base/error.h"
+
+namespace qat {
+
+AppendFile::AppendFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      file_(open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666)) {
+  if (!file_.valid()) {
+    throw RunError("{}: cannot open: {}. Check the folder and its permissions", path_.string(),
+                   last_system_error());
+  }
+}
+
+void AppendFile::append_line(std::string_view line) const {
+  const int64_t before = size();
+  try {
+    write_all(file_, std::string(line) + '\n', path_);
+  } catch (const RunError&) {
+    cut_to(before);
+    throw;
+  }
+}
+
+int64_t AppendFile::size() const { return lseek(file_.get(), 0, SEEK_END); }
+
+int64_t AppendFile::sync() const {
+  fdatasync(file_.get());
+  return size();
+}
+
+void AppendFile::cut_to(int64_t size) const {
+  if (size < this->size() && ftruncate(file_.get(), size) != 0) {
+    throw RunError("{}: cannot shorten: {}", path_.string(), last_system_error());
+  }
+}
+
+}  // namespace qat

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string_view>
+
+#include "core/base/files.h"
+
+namespace qat {
+
+// A log that grows by whole lines, each in one write. Its methods throw RunError.
+class AppendFile {
+ public:
+  explicit AppendFile(std::filesystem::path path);
+
+  void append_line(std::string_view line) const;
+  // Makes what was appended durable, and returns the file's size.
+  [[nodiscard]] int64_t sync() const;
+  // Drops whatever follows the first `size` bytes.
+  void cut_to(int64_t size) const;
+
+ private:
+  [[nodiscard]] int64_t size() const;
+
+  std::filesystem::path path_;
+  FileDescriptor file_;
+};
+
+}  // namespace qat

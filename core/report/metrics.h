@@ -1,0 +1,68 @@
+#pragma once
+
+// The rows of metrics.jsonl, and the same facts as lines for people.
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qat {
+
+// Counted from the start of the run. Epoch 0 is before any training.
+struct Moment {
+  std::string_view phase;
+  int64_t epoch = 0;
+  int64_t step = 0;
+};
+
+// Means over the steps since the row before.
+struct TrainRow {
+  Moment moment;
+  double loss = 0;
+  double lr = 0;       // Of the last of them.
+  double step_ms = 0;  // Without data_ms.
+  double data_ms = 0;
+  double images_per_s = 0;
+};
+
+struct Score {
+  int64_t images = 0;
+  int64_t top1_hits = 0;
+  int64_t top5_hits = 0;
+
+  // In percent.
+  [[nodiscard]] double top1() const { return percent(top1_hits); }
+  [[nodiscard]] double top5() const { return percent(top5_hits); }
+
+ private:
+  [[nodiscard]] double percent(int64_t hits) const {
+    return images > 0 ? 100.0 * static_cast<double>(hits) / static_cast<double>(images) : 0;
+  }
+};
+
+struct EvalRow {
+  Moment moment;
+  std::string_view model;  // "float", "simulated" or "int8".
+  Score score;
+};
+
+std::string to_json(const TrainRow& row);
+std::string to_json(const EvalRow& row);
+std::string to_json(const Score& score);
+
+std::string to_text(const TrainRow& row);
+std::string to_text(const EvalRow& row);
+std::string to_text(const Score& score);
+
+struct SummaryRow {
+  std::string model;
+  Score score;
+  std::string file;
+  uintmax_t file_bytes = 0;
+};
+
+// The table that closes a run, line by line.
+std::vector<std::string> summary_table(const std::vector<SummaryRow>& rows);
+
+}  // namespace qat
