@@ -12,6 +12,11 @@ void install_stop_handlers();
 // The first of those signals to arrive, or 0.
 int requested_stop_signal();
 
+// Thrown on every rank once they have agreed to stop.
+struct Stopped {
+  int signal;
+};
+
 // Such as "SIGTERM".
 std::string signal_name(int signal);
 

@@ -101,9 +101,10 @@ Keys data_keys(DataOptions& data) {
       used_if(data.global_batch_size == 0,
               {"batch_size", integer(data.batch_size, 1, kMaxBatchSize),
                "Images per process and per accumulated pass."}),
-      used_if(data.global_batch_size != 0,
-              {"global_batch_size", integer(data.global_batch_size, 1, kMaxBatchSize),
-               "Images per step over all processes, in place of `batch_size`.", "not set"}),
+      used_if(
+          data.global_batch_size != 0,
+          {"global_batch_size", integer(data.global_batch_size, 1, kMaxBatchSize),
+           "Images per step over all processes and passes, in place of `batch_size`.", "not set"}),
       free_on_resume({"eval_batch_size", integer(data.eval_batch_size, 1, kMaxBatchSize),
                       "Images per process in validation."}),
       free_on_resume({"workers", integer(data.workers, 0, kMaxThreads),
@@ -140,7 +141,8 @@ Keys training_keys(TrainingOptions& training) {
 Keys runtime_keys(RuntimeOptions& runtime) {
   Keys keys = {
       {"precision", one_of(runtime.precision, kPrecisionNames),
-       "The number format of convolutions in training."},
+       "The number format of training on a GPU; auto is bf16, or fp16 on a GPU without it. The "
+       "CPU always uses fp32."},
       {"kernels", one_of(runtime.kernels, kKernelNames),
        "`reference` runs the plain, slow operators that the fused ones are tested against."},
       {"threads", integer(runtime.threads, 0, kMaxThreads),

@@ -1,0 +1,110 @@
+#include <sys/resource.h>
+
+#include <nlohmann/json.hpp>
+
+#include "cmd/launch.h"
+#include "core/base/stopwatch.h"
+#include "core/dist/activity.h"
+#include "core/engine/cuda.h"
+#include "core/formats/model_files.h"
+#include "core/recipe/recipe_file.h"
+#include "core/train/inputs.h"
+#include "core/train/machine.h"
+#include "core/train/step_timing.h"
+
+namespace qat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr size_t kImageNetClasses = 1000;
+constexpr double kLoaderSeconds = 2;
+
+double loader_images_per_s(const Recipe& recipe, const Machine& machine, const ImageFolder& images,
+                           int64_t batch_size) {
+  batch_size = std::min(batch_size, images.size());
+  Loader loader(images, training_loader_options(recipe, machine, batch_size));
+  const Stopwatch watch;
+  int64_t loaded = 0;
+  for (int64_t epoch = 0; watch.seconds() < kLoaderSeconds; ++epoch) {
+    loader.start(
+        plan_training({.images = images.size(), .epoch = epoch, .batch_size = batch_size}));
+    while (watch.seconds() < kLoaderSeconds && loader.next()) {
+      report_activity("timing the loader");
+      loaded += batch_size;
+    }
+  }
+  return static_cast<double>(loaded) / watch.seconds();
+}
+
+double peak_rss_mb() {
+  rusage usage = {};
+  getrusage(RUSAGE_SELF, &usage);
+  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
+}
+
+void print_text(const Json& result) {
+  const auto images = result["images_per_step"].get<double>();
+  for (const auto& [phase, milliseconds] : result["step_ms"].items()) {
+    fmt::print("{:<14} {:9.2f} ms a step  {:8.1f} images/s\n", phase, milliseconds.get<double>(),
+               1000 * images / milliseconds.get<double>());
+  }
+  for (const auto& [key, label, unit] :
+       {std::tuple("loader_images_per_s", "loader", "images/s a rank"),
+        std::tuple("peak_rss_mb", "host memory", "MB at most"),
+        std::tuple("peak_gpu_mb", "GPU memory", "MB at most")}) {
+    if (result.contains(key))
+      fmt::print("{:<14} {:9.0f} {}\n", label, result[key].get<double>(), unit);
+  }
+}
+
+int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank& rank) {
+  std::optional<ImageFolder> images;
+  if (std::filesystem::exists(recipe.data.root / "train")) {
+    images = ImageFolder::scan(recipe.data.root / "train");
+  }
+  const Machine machine = set_up_machine(recipe, rank.device, rank.cores);
+  const ModelCard card = make_card(
+      recipe, images ? images->class_names() : std::vector<std::string>(kImageNetClasses));
+  const Model model = make_model(card, rank.device);
+  initialize_weights(model, recipe.seed);
+  const int64_t batch_size = images_per_rank(recipe, rank.group.size());
+  Stepper stepper(model, *machine.kernels, rank.group, step_options(recipe, machine));
+  const int64_t default_steps = rank.device.is_cpu() ? 5 : 30;
+  const std::vector<double> milliseconds = time_phases(
+      stepper,
+      synthetic_input(batch_size, card.preprocessing.image_size, card.graph.classes(), rank.device),
+      recipe.phases.back().optimizer, arguments.steps > 0 ? arguments.steps : default_steps);
+
+  Json result = {{"machine", describe(machine)},
+                 {"ranks", rank.group.size()},
+                 {"images_per_step", batch_size * rank.group.size()}};
+  for (size_t i = 0; i < kPhaseKinds.size(); ++i) {
+    result["step_ms"][name_of(kPhaseKinds[i])] = milliseconds[i];
+  }
+  if (images)
+    result["loader_images_per_s"] = loader_images_per_s(recipe, machine, *images, batch_size);
+  result["peak_rss_mb"] = peak_rss_mb();
+  if (rank.device.is_cuda()) {
+    result["peak_gpu_mb"] = static_cast<double>(cuda::peak_memory_bytes(rank.device)) / 1e6;
+  }
+  if (rank.group.rank() != 0) return 0;
+  if (arguments.json) {
+    fmt::print("{}\n", result.dump());
+  } else {
+    fmt::print("{}, {} x {} images, on {}\n", recipe.model.name, rank.group.size(), batch_size,
+               describe(machine));
+    print_text(result);
+  }
+  return 0;
+}
+
+}  // namespace
+
+int run_bench(const BenchArguments& arguments) {
+  const Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
+  return launch(arguments.launch, {.timeout_s = recipe.runtime.timeout_s},
+                [&](const Rank& rank) { return benchmark(arguments, recipe, rank); });
+}
+
+}  // namespace qat

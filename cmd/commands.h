@@ -1,0 +1,59 @@
+#pragma once
+
+// One function a subcommand. Each returns the exit code.
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+namespace qat {
+
+// Where to run. 0 and empty mean not given.
+struct LaunchArguments {
+  std::string device;
+  int nproc = 0;
+  int nnodes = 1;
+  int node_rank = 0;
+  std::string master_addr;
+  int master_port = 0;
+  std::vector<std::string> argv;  // For the ranks that we start.
+};
+
+struct TrainArguments {
+  std::filesystem::path recipe;
+  std::vector<std::string> overrides;
+  std::filesystem::path output;
+  bool dry_run = false;
+  LaunchArguments launch;
+};
+
+struct EvalArguments {
+  std::filesystem::path model;
+  std::filesystem::path data;
+  std::filesystem::path logits;
+  int64_t batch_size = 64;
+  bool json = false;
+  LaunchArguments launch;
+};
+
+struct ExportArguments {
+  std::filesystem::path checkpoint;
+  std::filesystem::path output;
+};
+
+struct BenchArguments {
+  std::filesystem::path recipe;
+  std::vector<std::string> overrides;
+  int64_t steps = 0;
+  bool json = false;
+  LaunchArguments launch;
+};
+
+int run_train(const TrainArguments& arguments);
+int run_eval(const EvalArguments& arguments);
+int run_export(const ExportArguments& arguments);
+int run_bench(const BenchArguments& arguments);
+int run_doctor(const LaunchArguments& arguments);
+
+}  // namespace qat

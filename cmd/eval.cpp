@@ -1,0 +1,63 @@
+#include <ATen/ops/cat.h>
+
+#include "cmd/launch.h"
+#include "core/base/error.h"
+#include "core/base/files.h"
+#include "core/formats/safetensors.h"
+#include "core/train/saved_model.h"
+#include "core/train/validation.h"
+
+namespace qat {
+namespace {
+
+void check_logits_path(const EvalArguments& arguments, int ranks) {
+  if (ranks > 1) throw InputError("--logits needs a single process. Leave out --nproc");
+  std::error_code missing;
+  if (std::filesystem::equivalent(arguments.logits, arguments.model, missing)) {
+    throw InputError("{}: --logits would overwrite the model. Give another file",
+                     arguments.logits.string());
+  }
+  if (arguments.logits.has_parent_path()) make_folder(arguments.logits.parent_path());
+}
+
+int evaluate(const EvalArguments& arguments, const Rank& rank) {
+  const bool keeps_logits = !arguments.logits.empty();
+  if (keeps_logits) check_logits_path(arguments, rank.group.size());
+  const Machine machine =
+      set_up_machine({.runtime = {.precision = Precision::kFp32}}, rank.device, rank.cores);
+  const SavedModel model = load_saved_model(arguments.model, machine);
+  const ImageFolder images =
+      ImageFolder::scan(validation_folder(arguments.data), model.card.class_names);
+
+  std::vector<at::Tensor> logits;
+  std::vector<at::Tensor> labels;
+  const auto keep = [&](const at::Tensor& batch_logits, const at::Tensor& batch_labels) {
+    if (!keeps_logits) return;
+    logits.push_back(batch_logits);
+    labels.push_back(batch_labels.clone());
+  };
+  const Score score = [&] {
+    Console console(rank.group.rank() == 0);
+    return Validation(images, model.card.preprocessing, arguments.batch_size, machine.cores,
+                      rank.group, console)
+        .run(model.classifier, model.kind, keep);
+  }();
+  if (keeps_logits) {
+    write_file_atomically(
+        arguments.logits,
+        to_safetensors({{{"logits", at::cat(logits)}, {"labels", at::cat(labels)}}}));
+  }
+  if (rank.group.rank() == 0) {
+    fmt::print("{}\n",
+               arguments.json ? to_json(score) : fmt::format("{}: {}", model.kind, to_text(score)));
+  }
+  return 0;
+}
+
+}  // namespace
+
+int run_eval(const EvalArguments& arguments) {
+  return launch(arguments.launch, {}, [&](const Rank& rank) { return evaluate(arguments, rank); });
+}
+
+}  // namespace qat

@@ -1,0 +1,13 @@
+# MobileNetV2 on ImageNet, with the settings of torchvision's QAT reference. docs/recipe.md shows
+# how to save torchvision's float weights as safetensors.
+model:
+  name: mobilenet_v2
+  weights: ~/weights/mobilenet_v2.safetensors
+data:
+  root: ~/imagenet
+  global_batch_size: 256
+phases:
+  - {kind: qat, epochs: 4, lr: 1.0e-4, optimizer: {name: sgd, momentum: 0.9, weight_decay: 1.0e-4}}
+  - {kind: freeze_bn, epochs: 1}
+  - {kind: freeze_ranges, epochs: 5}
+output: runs/mobilenet_v2

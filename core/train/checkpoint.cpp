@@ -1,0 +1,60 @@
+#include "core/train/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/digest.h"
+#include "core/base/error.h"
+
+namespace qat {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, images, top1_hits, top5_hits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, phase, epochs_in_phase, steps_in_phase, epochs, steps,
+                                   images_in_epoch, calibrated, metrics_bytes, last_scores,
+                                   best_scores)
+
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kRecipeKey = "qat_train.recipe";
+constexpr const char* kInputsKey = "qat_train.inputs";
+constexpr const char* kProgressKey = "qat_train.progress";
+constexpr const char* kChecksumKey = "qat_train.checksum";
+
+std::string checksum_of(const TensorFile& file) {
+  Digest digest;
+  for (const auto& [key, value] : file.metadata) {
+    if (key != kChecksumKey) digest.add(key).add(value);
+  }
+  return digest.add(digest_of(file.tensors)).hex();
+}
+
+}  // namespace
+
+std::string serialize(const Checkpoint& checkpoint) {
+  TensorFile file = {checkpoint.tensors, to_metadata(FileKind::kCheckpoint, checkpoint.card)};
+  file.metadata[kRecipeKey] = checkpoint.recipe;
+  file.metadata[kInputsKey] = Json(checkpoint.inputs).dump();
+  file.metadata[kProgressKey] = Json(checkpoint.progress).dump();
+  file.metadata[kChecksumKey] = checksum_of(file);
+  return to_safetensors(file);
+}
+
+Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
+  FileHeader header = parse_metadata(file.metadata, source);
+  if (header.kind != FileKind::kCheckpoint) {
+    throw InputError("{}: a model, not a checkpoint. Give a run's checkpoint.safetensors", source);
+  }
+  const auto checksum = file.metadata.find(kChecksumKey);
+  if (checksum == file.metadata.end() || checksum->second != checksum_of(file)) {
+    throw InputError("{}: damaged: its contents do not match their checksum. Copy it again",
+                     source);
+  }
+  return {.card = std::move(header.card),
+          .recipe = file.metadata.at(kRecipeKey),
+          .inputs = Json::parse(file.metadata.at(kInputsKey)),
+          .progress = Json::parse(file.metadata.at(kProgressKey)),
+          .tensors = file.tensors};
+}
+
+}  // namespace qat

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "core/formats/model_card.h"
+#include "core/formats/safetensors.h"
+#include "core/report/metrics.h"
+
+namespace qat {
+
+// Where a run stands. Nothing here depends on the number of ranks.
+struct Progress {
+  int64_t phase = 0;  // The number of phases, once the run is complete.
+  int64_t epochs_in_phase = 0;
+  int64_t steps_in_phase = 0;
+  int64_t epochs = 0;
+  int64_t steps = 0;
+  int64_t images_in_epoch = 0;  // Used by all ranks together.
+  bool calibrated = false;
+  int64_t metrics_bytes = 0;  // A resume drops the rows after these, since it repeats their steps.
+  // By model: "float", "simulated" or "int8".
+  std::map<std::string, Score> last_scores;
+  std::map<std::string, Score> best_scores;
+};
+
+struct Checkpoint {
+  ModelCard card;
+  std::string recipe;  // As YAML.
+  // Digests of what the recipe's paths led to, by what they are.
+  std::map<std::string, std::string> inputs;
+  Progress progress;
+  NamedTensors tensors;  // The model's state and the optimizer's.
+};
+
+std::string serialize(const Checkpoint& checkpoint);
+
+// Throws InputError, which names `source`, if the file is anything but a whole checkpoint.
+Checkpoint to_checkpoint(const TensorFile& file, const std::string& source);
+
+}  // namespace qat

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/dist/agreement.h"
+#include "core/engine/initialization.h"
+#include "core/formats/model_card.h"
+#include "core/recipe/recipe.h"
+#include "data/image_folder.h"
+
+namespace qat {
+
+// What a recipe's paths lead to.
+struct Inputs {
+  ImageFolder train;
+  ImageFolder validation;
+  ModelCard card;
+  NamedTensors weights;  // Empty for a model from scratch.
+  // Of the file lists and the weights, by what they are.
+  std::map<std::string, std::string> digests;
+};
+
+// Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
+Inputs read_inputs(const Recipe& recipe);
+
+ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names);
+
+// Gives `model` its starting weights, and returns a line that says where they came from.
+std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs);
+
+// The images of one rank in one step, over all accumulated passes. Throws InputError if a global
+// batch size does not divide.
+int64_t images_per_rank(const Recipe& recipe, int ranks);
+
+// Throws InputError if `train` is too small for one step.
+int64_t steps_per_epoch(const Recipe& recipe, const ImageFolder& train, int ranks);
+
+// All that decides a run's result. A resume must find these as they were.
+std::vector<Fact> result_facts(const Recipe& recipe,
+                               const std::map<std::string, std::string>& digests);
+
+}  // namespace qat

@@ -1,0 +1,111 @@
+#include "core/train/machine.h"
+
+#include <ATen/ops/from_blob.h>
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "core/dist/activity.h"
+#include "core/engine/cuda.h"
+#include "core/engine/device.h"
+#include "core/engine/kernel_check.h"
+#include "core/kernels/cpu/cpu_kernels.h"
+#include "core/kernels/element_type.h"
+#include "core/kernels/reference/reference_kernels.h"
+
+namespace qat {
+namespace {
+
+constexpr int kFirstWithBf16 = 80;
+
+// The CPU always computes in fp32, so that one recipe runs on both.
+Precision resolve(Precision wanted, at::Device device) {
+  if (device.is_cpu()) return Precision::kFp32;
+  const cuda::DeviceFacts facts = cuda::facts_of(device);
+  const bool has_bf16 = facts.compute_capability >= kFirstWithBf16;
+  if (wanted == Precision::kAuto) return has_bf16 ? Precision::kBf16 : Precision::kFp16;
+  if (wanted == Precision::kBf16 && !has_bf16) {
+    throw InputError("runtime.precision: {} has no bf16. Use fp16 or fp32", facts.name);
+  }
+  return wanted;
+}
+
+bool passes_check(const Machine& machine) {
+  report_activity("checking the kernels");
+  const std::vector<std::string> mismatches = all_mismatches(
+      check_kernels(*machine.kernels, machine.device, machine.type, brief_check_sizes()));
+  if (mismatches.empty()) return true;
+  // Not through the console: any rank's device may be the faulty one.
+  fmt::print(stderr,
+             "WARNING: the fused kernels give WRONG RESULTS on {}: {}\n"
+             "WARNING: using the reference operators, which are several times slower. Please "
+             "report the output of `qat-train doctor`\n",
+             machine.device.str(), mismatches.front());
+  return false;
+}
+
+}  // namespace
+
+Machine set_up_machine(const Recipe& recipe, at::Device device, int cores) {
+  const auto given_or = [](int64_t given, int automatic) {
+    return given > 0 ? static_cast<int>(given) : std::max(automatic, 1);
+  };
+  const Precision precision = resolve(recipe.runtime.precision, device);
+  // A GPU needs one thread to feed it, and all the decoding that it can get.
+  Machine machine = {
+      .device = device,
+      .cores = cores,
+      .threads = given_or(recipe.runtime.threads, device.is_cpu() ? cores : 1),
+      .workers = given_or(recipe.data.workers, device.is_cpu() ? cores / 2 : cores - 1),
+      .tf32 = precision == Precision::kTf32};
+  if (precision == Precision::kBf16) machine.type = ElementType::kBFloat16;
+  if (precision == Precision::kFp16) machine.type = ElementType::kFloat16;
+  prepare_device(device, {machine.threads, machine.tf32, recipe.runtime.deterministic});
+
+  machine.kernels = make_fused_kernels(device);
+  machine.fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
+  if (!machine.fused) machine.kernels = make_reference_kernels(device);
+  return machine;
+}
+
+std::string describe(const Machine& machine) {
+  const std::string device =
+      machine.device.is_cpu()
+          ? fmt::format("CPU ({}), threads: {}", name_of(best_instruction_set()), machine.threads)
+          : cuda::facts_of(machine.device).name;
+  return fmt::format("{}, loader threads: {}, {}, {} kernels", device, machine.workers,
+                     machine.tf32 ? "tf32" : name_of(machine.type),
+                     machine.fused ? "fused" : "reference");
+}
+
+StepOptions step_options(const Recipe& recipe, const Machine& machine) {
+  return {.training = recipe.training,
+          .normalization = {recipe.data.preprocessing.mean, recipe.data.preprocessing.stddev},
+          .range_momentum = recipe.quantization.range_momentum,
+          .type = machine.type,
+          .cuda_graph = recipe.runtime.cuda_graph && machine.device.is_cuda() && machine.fused,
+          .second_moments = std::ranges::any_of(recipe.phases, [](const Phase& phase) {
+            return phase.optimizer.kind != OptimizerKind::kSgd;
+          })};
+}
+
+LoaderOptions training_loader_options(const Recipe& recipe, const Machine& machine,
+                                      int64_t batch_size) {
+  return {.preprocessing = recipe.data.preprocessing,
+          .augmentation = recipe.data.augmentation,
+          .max_batch_size = batch_size,
+          .workers = machine.workers,
+          .allocate = [device = machine.device](size_t bytes) {
+            return allocate_upload_buffer(device, bytes);
+          }};
+}
+
+StepInput as_tensors(const Batch& batch, int64_t image_size) {
+  const auto view = [](const void* data, at::IntArrayRef shape, at::ScalarType type) {
+    return at::from_blob(const_cast<void*>(data), shape, type);
+  };
+  return {view(batch.pixels, {batch.size, image_size, image_size, 3}, at::kByte),
+          view(batch.labels, {batch.size}, at::kLong), view(batch.keys, {batch.size}, at::kLong)};
+}
+
+}  // namespace qat

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/recipe/recipe.h"
+#include "core/train/stepper.h"
+#include "data/loader.h"
+
+namespace qat {
+
+// What this process computes with, once the recipe's "auto" settings are resolved.
+struct Machine {
+  at::Device device = at::kCPU;
+  int cores = 1;
+  int threads = 1;
+  int workers = 1;
+  ElementType type = ElementType::kFloat32;
+  bool tf32 = false;
+  bool fused = true;
+  std::unique_ptr<Kernels> kernels;
+};
+
+// Prepares `device`, and checks the fused kernels on it briefly. If they are wrong there, it warns
+// on standard error and takes the reference ones.
+Machine set_up_machine(const Recipe& recipe, at::Device device, int cores);
+
+std::string describe(const Machine& machine);
+
+StepOptions step_options(const Recipe& recipe, const Machine& machine);
+
+LoaderOptions training_loader_options(const Recipe& recipe, const Machine& machine,
+                                      int64_t batch_size);
+
+// Views, which last as long as the batch.
+StepInput as_tensors(const Batch& batch, int64_t image_size);
+
+}  // namespace qat

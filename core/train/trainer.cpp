@@ -1,0 +1,211 @@
+#include "core/train/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/error.h"
+#include "core/dist/activity.h"
+#include "core/dist/stop_signal.h"
+#include "core/formats/model_files.h"
+#include "core/train/schedule.h"
+
+namespace qat {
+namespace {
+
+// A step carries the highest request of any rank to all of them. Above this one, a request is to
+// save and then stop, on the signal request - kSaveRequest.
+constexpr int kSaveRequest = 1;
+
+constexpr int64_t kCalibrationEpoch = -1;
+
+}  // namespace
+
+Trainer::Trainer(const Run& run)
+    : run_(run),
+      images_per_rank_(images_per_rank(run.recipe, run.group.size())),
+      images_per_step_(images_per_rank_ * run.group.size()),
+      steps_per_epoch_(steps_per_epoch(run.recipe, run.inputs.train, run.group.size())),
+      stepper_(run.model, *run.machine.kernels, run.group, step_options(run.recipe, run.machine)),
+      loader_(run.inputs.train, training_loader_options(run.recipe, run.machine, images_per_rank_)),
+      recorder_(run, progress_) {}
+
+void Trainer::restore(const Checkpoint& checkpoint) {
+  const std::string source = run_.recipe.output / kCheckpointFile;
+  restore_tensors(run_.model.state(), checkpoint.tensors, source);
+  restore_tensors(stepper_.optimizer_state(), checkpoint.tensors, source);
+  // A run that was not in fp16 until now has no loss scale to go on with.
+  NamedTensors loss_scaling = stepper_.loss_scaling_state();
+  std::erase_if(loss_scaling,
+                [&](const auto& named) { return !checkpoint.tensors.contains(named.first); });
+  restore_tensors(loss_scaling, checkpoint.tensors, source);
+  progress_ = checkpoint.progress;
+  steps_reported_ = progress_.steps;
+}
+
+void Trainer::train() {
+  try {
+    while (progress_.phase < std::ssize(run_.recipe.phases)) train_phase();
+  } catch (const Stopped& stopped) {
+    save();
+    run_.console.say(fmt::format("stopped by {} after step {}; the same command resumes",
+                                 signal_name(stopped.signal), progress_.steps));
+    throw;
+  }
+  recorder_.print_summary();
+}
+
+void Trainer::train_phase() {
+  const int64_t index = progress_.phase;
+  const PhaseRules rules = rules_of(run_.recipe.phases, index);
+  stepper_.begin_phase(rules);
+  if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.reset_optimizer();
+  if (rules.mode.quantize && !progress_.calibrated) {
+    if (progress_.last_scores.empty()) recorder_.record_float({name_of(phase().kind), 0, 0});
+    calibrate();
+  }
+  while (progress_.phase == index) {
+    train_epoch();
+    finish_epoch();
+  }
+}
+
+void Trainer::calibrate() {
+  TrainingShard images = shard(kCalibrationEpoch);
+  images.max_batches =
+      (run_.recipe.quantization.calibration_images + images_per_step_ - 1) / images_per_step_;
+  loader_.start(plan_training(images));
+  int64_t batches = 0;
+  while (const std::optional<Batch> batch = loader_.next()) {
+    report_activity("calibrating");
+    stepper_.calibrate(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), batches++);
+  }
+  progress_.calibrated = true;
+  run_.console.say(fmt::format("calibrated {} quantizers on {} images", run_.model.grids().size(0),
+                               batches * images_per_step_));
+}
+
+void Trainer::train_epoch() {
+  BatchPlan plan = plan_rest_of_epoch();
+  const int64_t last_step = progress_.steps + std::ssize(plan);
+  const std::string label = fmt::format("{} epoch {}", moment().phase, moment().epoch);
+  StepMeter meter(std::ssize(plan), images_per_step_);
+  loader_.start(std::move(plan));
+  while (true) {
+    Stopwatch watch;
+    report_activity("reading training images");
+    const std::optional<Batch> batch = loader_.next();
+    if (!batch) return;
+    const double data_s = watch.lap();
+
+    report_activity("taking a step");
+    const double rate = next_learning_rate();
+    stepper_.launch(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), rate,
+                    own_request());
+    ++progress_.steps;
+    ++progress_.steps_in_phase;
+    progress_.images_in_epoch += images_per_step_;
+    int request = account_for(stepper_.take_report(), meter);
+    const bool ends_epoch = progress_.steps == last_step;
+    if (request != 0 || ends_epoch) {
+      request = std::max(request, account_for(stepper_.finish(), meter));
+    }
+    meter.add_step(data_s, watch.lap());
+
+    const bool stops = request > kSaveRequest;
+    if (ends_epoch || stops || progress_.steps % run_.recipe.runtime.log_every_steps == 0) {
+      log_steps(meter, rate);
+    }
+    run_.console.show_bar(meter.bar(label));
+    if (stops) throw Stopped{request - kSaveRequest};
+    if (request == kSaveRequest) save();
+  }
+}
+
+int Trainer::account_for(const std::optional<StepReport>& report, StepMeter& meter) {
+  if (!report) return 0;
+  ++steps_reported_;
+  if (report->diverged) {
+    throw RunError(
+        "the {} is not finite at step {}, in phase {}. The last good checkpoint in {} is kept. "
+        "Lower lr, or set training.clip_grad_norm",
+        std::isfinite(report->loss) ? "gradient or a statistic" : "loss", steps_reported_,
+        moment().phase, run_.recipe.output.string());
+  }
+  meter.add_loss(report->loss);
+  return report->request;
+}
+
+void Trainer::log_steps(StepMeter& meter, double rate) {
+  if (const std::optional<TrainRow> row = meter.take_row(moment(), rate)) {
+    recorder_.log(*row);
+    run_.console.say_progress(to_text(*row));
+  }
+}
+
+void Trainer::finish_epoch() {
+  const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
+                                            : progress_.epochs_in_phase + 1 >= phase().epochs;
+  if (phase().kind == PhaseKind::kFloat) {
+    recorder_.record_float(moment());
+  } else {
+    recorder_.record_int8(moment(), ends_phase);
+  }
+  ++progress_.epochs;
+  ++progress_.epochs_in_phase;
+  progress_.images_in_epoch = 0;
+  if (ends_phase) {
+    ++progress_.phase;
+    progress_.epochs_in_phase = 0;
+    progress_.steps_in_phase = 0;
+  }
+  save();
+}
+
+void Trainer::save() {
+  NamedTensors state = stepper_.optimizer_state();
+  state.merge(stepper_.loss_scaling_state());
+  recorder_.save_checkpoint(state);
+  since_checkpoint_.lap();
+}
+
+const Phase& Trainer::phase() const { return run_.recipe.phases[progress_.phase]; }
+
+Moment Trainer::moment() const {
+  return {name_of(phase().kind), progress_.epochs + 1, progress_.steps};
+}
+
+TrainingShard Trainer::shard(int64_t epoch) const {
+  return {.images = run_.inputs.train.size(),
+          .seed = run_.recipe.seed,
+          .epoch = epoch,
+          .batch_size = images_per_rank_,
+          .rank = run_.group.rank(),
+          .world_size = run_.group.size()};
+}
+
+BatchPlan Trainer::plan_rest_of_epoch() const {
+  TrainingShard images = shard(progress_.epochs);
+  images.first_position = progress_.images_in_epoch;
+  if (phase().steps > 0) {
+    images.max_batches = phase().steps - progress_.steps_in_phase;
+    if (images.max_batches == 0) return {};
+  }
+  return plan_training(images);
+}
+
+double Trainer::next_learning_rate() const {
+  const int64_t steps = phase().steps > 0 ? progress_.steps_in_phase
+                                          : progress_.epochs_in_phase * steps_per_epoch_ +
+                                                progress_.images_in_epoch / images_per_step_;
+  return learning_rate(run_.recipe.phases, progress_.phase,
+                       static_cast<double>(steps) / static_cast<double>(steps_per_epoch_),
+                       steps_per_epoch_);
+}
+
+int Trainer::own_request() const {
+  if (const int signal = requested_stop_signal(); signal != 0) return kSaveRequest + signal;
+  const bool due = since_checkpoint_.seconds() >= run_.recipe.runtime.checkpoint_every_s;
+  return due && run_.group.rank() == 0 ? kSaveRequest : 0;
+}
+
+}  // namespace qat

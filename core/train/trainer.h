@@ -1,0 +1,49 @@
+#pragma once
+
+#include "core/base/stopwatch.h"
+#include "core/train/recorder.h"
+#include "core/train/step_meter.h"
+#include "core/train/stepper.h"
+
+namespace qat {
+
+// Takes a run through its phases. Every rank has one, and they all take the same path.
+class Trainer {
+ public:
+  explicit Trainer(const Run& run);
+
+  void restore(const Checkpoint& checkpoint);
+
+  // On a stop signal it saves, and throws Stopped.
+  void train();
+
+ private:
+  void train_phase();
+  void calibrate();
+  void train_epoch();
+  // Returns the request that came with it.
+  int account_for(const std::optional<StepReport>& report, StepMeter& meter);
+  void log_steps(StepMeter& meter, double rate);
+  void finish_epoch();
+  void save();
+
+  [[nodiscard]] const Phase& phase() const;
+  [[nodiscard]] Moment moment() const;
+  [[nodiscard]] TrainingShard shard(int64_t epoch) const;
+  [[nodiscard]] BatchPlan plan_rest_of_epoch() const;
+  [[nodiscard]] double next_learning_rate() const;
+  [[nodiscard]] int own_request() const;
+
+  Run run_;
+  int64_t images_per_rank_;
+  int64_t images_per_step_;
+  int64_t steps_per_epoch_;
+  Progress progress_;
+  Stepper stepper_;
+  Loader loader_;
+  Recorder recorder_;
+  Stopwatch since_checkpoint_;
+  int64_t steps_reported_ = 0;
+};
+
+}  // namespace qat
