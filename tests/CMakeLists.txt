@@ -1,3 +1,8 @@
+add_subdirectory(gpu)
+if(QAT_CORE_ONLY)
+  return()
+endif()
+
 find_package(Catch2 3 REQUIRED)
 
 # A Catch2 program that CTest runs. Takes the arguments of qat_library.
@@ -7,6 +12,6 @@ function(qat_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-foreach(part base data dist recipe)
+foreach(part base data dist kernels peers recipe)
   add_subdirectory(${part})
 endforeach()

@@ -1,0 +1,93 @@
+"""PyTorch's training steps, as the benchmarks' peers. Prints one JSON object of median ms."""
+
+import argparse
+import json
+import statistics
+import time
+import warnings
+
+import torch
+import torchvision
+from torch.ao import quantization
+
+IMAGE_SIZE = 224
+LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
+
+
+def make_model(name, qconfig):
+    if qconfig is None:
+        return getattr(torchvision.models, name)()
+    model = getattr(torchvision.models.quantization, name)(quantize=False)
+    model.fuse_model(is_qat=True)
+    model.qconfig = quantization.get_default_qat_qconfig(qconfig)
+    return quantization.prepare_qat(model.train())
+
+
+def make_step(name, batch_size, device, variant):
+    """`variant` is words joined by '-': float|x86|qnnpack, a layout, and maybe bf16 and graph."""
+    kind, layout, *options = variant.split("-")
+    model = make_model(name, None if kind == "float" else kind)
+    model.to(device, memory_format=LAYOUTS[layout])
+    optimizer = torch.optim.SGD(model.parameters(), 1e-6, 0.9, weight_decay=1e-4, fused=True)
+    images = torch.randn(batch_size, 3, IMAGE_SIZE, IMAGE_SIZE, device=device)
+    images = images.contiguous(memory_format=LAYOUTS[layout])
+    labels = torch.randint(1000, (batch_size,), device=device)
+
+    def step():
+        optimizer.zero_grad()
+        with torch.autocast(device, torch.bfloat16, "bf16" in options, cache_enabled=False):
+            loss = torch.nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
+        optimizer.step()
+
+    return captured(step) if "graph" in options else step
+
+
+def captured(step):
+    with torch.cuda.stream(torch.cuda.Stream()):
+        for _ in range(3):
+            step()
+    torch.cuda.synchronize()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        step()
+    # The graph uses the memory of the tensors that `step` holds.
+    return lambda keep=step: graph.replay()
+
+
+def median_ms(step, device, samples):
+    """On a GPU a sample is several steps, so that the host can run ahead as it does in training."""
+    steps = 4 if device == "cuda" else 1
+    milliseconds = []
+    for _ in range(2 + samples):
+        start = time.perf_counter()
+        for _ in range(steps):
+            step()
+        if device == "cuda":
+            torch.cuda.synchronize()
+        milliseconds.append(1000 * (time.perf_counter() - start) / steps)
+    return statistics.median(milliseconds[2:])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("variants", nargs="+")
+    parser.add_argument("--batch-size", type=int, default=32)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--samples", type=int, default=3)
+    args = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.backends.cudnn.benchmark = True
+    torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
+    results = {}
+    for variant in args.variants:
+        step = make_step(args.model, args.batch_size, args.device, variant)
+        results[variant] = median_ms(step, args.device, args.samples)
+        del step
+        torch.cuda.empty_cache()
+    print(json.dumps(results))
+
+
+if __name__ == "__main__":
+    main()

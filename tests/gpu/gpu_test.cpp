@@ -1,0 +1,153 @@
+// The tests that need a GPU. They use no framework, so that they build on a host that has only
+// PyTorch. With the argument "brief" they run the kernels alone, for compute-sanitizer.
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "core/dist/job.h"
+#include "core/engine/cuda.h"
+#include "core/engine/kernel_check.h"
+#include "core/engine/simulation.h"
+#include "core/kernels/element_type.h"
+#include "core/train/collective_check.h"
+#include "tests/support/small_run.h"
+
+namespace qat::testing {
+namespace {
+
+const at::Device kGpu(at::kCUDA, 0);
+
+class Tests {
+ public:
+  explicit Tests(Group& nccl) : nccl_(nccl) {}
+
+  void kernels_match_the_reference(const std::vector<CheckSize>& sizes) {
+    const std::unique_ptr<Kernels> kernels = make_fused_kernels(kGpu);
+    for (const ElementType type : element_types_of(kGpu)) {
+      const std::vector<std::string> wrong =
+          all_mismatches(check_kernels(*kernels, kGpu, type, sizes));
+      for (const std::string& mismatch : wrong) fmt::print("  {}\n", mismatch);
+      expect(wrong.empty(), fmt::format("{} kernels match the reference", name_of(type)));
+    }
+  }
+
+  // Each step starts from the CPU's state, since one flipped code would grow from step to step.
+  void steps_match_the_cpu(ElementType type, double tolerance) {
+    const StepInput input = synthetic_input(32, 32, kClasses, kGpu);
+    SmallRun cpu(tiny_graph(), alone_);
+    SmallRun gpu(tiny_graph(), alone_, {.type = type}, kGpu);
+    for (const auto& [name, value] : gpu.stepper.loss_scaling_state()) value.fill_(1024);
+    const double loss_scale = type == ElementType::kFloat16 ? 1024 : 1;
+    for (const PhaseKind kind : kPhaseKinds) {
+      cpu.begin(kind, input);
+      gpu.begin(kind, input);
+      copy_state(cpu.model, gpu.model);
+      const double loss_error = std::abs(gpu.step(input).loss / cpu.step(input).loss - 1);
+      const double error =
+          relative_error(gpu.stepper.gradients().div(loss_scale), cpu.stepper.gradients());
+      const double range_error =
+          kind == PhaseKind::kFloat ? 0 : relative_error(gpu.model.ranges(), cpu.model.ranges());
+      expect(
+          loss_error < tolerance / 10 && error < tolerance && range_error < tolerance / 100,
+          fmt::format("{} phase {} matches the CPU: loss {:.1e}, gradients {:.1e}, ranges {:.1e}",
+                      name_of(type), static_cast<int>(kind), loss_error, error, range_error));
+    }
+  }
+
+  void replays_equal_eager_steps(const char* model, ElementType type) {
+    const Graph graph = build_model(model, {.classes = kClasses});
+    StepOptions options = {.training = {.accumulation = 2}, .type = type};
+    SmallRun eager(graph, alone_, options, kGpu);
+    options.cuda_graph = true;
+    SmallRun replayed(graph, nccl_, options, kGpu);
+    uint64_t seed = 0;
+    StepReport last;
+    for (const PhaseKind kind : kPhaseKinds) {
+      // Enough float steps for the running statistics to be of use, and the loss scale to settle.
+      std::vector<StepInput> inputs(kind == PhaseKind::kFloat ? 40 : 6);
+      for (StepInput& input : inputs) input = synthetic_input(16, 64, kClasses, kGpu, ++seed);
+      eager.begin(kind, inputs[0]);
+      replayed.begin(kind, inputs[0]);
+      for (size_t i = 0; i < inputs.size(); ++i) {
+        const double rate = 1e-4 / static_cast<double>(i + 1);
+        last = eager.step(inputs[i], rate);
+        replayed.stepper.launch(inputs[i], rate);
+        replayed.stepper.take_report();
+      }
+      replayed.stepper.finish();
+    }
+    const NamedTensors expected = eager.model.state();
+    bool equal = last.accepted;
+    for (const auto& [name, tensor] : replayed.model.state()) {
+      equal = equal && tensor.equal(expected.at(name));
+    }
+    expect(equal, fmt::format("{} {}: a graph with NCCL gives the eager steps' bits", model,
+                              name_of(type)));
+
+    const IntegerModel integers = to_integer_model(replayed.model);
+    const at::Tensor images = synthetic_input(8, 64, kClasses, kGpu).images;
+    const auto logits = [&](at::Device device) {
+      return Simulation(integers, device)
+          .logits(normalize_images(images.to(device), kNormalization))
+          .cpu();
+    };
+    expect(logits(kGpu).equal(logits(at::kCPU)), fmt::format("{}: simulated as on the CPU", model));
+  }
+
+  void overflow_lowers_the_loss_scale() {
+    const StepInput input = synthetic_input(8, 32, kClasses, kGpu);
+    SmallRun run(tiny_graph(), alone_, {.type = ElementType::kFloat16}, kGpu);
+    run.begin(PhaseKind::kFloat, input);
+    const at::Tensor scale =
+        run.stepper.loss_scaling_state().at("optimizer.loss_scale").fill_(0x1p40);
+    const at::Tensor before = run.model.parameters().clone();
+    const StepReport report = run.step(input);
+    expect(!report.accepted && !report.diverged && scale.item<double>() == 0x1p39 &&
+               before.equal(run.model.parameters()),
+           "an fp16 overflow skips the step and halves the loss scale");
+  }
+
+  void expect(bool passed, const std::string& what) {
+    fmt::print("{:<6} {}\n", passed ? "ok" : "FAILED", what);
+    std::fflush(stdout);
+    ++(passed ? passed_ : failed_);
+  }
+
+  [[nodiscard]] int finish() const {
+    fmt::print("{} passed, {} failed\n", passed_, failed_);
+    return failed_ == 0 ? 0 : 1;
+  }
+
+ private:
+  Group& nccl_;
+  SingleProcess alone_;
+  int passed_ = 0;
+  int failed_ = 0;
+};
+
+int run_tests(Group& group, bool brief) {
+  prepare_device(kGpu, {.threads = 4, .deterministic = true});
+  fmt::print("{}; {}\n", cuda::facts_of(kGpu).name, cuda::versions());
+  Tests tests(group);
+  tests.kernels_match_the_reference(brief ? brief_check_sizes() : thorough_check_sizes());
+  if (brief) return tests.finish();
+  tests.expect(collectives_work(group, kGpu), "NCCL collectives");
+  tests.steps_match_the_cpu(ElementType::kFloat32, 0.02);
+  tests.steps_match_the_cpu(ElementType::kFloat16, 0.1);
+  tests.steps_match_the_cpu(ElementType::kBFloat16, 0.2);
+  tests.overflow_lowers_the_loss_scale();
+  tests.replays_equal_eager_steps("mobilenet_v2", ElementType::kBFloat16);
+  tests.replays_equal_eager_steps("resnet18", ElementType::kFloat16);
+  tests.replays_equal_eager_steps("resnet18", ElementType::kFloat32);
+  return tests.finish();
+}
+
+}  // namespace
+}  // namespace qat::testing
+
+int main(int argc, char** argv) {
+  const bool brief = argc > 1 && std::string_view(argv[1]) == "brief";
+  return qat::run_as_rank({}, {.device = qat::testing::kGpu, .force_backend = !brief},
+                          [&](qat::Group& group) { return qat::testing::run_tests(group, brief); });
+}

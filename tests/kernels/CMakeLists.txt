@@ -1,0 +1,16 @@
+qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp PRIVATE qat_engine)
+
+# A CUDA build already has the real kernels under these names.
+if(NOT QAT_CUDA)
+  set(sanitizers -fsanitize=address,alignment,bounds -fno-sanitize-recover=all)
+  set(cuda_sources ${PROJECT_SOURCE_DIR}/core/kernels/cuda/cuda_kernels.cu
+                   ${PROJECT_SOURCE_DIR}/core/kernels/cuda/epilogue.cu)
+  set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
+  qat_library(qat_emulated_kernels SOURCES ${cuda_sources} emulator/emulator.cpp PRIVATE torch)
+  target_include_directories(qat_emulated_kernels BEFORE PRIVATE emulator)
+  target_compile_options(qat_emulated_kernels PRIVATE
+    ${sanitizers} -O1 -g1 -fno-strict-aliasing -fcf-protection=none -Wno-unknown-pragmas)
+  target_link_options(qat_emulated_kernels INTERFACE ${sanitizers})
+  qat_test(emulated_cuda_test TORCH
+    SOURCES emulated_cuda_test.cpp PRIVATE qat_emulated_kernels qat_step)
+endif()

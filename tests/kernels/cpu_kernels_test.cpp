@@ -1,0 +1,49 @@
+#include "core/kernels/cpu/cpu_kernels.h"
+
+#include <ATen/Parallel.h>
+
+#include <catch2/catch_test_macros.hpp>
+
+#include "core/base/random.h"
+#include "core/engine/check_scene.h"
+
+namespace qat {
+namespace {
+
+const std::vector<std::string> kNone;
+
+std::vector<std::string> mismatches(Kernels& kernels, const std::vector<CheckSize>& sizes) {
+  return all_mismatches(check_kernels(kernels, at::kCPU, ElementType::kFloat32, sizes));
+}
+
+TEST_CASE("every instruction set that this CPU runs matches the reference") {
+  for (int level = 0; level <= static_cast<int>(best_instruction_set()); ++level) {
+    const auto instructions = static_cast<InstructionSet>(level);
+    CAPTURE(name_of(instructions));
+    CHECK(mismatches(*make_cpu_kernels(instructions), thorough_check_sizes()) == kNone);
+  }
+}
+
+TEST_CASE("random sizes match the reference") {
+  Random random(7);
+  std::vector<CheckSize> sizes(10);
+  for (CheckSize& size : sizes) {
+    size = {static_cast<int32_t>(1 + random.below(300)), 1 + random.below(900)};
+  }
+  CHECK(mismatches(*make_cpu_kernels(), sizes) == kNone);
+}
+
+TEST_CASE("sums do not depend on the number of threads") {
+  const auto gains = [](int threads) {
+    at::set_num_threads(threads);
+    CheckScene scene({24, 40000}, ElementType::kFloat32, at::kCPU);
+    Epilogue epilogue = scene.make_epilogue(false, false, Activation::kNone);
+    epilogue.convolution = scene.normal_floats("convolution", {40000, 24}).data_ptr();
+    make_cpu_kernels()->normalize(epilogue, {1e-5F, 40000, 1}, {});
+    return scene.tensors().at("gain").clone();
+  };
+  CHECK(gains(3).equal(gains(1)));
+}
+
+}  // namespace
+}  // namespace qat
