@@ -94,7 +94,7 @@ environment_is_current() {
 
 # The stamp is empty while the environment is being made, so an interrupted one is made again.
 make_environment() {
-  local name=$1 prefix=$environments/$1 stamp=$environments/$1.stamp specs
+  local name=$1 prefix=$environments/$1 stamp=$environments/$1.stamp specs options=(--yes)
   if [[ -e $prefix && ! -e $stamp ]]; then
     fail "$prefix was not made by ./run. Remove it, or set QAT_ENV_DIR to another folder"
   fi
@@ -103,7 +103,9 @@ make_environment() {
   say "making the $name environment in $prefix"
   : >"$stamp"
   rm -rf "$prefix"
-  package_manager create --yes --quiet --prefix "$prefix" --override-channels \
+  # The downloads are large, so a person gets to see their progress.
+  [[ -t 2 ]] || options+=(--quiet)
+  package_manager create "${options[@]}" --prefix "$prefix" --override-channels \
     --channel conda-forge "${specs[@]}" >&2 || fail "cannot make the $name environment"
   environment_stamp "$name" >"$stamp"
 }
