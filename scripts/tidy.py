@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-QUOTED_INCLUDE = re.compile(r'^\s*#\s*include\s*"([^"]+)"', re.MULTILINE)
+INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
 DROPPED_FLAGS = re.compile(r"-Werror|-Winvalid-pch|-fopenmp|-fopt-info.*|-fvect-cost-model=.*")
 
 
@@ -69,12 +69,16 @@ def include_folders(unit: Unit) -> list[Path]:
 
 @functools.cache
 def project_files(unit: Unit) -> frozenset[Path]:
-    """The source and all that it includes with quotes, under any preprocessor condition."""
+    """The source and our headers that it includes, under any preprocessor condition."""
     found = {unit.source}
-    pending = [unit.source]
+    # A library's header may include a generated one, such as the stand-ins for Gloo's.
+    for folder in include_folders(unit):
+        if folder.is_relative_to(unit.build):
+            found.update(folder.rglob("*.h"))
+    pending = list(found)
     while pending:
         file = pending.pop()
-        for name in QUOTED_INCLUDE.findall(file.read_text(errors="replace")):
+        for name in INCLUDE.findall(file.read_text(errors="replace")):
             for folder in (file.parent, *include_folders(unit)):
                 header = (folder / name).resolve()
                 if header not in found and header.is_file():
@@ -148,7 +152,7 @@ def main() -> int:
     units = read_units([build.resolve() for build in args.build])
     chosen, uncovered = select_units([file.resolve() for file in args.files], units)
     for file in uncovered:
-        print(f"clang-tidy: skipped {os.path.relpath(file, ROOT)}: no build here compiles it")
+        print(f"clang-tidy: skipped {os.path.relpath(file, ROOT)}: no built .cpp file covers it")
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qat-train", "tidy")
     cache.mkdir(parents=True, exist_ok=True)
