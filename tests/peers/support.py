@@ -25,6 +25,8 @@ PHASE_KINDS = ("float", "qat", "freeze_bn", "freeze_ranges")
 CLASSES = ("ant", "bee", "cat", "dog", "eel", "fox")
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
+# Large enough that the last feature maps have more than one pixel to pool.
+FINISHED_SIZE = 64
 # Only turns a hang into a failure, so it is far above what any run takes.
 TIMEOUT_S = 600
 
@@ -66,6 +68,15 @@ def qat_train(
     cwd: Path | None = None,
 ) -> subprocess.CompletedProcess[str]:
     return run_program("qat-train", *arguments, code=code, env=env, cwd=cwd)
+
+
+def refusal(*arguments: object, cwd: Path | None = None) -> str:
+    """The one line with which qat-train rejects bad input."""
+    result = qat_train(*arguments, code=2, cwd=cwd)
+    assert result.stdout == ""
+    (line,) = result.stderr.splitlines()
+    assert line.startswith("error: ")
+    return line
 
 
 def write_split(folder: Path, classes: Sequence[str], per_class: int, seed: int = 0) -> Path:

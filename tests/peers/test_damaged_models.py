@@ -1,0 +1,87 @@
+"""A damaged or foreign model file is refused by name: no crash, and no made-up accuracy."""
+
+import json
+from pathlib import Path
+
+import onnx
+import pytest
+import torch
+from support import Run, read_metadata, read_tensors, refusal, write_tensors
+
+
+def refusal_of(path: Path, images: Path) -> str:
+    message = refusal("eval", path, "--data", images, "--json")
+    assert str(path) in message
+    return message
+
+
+@pytest.mark.parametrize("kept", [0, 100, -100])
+@pytest.mark.parametrize("file", ["float.safetensors", "int8.onnx"])
+def test_a_cut_file(file: str, kept: int, run: Run, images: Path, tmp_path: Path) -> None:
+    (tmp_path / file).write_bytes((run.output / file).read_bytes()[:kept])
+    assert "safetensors" in refusal_of(tmp_path / file, images)
+
+
+def test_a_checkpoint_with_one_wrong_bit(run: Run, images: Path, tmp_path: Path) -> None:
+    content = bytearray((run.output / "checkpoint.safetensors").read_bytes())
+    content[len(content) // 2] ^= 1
+    path = tmp_path / "checkpoint.safetensors"
+    path.write_bytes(content)
+    assert "checksum" in refusal_of(path, images)
+    assert "checksum" in refusal("export", path, "--output", tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("file", "name", "value"),
+    [
+        ("int8", "features.0.0.weight", None),
+        ("int8", "features.0.0.bias", torch.zeros(31, dtype=torch.int32)),
+        ("int8", "features.0.0.output.scale", torch.tensor(0.0)),
+        ("int8", "features.0.0.weight_scale", torch.full([32], torch.nan)),
+        ("int8", "features.3.conv.2.before_add.zero_point", torch.tensor(300, dtype=torch.int32)),
+        ("float", "features.0.1.running_var", None),
+        ("float", "features.0.1.bias", torch.full([32], torch.nan)),
+    ],
+)
+def test_a_missing_or_impossible_tensor(
+    file: str, name: str, value: torch.Tensor | None, run: Run, images: Path, tmp_path: Path
+) -> None:
+    source = run.output / f"{file}.safetensors"
+    tensors = read_tensors(source)
+    del tensors[name]
+    if value is not None:
+        tensors[name] = value
+    path = write_tensors(tmp_path / source.name, tensors, read_metadata(source))
+    assert f"'{name}'" in refusal_of(path, images)
+
+
+def test_a_wrong_description(run: Run, images: Path, tmp_path: Path) -> None:
+    source = run.output / "int8.safetensors"
+    tensors, metadata = read_tensors(source), read_metadata(source)
+
+    def refusal_with(given: dict[str, str] | None) -> str:
+        return refusal_of(write_tensors(tmp_path / source.name, tensors, given), images)
+
+    assert "did not write" in refusal_with(None)
+    assert "newer" in refusal_with(metadata | {"qat_train.format_version": "2"})
+    assert "damaged" in refusal_with(metadata | {"qat_train.model": "{"})
+    model = json.loads(metadata["qat_train.model"])
+    assert "tflite" in refusal_with(
+        metadata | {"qat_train.model": json.dumps(model | {"target": "tflite"})}
+    )
+    model["layers"][3]["input"] = 9
+    assert "damaged" in refusal_with(metadata | {"qat_train.model": json.dumps(model)})
+
+
+def test_an_onnx_file_without_our_description(run: Run, images: Path, tmp_path: Path) -> None:
+    model = onnx.load(run.output / "int8.onnx")
+    del model.metadata_props[:]
+    onnx.save(model, tmp_path / "foreign.onnx")
+    assert "did not write" in refusal_of(tmp_path / "foreign.onnx", images)
+
+
+def test_export_wants_a_checkpoint(run: Run, tmp_path: Path) -> None:
+    assert "not a checkpoint" in refusal(
+        "export", run.output / "int8.safetensors", "--output", tmp_path
+    )

@@ -1,0 +1,97 @@
+"""Starting from weights that PyTorch saved."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import pytest
+import torch
+from peers import torchvision_model
+from support import (
+    CLASSES,
+    Tensors,
+    differing,
+    make_recipe,
+    read_tensors,
+    refusal,
+    train,
+    write_recipe,
+    write_tensors,
+)
+
+
+def loaded(folder: Path, images: Path, given: Tensors) -> tuple[Tensors, str]:
+    """The float model that a run starts from, and its log."""
+    path = write_tensors(folder / "weights.safetensors", given)
+    recipe = make_recipe(images, model={"weights": path}, phases=[{"kind": "qat", "steps": 1}])
+    output = train(folder, recipe).output
+    return read_tensors(output / "float.safetensors"), (output / "train.log").read_text()
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.float32, torch.float16, torch.bfloat16, torch.float64], ids=str
+)
+def test_every_float_type_loads_exactly(
+    dtype: torch.dtype, images: Path, weights: Callable[[str], Path], tmp_path: Path
+) -> None:
+    floats = {
+        n: t for n, t in read_tensors(weights("mobilenet_v2")).items() if t.is_floating_point()
+    }
+    given = {name: tensor.to(dtype) for name, tensor in floats.items()}
+    ours, log = loaded(tmp_path, images, given)
+    assert not differing({n: ours[n] for n in given}, {n: t.float() for n, t in given.items()})
+    assert "new head" not in log
+
+
+def test_another_class_count_gets_a_new_head_and_says_so(images: Path, tmp_path: Path) -> None:
+    given = torchvision_model("mobilenet_v2", 1000).state_dict()
+    ours, log = loaded(tmp_path, images, given)
+    assert f"new head for {len(CLASSES)} classes" in log
+    assert differing(ours, given) == {"classifier.1.weight", "classifier.1.bias"}
+    assert float(ours["classifier.1.weight"].std()) == pytest.approx(0.01, rel=0.05)
+
+
+MISFITS = {
+    "missing": ("features.3.conv.2.weight", None, "is missing"),
+    "unknown": ("features.19.weight", torch.zeros(1), "is not part of the model"),
+    "shape": (
+        "features.0.0.weight",
+        torch.zeros(32, 1, 3, 3),
+        "[32, 1, 3, 3] where the model has [32, 3, 3, 3]",
+    ),
+    "head_width": ("classifier.1.weight", torch.zeros(10, 512), "[10, 512]"),
+    "nan": ("features.0.1.bias", torch.full([32], torch.nan), "NaN"),
+    "integers": ("features.0.1.bias", torch.zeros(32, dtype=torch.int8), "integers"),
+    "variance": ("features.0.1.running_var", -torch.ones(32), "negative"),
+}
+
+
+def refusal_of(weights: Path, images: Path) -> str:
+    output = weights.parent / "run"
+    recipe = write_recipe(
+        weights.parent / "recipe.yaml", make_recipe(images, model={"weights": weights})
+    )
+    message = refusal(recipe, "--output", output)
+    assert f"{recipe}:3: model.weights: {weights}" in message
+    assert not output.exists()
+    return message
+
+
+@pytest.mark.parametrize("case", MISFITS)
+def test_weights_that_do_not_fit_are_named(
+    case: str, images: Path, weights: Callable[[str], Path], tmp_path: Path
+) -> None:
+    name, tensor, problem = MISFITS[case]
+    given = read_tensors(weights("mobilenet_v2"))
+    if tensor is None:
+        del given[name]
+    else:
+        given[name] = tensor
+    message = refusal_of(write_tensors(tmp_path / "weights.safetensors", given), images)
+    assert f"'{name}'" in message
+    assert problem in message
+
+
+def test_a_pickle_or_no_file_is_explained(images: Path, tmp_path: Path) -> None:
+    assert "No such file" in refusal_of(tmp_path / "weights.pth", images)
+    torch.save({"weight": torch.zeros(1)}, tmp_path / "weights.pth")
+    assert "safetensors.torch.save_file" in refusal_of(tmp_path / "weights.pth", images)
