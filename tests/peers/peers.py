@@ -75,7 +75,9 @@ def pretrained_stand_in(name: str, split: Path, size: int) -> Tensors:
     head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))
     model(images)
     centre = seen[0].mean(0)
-    means = torch.stack([seen[0][labels == label].mean(0) for label in labels.unique()]) - centre
+    means = (
+        torch.stack([seen[0][labels == label].mean(0) for label in range(len(CLASSES))]) - centre
+    )
     lengths = means.square().sum(1)
     head.weight.copy_(4 * means / lengths.mean())
     head.bias.copy_(-2 * lengths / lengths.mean() - head.weight @ centre)
@@ -86,5 +88,7 @@ def onnx_runtime_logits(path: Path, images: torch.Tensor, batch_size: int) -> to
     """With default options, as a user would load the file."""
     session = onnxruntime.InferenceSession(path)
     (given,) = session.get_inputs()
-    results = [session.run(None, {given.name: part.numpy()}) for part in images.split(batch_size)]
+    results = [
+        session.run(None, {given.name: part.numpy()}) for part in torch.split(images, batch_size)
+    ]
     return torch.cat([torch.from_numpy(logits) for (logits,) in results])

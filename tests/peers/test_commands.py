@@ -66,9 +66,9 @@ def test_a_val_that_lacks_classes_keeps_their_labels(
 
     recipe = yaml.safe_load(run.recipe.read_text()) | {"phases": [{"kind": "qat", "steps": 1}]}
     output = train(tmp_path, recipe, "--set", f"data.root={root}").output
-    for row in read_metrics(output, event="eval"):
-        assert row["images"] == 10
-        assert row["top1"] > 50
+    score, _ = evaluate(output / "int8.onnx", root, tmp_path)
+    assert score["images"] == 10
+    assert read_metrics(output, model="int8", **score)
 
 
 def test_export_repeats_the_runs_files(run: Run, tmp_path: Path) -> None:

@@ -8,7 +8,6 @@ import subprocess
 import termios
 from pathlib import Path
 
-import pytest
 from support import Run, make_recipe, read_metrics, write_recipe
 
 ERASE_LINE = "\r\x1b[K"
@@ -73,7 +72,4 @@ def test_the_closing_table_has_each_models_score_and_size(run: Run) -> None:
     for model, top1, top5, size, unit, file in rows:
         logged = read_metrics(run.output, model=model)[-1]
         assert (top1, top5) == (f"{logged['top1']:.2f}%", f"{logged['top5']:.2f}%")
-        assert (float(size), unit) == (
-            pytest.approx(Path(file).stat().st_size / 1e6, abs=0.05),
-            "MB",
-        )
+        assert (size, unit) == (f"{Path(file).stat().st_size / 1e6:.1f}", "MB")

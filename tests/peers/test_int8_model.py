@@ -44,7 +44,7 @@ def simulated(output: Path, images: Path, tmp_path_factory: pytest.TempPathFacto
     _, tensors = evaluate(output / "int8.safetensors", images, tmp_path_factory.mktemp("eval"))
     logits = tensors["logits"]
     # Equal logits would prove nothing if they did not depend on the image.
-    assert len(logits.unique()) > 0.9 * logits.numel()
+    assert len(set(logits.flatten().tolist())) > 0.9 * logits.numel()
     assert (logits.argmax(1) == tensors["labels"]).float().mean() > 0.5
     return logits
 
