@@ -63,7 +63,7 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   if (std::filesystem::exists(recipe.data.root / "train")) {
     images = ImageFolder::scan(recipe.data.root / "train");
   }
-  const Machine machine = set_up_machine(recipe, rank.device, rank.cores);
+  const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const ModelCard card = make_card(
       recipe, images ? images->class_names() : std::vector<std::string>(kImageNetClasses));
   const Model model = make_model(card, rank.device);

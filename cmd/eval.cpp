@@ -23,8 +23,8 @@ void check_logits_path(const EvalArguments& arguments, int ranks) {
 int evaluate(const EvalArguments& arguments, const Rank& rank) {
   const bool keeps_logits = !arguments.logits.empty();
   if (keeps_logits) check_logits_path(arguments, rank.group.size());
-  const Machine machine =
-      set_up_machine({.runtime = {.precision = Precision::kFp32}}, rank.device, rank.cores);
+  const Machine machine = set_up_machine({.runtime = {.precision = Precision::kFp32}}, rank.device,
+                                         rank.cores, rank.group);
   const SavedModel model = load_saved_model(arguments.model, machine);
   const ImageFolder images =
       ImageFolder::scan(validation_folder(arguments.data), model.card.class_names);

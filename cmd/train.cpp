@@ -42,7 +42,7 @@ int train_on_rank(const Recipe& recipe, const Rank& rank, std::atomic<bool>& own
   const Inputs inputs = read_inputs(recipe);
   require_same_run(rank.group, recipe, inputs);
   steps_per_epoch(recipe, inputs.train, rank.group.size());
-  const Machine machine = set_up_machine(recipe, rank.device, rank.cores);
+  const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const Model model = make_model(inputs.card, rank.device);
   const std::string weights = start_model(model, recipe, inputs);
 

@@ -12,6 +12,6 @@ function(qat_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-foreach(part base data dist kernels peers recipe)
+foreach(part base data dist engine formats kernels peers quant recipe report train)
   add_subdirectory(${part})
 endforeach()

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "core/engine/check_scene.h"
+#include "core/engine/convolution.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/reference/reference_kernels.h"
 
@@ -45,6 +46,7 @@ class Checker {
     check_backward();
     check_weights();
     check_updates();
+    if (candidate_.windows() != nullptr) check_windows();
   }
 
   [[nodiscard]] std::vector<CheckResult> results() const {
@@ -202,6 +204,51 @@ class Checker {
       compare("update_parameters and update_statistics", fmt::format("variant {}", variant),
               kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
                 update(kernels, scene, options, variant == 5 ? kInfinity : 20.0F);
+              });
+    }
+  }
+
+  // Small integers, so that every sum is exact in any order, and pooling meets many ties.
+  static void run_windows(Kernels& kernels, CheckScene& scene, const Node& node,
+                          at::IntArrayRef shape) {
+    WindowKernels* own = kernels.windows();
+    const auto integers = [&](const char* name, at::IntArrayRef sizes) {
+      return scene.exact_elements(name, sizes).round_();
+    };
+    const at::Tensor input = integers("input", shape);
+    const Pooled pooled = max_pool(node.window, input, own);
+    const at::Tensor gradient = integers("gradient", pooled.values.sizes());
+    scene.keep("maxima", pooled.values);
+    scene.keep("pooling's gradient",
+               max_pool_backward(node.window, gradient, input, pooled.positions, own));
+
+    // The reference works in fp32 on the CPU, where no algorithm is approximate.
+    const at::Tensor weights = integers("taps", {node.channels, 3, 3, 1}).permute({0, 3, 1, 2});
+    const auto operand = [&](const at::Tensor& tensor) {
+      return own != nullptr ? tensor : tensor.to(at::kCPU, at::kFloat);
+    };
+    const auto keep = [&](const char* name, const at::Tensor& result) {
+      scene.keep(name, result.to(input.scalar_type()));
+    };
+    const ConvolutionGradients gradients =
+        convolve_backward(node, operand(gradient), operand(input), operand(weights), true, own);
+    keep("convolution", convolve(node, operand(input), operand(weights), own));
+    keep("input gradient", gradients.input);
+    keep("weight gradient", gradients.weights);
+  }
+
+  void check_windows() {
+    // Maps from 1x1 up, of even and odd sides. Channels come in fours, or libtorch would take over.
+    const int64_t channels = (int64_t{size_.channels} + 3) / 4 * 4;
+    const int64_t height = size_.rows % 13 + (size_.rows % 13 == 0 ? 1 : 0);
+    const int64_t width = std::min<int64_t>(size_.rows, 3 + size_.channels % 8);
+    const int64_t images = std::max<int64_t>(size_.rows / (height * width), 1);
+    for (const int64_t stride : {1, 2}) {
+      const Node node = {
+          .op = Op::kConv, .channels = channels, .window = {3, stride, 1}, .groups = channels};
+      compare("depthwise and max_pool", fmt::format("{}x{}, stride {}", height, width, stride),
+              kExact, [&](Kernels& kernels, CheckScene& scene) {
+                run_windows(kernels, scene, node, {images, height, width, channels});
               });
     }
   }

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "core/base/error.h"
 #include "core/engine/convolution.h"
 #include "core/engine/dropout.h"
 #include "core/kernels/element_type.h"
@@ -56,7 +57,7 @@ void Network::run_forward(NodeId id, const at::Tensor& images, const at::Tensor&
   Values& values = values_[id];
   switch (node.op) {
     case Op::kMaxPool: {
-      const Pooled pooled = max_pool(node.window, values_[node.input].output);
+      const Pooled pooled = max_pool(node.window, values_[node.input].output, kernels_.windows());
       values = {.convolution = pooled.positions, .output = pooled.values};
       return;
     }
@@ -84,12 +85,15 @@ void Network::run_forward(NodeId id, const at::Tensor& images, const at::Tensor&
 at::Tensor Network::convolve_input(NodeId id, const at::Tensor& dropout_keys) {
   const Node& node = graph_[id];
   const at::Tensor& input = values_[node.input].output;
-  if (!pass_.trains || node.input_dropout == 0) return convolve(node, input, staged_weights_[id]);
+  const auto convolved = [&](const at::Tensor& tensor) {
+    return convolve(node, tensor, staged_weights_[id], kernels_.windows());
+  };
+  if (!pass_.trains || node.input_dropout == 0) return convolved(input);
   Values& values = values_[id];
   values.dropout_mask =
       dropout_mask(dropout_keys, id, input[0].numel(), node.input_dropout).view_as(input);
   values.dropped_input = input.mul(values.dropout_mask);
-  return convolve(node, values.dropped_input, staged_weights_[id]).div_(1 - node.input_dropout);
+  return convolved(values.dropped_input).div_(1 - node.input_dropout);
 }
 
 void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done) {
@@ -109,8 +113,8 @@ void Network::run_backward(NodeId id, const LayerDone& layer_done) {
   Values& input = values_[node.input];
   if (node.op == Op::kMaxPool) {
     merge_gradients(values.gradients, 1);
-    input.gradients.push_back(
-        max_pool_backward(node.window, values.gradients[0], input.output, values.convolution));
+    input.gradients.push_back(max_pool_backward(node.window, values.gradients[0], input.output,
+                                                values.convolution, kernels_.windows()));
     return;
   }
 
@@ -134,7 +138,7 @@ void Network::run_backward(NodeId id, const LayerDone& layer_done) {
   if (dropped) gradient.div_(1 - node.input_dropout);
   ConvolutionGradients gradients =
       convolve_backward(node, gradient, dropped ? values.dropped_input : input.output,
-                        staged_weights_[id], node.input != 0);
+                        staged_weights_[id], node.input != 0, kernels_.windows());
   if (node.input != 0) {
     input.gradients.push_back(dropped ? gradients.input.mul_(values.dropout_mask)
                                       : gradients.input);
@@ -184,6 +188,12 @@ Epilogue Network::epilogue_of(NodeId id) const {
 std::optional<LiveNorm> Network::live_norm_of(NodeId id, int64_t rows) const {
   const auto& norm = graph_[id].norm;
   if (!norm || !pass_.mode.live_norm) return std::nullopt;
+  if (rows * pass_.norm_ranks == 1) {
+    throw InputError(
+        "'{}' sees one value a channel, of which batch norm can take no statistics. Raise "
+        "data.batch_size or data.image_size",
+        norm->name);
+  }
   return LiveNorm{.eps = static_cast<float>(norm->eps),
                   .total_rows = rows * pass_.norm_ranks,
                   .statistics_weight = pass_.statistics_weight};

@@ -105,7 +105,7 @@ Simulation::Layer Simulation::prepare(NodeId id, at::Device device) const {
 at::Tensor Simulation::run(NodeId id, const std::vector<at::Tensor>& values) const {
   const Node& node = model_.graph[id];
   const at::Tensor& input = values[node.input];
-  if (node.op == Op::kMaxPool) return max_pool(node.window, input).values;
+  if (node.op == Op::kMaxPool) return max_pool(node.window, input, nullptr).values;
   if (node.op == Op::kGlobalAveragePool) {
     const Grid output = model_.output_grid(id);
     const auto area = static_cast<float>(input.size(1) * input.size(2));
@@ -115,7 +115,7 @@ at::Tensor Simulation::run(NodeId id, const std::vector<at::Tensor>& values) con
 
   const IntegerNode& integers = model_.nodes[id];
   const Layer& layer = layers_[id];
-  at::Tensor product = convolve(node, input.to(layer.weights.scalar_type()), layer.weights)
+  at::Tensor product = convolve(node, input.to(layer.weights.scalar_type()), layer.weights, nullptr)
                            .to(at::kInt)
                            .add_(layer.biases)
                            .to(at::kFloat)

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.h"
+#include "core/quant/target.h"
 
 namespace qat {
 namespace {
@@ -81,6 +82,7 @@ ModelCard card_from_json(const Json& json) {
                                       .stddev = steps.at("std")},
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
+  find_target(card.target);
   for (const Json& node : json.at("layers")) card.graph.add(node_from_json(node));
   if (std::cmp_not_equal(card.class_names.size(), card.graph.classes())) {
     throw InputError("the classes do not match the last layer");

@@ -40,6 +40,12 @@ class TensorSource {
     return values;
   }
 
+  [[nodiscard]] float code(const std::string& name, const ActivationQuantizer& quantizer) const {
+    const int value = get(name, {}, at::kInt).item<int>();
+    if (value < quantizer.code_min || value > quantizer.code_max) fail(name, "is not a code");
+    return static_cast<float>(value);
+  }
+
  private:
   [[noreturn]] void fail(const std::string& name, const char* problem) const {
     throw InputError("{}: the tensor '{}' {}. Copy or export the file again", source_, name,
@@ -96,7 +102,7 @@ IntegerModel read_int8_file(const ModelCard& card, const NamedTensors& tensors,
     if (index == kNoQuantizer) return std::nullopt;
     const ActivationQuantizer& quantizer = placement.quantizers[index];
     return Grid{file.scales(quantizer.name + ".scale", {}).item<float>(),
-                file.get(quantizer.name + ".zero_point", {}, at::kInt).item<float>(),
+                file.code(quantizer.name + ".zero_point", quantizer),
                 static_cast<float>(quantizer.code_min), static_cast<float>(quantizer.code_max)};
   };
   IntegerModel model = {card.graph, {}};

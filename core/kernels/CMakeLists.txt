@@ -9,7 +9,8 @@ qat_library(qat_kernels TORCH
   PUBLIC qat_cpu_kernels qat_quant)
 
 if(QAT_CUDA)
-  qat_library(qat_cuda_kernels SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu PUBLIC qat_cuda_deps)
+  qat_library(qat_cuda_kernels SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu cuda/windows.cu
+    PUBLIC qat_cuda_deps)
   # A kernel that spills registers is a warning, and so fails the build.
   target_compile_options(qat_cuda_kernels PRIVATE
     --expt-relaxed-constexpr -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra

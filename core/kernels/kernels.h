@@ -4,6 +4,7 @@
 #include <span>
 
 #include "core/kernels/arguments.h"
+#include "core/kernels/window_kernels.h"
 
 namespace qat {
 
@@ -13,11 +14,14 @@ struct SumExchange {
   std::function<void()> run;
 };
 
-// Everything in a training step but convolutions, pooling and the loss. There is a plain version in
+// Everything in a training step but dense convolutions and the loss. There is a plain version in
 // reference/, which defines the results, and fast ones in cpu/ and cuda/.
 class Kernels {
  public:
   virtual ~Kernels() = default;
+
+  // Null where libtorch does all convolutions and pooling.
+  virtual WindowKernels* windows() { return nullptr; }
 
   // Writes staged_weights, and each channel's gain, shift, unfold and coded.
   virtual void stage_weights(const ModelView& model, Mode mode) = 0;

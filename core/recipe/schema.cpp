@@ -69,8 +69,8 @@ Keys model_keys(ModelOptions& model) {
   return {
       required({"name", one_of(model.name, model_names()), "The architecture."}),
       free_on_resume({"weights", optional_path(model.weights),
-                      "The float weights to start from. Without them, training starts from "
-                      "scratch."}),
+                      "The float weights to start from, as safetensors. Without them, training "
+                      "starts from scratch."}),
       {"stem", one_of(model.stem, kStemNames),
        "`small` keeps the resolution through the first layers, for images of about 32 px."},
   };
@@ -199,7 +199,8 @@ Keys optimizer_keys(OptimizerOptions& optimizer) {
   using enum OptimizerKind;
   const OptimizerKind kind = optimizer.kind;
   return {
-      {"name", one_of(optimizer.kind, kOptimizerNames), "Each works as in `torch.optim`."},
+      {"name", one_of(optimizer.kind, kOptimizerNames),
+       "The update rules are those of `torch.optim`."},
       only_for({kSgd, kRmsProp}, kind,
                {"momentum", number(optimizer.momentum, kBelowOne),
                 "The share of the last update that the next one keeps."}),

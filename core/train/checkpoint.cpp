@@ -9,8 +9,8 @@ namespace qat {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, images, top1_hits, top5_hits)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, phase, epochs_in_phase, steps_in_phase, epochs, steps,
-                                   images_in_epoch, calibrated, metrics_bytes, last_scores,
-                                   best_scores)
+                                   images_in_epoch, images_per_step, calibrated, metrics_bytes,
+                                   last_scores, best_scores)
 
 namespace {
 

@@ -10,7 +10,7 @@
 
 namespace qat {
 
-// Where a run stands. Nothing here depends on the number of ranks.
+// Where a run stands. A resume on another number of ranks goes on from the same image.
 struct Progress {
   int64_t phase = 0;  // The number of phases, once the run is complete.
   int64_t epochs_in_phase = 0;
@@ -18,6 +18,7 @@ struct Progress {
   int64_t epochs = 0;
   int64_t steps = 0;
   int64_t images_in_epoch = 0;  // Used by all ranks together.
+  int64_t images_per_step = 0;
   bool calibrated = false;
   int64_t metrics_bytes = 0;  // A resume drops the rows after these, since it repeats their steps.
   // By model: "float", "simulated" or "int8".

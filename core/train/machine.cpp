@@ -46,7 +46,7 @@ bool passes_check(const Machine& machine) {
 
 }  // namespace
 
-Machine set_up_machine(const Recipe& recipe, at::Device device, int cores) {
+Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group) {
   const auto given_or = [](int64_t given, int automatic) {
     return given > 0 ? static_cast<int>(given) : std::max(automatic, 1);
   };
@@ -63,7 +63,8 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores) {
   prepare_device(device, {machine.threads, machine.tf32, recipe.runtime.deterministic});
 
   machine.kernels = make_fused_kernels(device);
-  machine.fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
+  const bool fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
+  machine.fused = std::ranges::count(group.all_gather(fused ? "fused" : ""), "") == 0;
   if (!machine.fused) machine.kernels = make_reference_kernels(device);
   return machine;
 }

@@ -21,9 +21,9 @@ struct Machine {
   std::unique_ptr<Kernels> kernels;
 };
 
-// Prepares `device`, and checks the fused kernels on it briefly. If they are wrong there, it warns
-// on standard error and takes the reference ones.
-Machine set_up_machine(const Recipe& recipe, at::Device device, int cores);
+// A collective. Prepares `device`, and checks the fused kernels on it briefly. If they are wrong on
+// any rank, that one warns, and all take the reference ones, since the two round differently.
+Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group);
 
 std::string describe(const Machine& machine);
 

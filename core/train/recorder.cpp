@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/dist/activity.h"
 #include "core/recipe/recipe_file.h"
+#include "core/train/resume.h"
 
 namespace qat {
 
@@ -87,18 +88,7 @@ void Recorder::save_checkpoint(const NamedTensors& optimizer_state) {
   for (auto& [name, tensor] : tensors) tensor = tensor.contiguous().cpu();
   require_finite(tensors);
 
-  if (run_.group.size() > 1) {
-    std::vector<Fact> digests;
-    for (const auto& [name, tensor] : tensors)
-      digests.push_back({name, digest_of({{name, tensor}})});
-    if (const auto disagreement = find_disagreement(run_.group, digests)) {
-      throw RunError(
-          "the ranks' states differ after step {}: the checksum of {}. The last checkpoint is "
-          "kept. "
-          "Check that all hosts have the same build and sound hardware, then run again",
-          progress_.steps, *disagreement);
-    }
-  }
+  require_same_state(run_.group, tensors, progress_.steps);
   if (run_.folder == nullptr) return;
   progress_.metrics_bytes = run_.folder->metrics().sync();
   run_.folder->write_checkpoint(

@@ -40,7 +40,8 @@ void require_same_run(Group& group, const Recipe& recipe, const Inputs& inputs) 
   std::vector<Fact> facts = result_facts(recipe, inputs.digests);
   // A resume may change these, but ranks that differ in them would not keep in step.
   for (const RecipeSetting& setting : settings_of(recipe)) {
-    if (setting.key == "data.eval_batch_size" || setting.key == "runtime.precision") {
+    if (setting.key == "data.eval_batch_size" || setting.key == "runtime.precision" ||
+        setting.key == "runtime.kernels") {
       facts.push_back({setting.key, setting.value});
     }
   }
@@ -53,6 +54,18 @@ void require_same_run(Group& group, const Recipe& recipe, const Inputs& inputs) 
         "the ranks were not given the same run: {}. Give every host the same recipe, "
         "weights and images",
         *disagreement);
+  }
+}
+
+void require_same_state(Group& group, const NamedTensors& state, int64_t step) {
+  if (group.size() == 1) return;
+  std::vector<Fact> digests;
+  for (const auto& [name, tensor] : state) digests.push_back({name, digest_of({{name, tensor}})});
+  if (const auto disagreement = find_disagreement(group, digests)) {
+    throw RunError(
+        "the ranks' states differ after step {}: the checksum of {}. The last checkpoint is kept. "
+        "Check that all hosts have the same build and sound hardware, then run again",
+        step, *disagreement);
   }
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What must be settled before ranks take a step together.
+// Checks that ranks and checkpoints belong to one and the same run.
 
 #include <optional>
 
@@ -13,6 +13,9 @@ namespace qat {
 
 // A collective. Throws InputError, naming what differs, unless all ranks were given the same run.
 void require_same_run(Group& group, const Recipe& recipe, const Inputs& inputs);
+
+// A collective. Throws RunError, naming what differs, unless all ranks hold the same `state`.
+void require_same_state(Group& group, const NamedTensors& state, int64_t step);
 
 // A collective: the checkpoint in rank 0's `folder`, if it has one. Other ranks pass null. Throws
 // InputError, naming what differs, if the folder holds another run.

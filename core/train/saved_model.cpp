@@ -1,6 +1,7 @@
 #include "core/train/saved_model.h"
 
 #include "core/base/files.h"
+#include "core/engine/initialization.h"
 #include "core/formats/model_files.h"
 #include "core/train/checkpoint.h"
 
@@ -28,7 +29,10 @@ SavedModel load_saved_model(const std::filesystem::path& path, const Machine& ma
     restore_tensors(model->state(), file.tensors, source);
     return simulated(to_integer_model(*model));
   }
-  restore_tensors(model->float_state(), file.tensors, source);
+  const NamedTensors weights = model->float_state();
+  restore_tensors(weights, file.tensors, source);
+  // For its checks of the values.
+  load_float_weights(*model, weights, source);
   Classifier classifier = float_classifier(*model, card.preprocessing, *machine.kernels);
   return {card, "float", std::move(model), std::move(classifier)};
 }

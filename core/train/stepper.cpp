@@ -89,10 +89,12 @@ Pass Stepper::make_pass(Mode mode) const {
 void Stepper::clear_tally() { workspace_.tally().all.slice(0, 1).zero_(); }
 
 // Batch norm works as it will in the phase that follows, since that is what the ranges must fit.
-void Stepper::calibrate(const StepInput& input, int64_t index) {
+int Stepper::calibrate(const StepInput& input, int64_t index, int request) {
   const ModelView& view = workspace_.view();
   Pass pass = make_pass({.live_norm = rules_.mode.live_norm});
   pass.observes = true;
+  if (index == 0) model_.ranges().zero_();
+  workspace_.tally().request.fill_(request);
   clear_tally();
   kernels_.stage_weights(view, pass.mode);
   for (const at::Tensor& images :
@@ -102,6 +104,8 @@ void Stepper::calibrate(const StepInput& input, int64_t index) {
   group_.all_reduce(workspace_.tally().maxima, Reduction::kMax);
   kernels_.update_statistics(view, {.range_momentum = 1.0F / static_cast<float>(index + 1)});
   kernels_.fit_weight_scales(view, /*frozen=*/false);
+  const WaitingForPeers waiting;
+  return workspace_.tally().request.item<int>();
 }
 
 void Stepper::launch(const StepInput& input, double learning_rate, int request) {

@@ -45,8 +45,9 @@ class Stepper {
   void begin_phase(const PhaseRules& rules);
   void reset_optimizer();
 
-  // Sets the ranges to the mean extents of the float model, over batches 0 to `index`.
-  void calibrate(const StepInput& input, int64_t index);
+  // Sets the ranges to the mean extents of the float model, over batches 0 to `index`. Returns
+  // the highest `request` of any rank.
+  int calibrate(const StepInput& input, int64_t index, int request = 0);
 
   // Starts a step. On a GPU `input` is read until the step's report has been taken, and every
   // launch must be followed by take_report().

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "core/base/error.h"
 #include "core/dist/activity.h"
@@ -27,7 +28,9 @@ Trainer::Trainer(const Run& run)
       steps_per_epoch_(steps_per_epoch(run.recipe, run.inputs.train, run.group.size())),
       stepper_(run.model, *run.machine.kernels, run.group, step_options(run.recipe, run.machine)),
       loader_(run.inputs.train, training_loader_options(run.recipe, run.machine, images_per_rank_)),
-      recorder_(run, progress_) {}
+      recorder_(run, progress_) {
+  progress_.images_per_step = images_per_step_;
+}
 
 void Trainer::restore(const Checkpoint& checkpoint) {
   const std::string source = run_.recipe.output / kCheckpointFile;
@@ -40,6 +43,13 @@ void Trainer::restore(const Checkpoint& checkpoint) {
   restore_tensors(loss_scaling, checkpoint.tensors, source);
   progress_ = checkpoint.progress;
   steps_reported_ = progress_.steps;
+  if (const int64_t before = std::exchange(progress_.images_per_step, images_per_step_);
+      before != images_per_step_) {
+    run_.console.say(
+        fmt::format("warning: a step had {} images and now has {}. With data.global_batch_size, a "
+                    "run keeps its batch on any number of ranks",
+                    before, images_per_step_));
+  }
 }
 
 void Trainer::train() {
@@ -77,7 +87,10 @@ void Trainer::calibrate() {
   int64_t batches = 0;
   while (const std::optional<Batch> batch = loader_.next()) {
     report_activity("calibrating");
-    stepper_.calibrate(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), batches++);
+    const int signal =
+        stepper_.calibrate(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), batches++,
+                           requested_stop_signal());
+    if (signal != 0) throw Stopped{signal};
   }
   progress_.calibrated = true;
   run_.console.say(fmt::format("calibrated {} quantizers on {} images", run_.model.grids().size(0),
@@ -126,7 +139,7 @@ int Trainer::account_for(const std::optional<StepReport>& report, StepMeter& met
   ++steps_reported_;
   if (report->diverged) {
     throw RunError(
-        "the {} is not finite at step {}, in phase {}. The last good checkpoint in {} is kept. "
+        "the {} is not finite at step {}, in phase {}. Any earlier checkpoint in {} is kept. "
         "Lower lr, or set training.clip_grad_norm",
         std::isfinite(report->loss) ? "gradient or a statistic" : "loss", steps_reported_,
         moment().phase, run_.recipe.output.string());

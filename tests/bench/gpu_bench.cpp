@@ -16,6 +16,7 @@ namespace {
 
 const at::Device kGpu(at::kCUDA, 0);
 constexpr int kRepeats = 20;
+constexpr int32_t kImages = 256;
 
 void time_steps(const std::string& model, int64_t batch_size) {
   SingleProcess alone;
@@ -38,7 +39,8 @@ double seconds_of(const std::function<void()>& work, const at::Tensor& any) {
   return watch.seconds() / kRepeats;
 }
 
-std::string time_kernels(Kernels& kernels, int32_t channels, int64_t rows) {
+std::string time_kernels(Kernels& kernels, int32_t side, int32_t channels) {
+  const int64_t rows = int64_t{kImages} * side * side;
   const auto random = [&] {
     return at::randn({rows, channels}, at::dtype(at::kBFloat16).device(kGpu));
   };
@@ -59,7 +61,8 @@ std::string time_kernels(Kernels& kernels, int32_t channels, int64_t rows) {
   const double seconds_per_tensor = seconds_of([&] { first.copy_(second); }, first) / 2;
   std::vector<std::string> fields = {fmt::format(
       "\"copy GB/s\": {:.0f}", static_cast<double>(first.nbytes()) / seconds_per_tensor / 1e9)};
-  const auto measure = [&](const char* name, int tensors_moved, const std::function<void()>& work) {
+  const auto measure = [&](const char* name, double tensors_moved,
+                           const std::function<void()>& work) {
     fields.push_back(
         fmt::format("\"{} %\": {:.0f}", name,
                     100 * tensors_moved * seconds_per_tensor / seconds_of(work, first)));
@@ -71,6 +74,28 @@ std::string time_kernels(Kernels& kernels, int32_t channels, int64_t rows) {
   measure("backward, residual", 8, [&] { kernels.backward(adding, two, &norm, {}); });
   measure("frozen backward", 3, [&] { kernels.backward(plain, one, nullptr, {}); });
   measure("frozen backward, residual", 6, [&] { kernels.backward(adding, two, nullptr, {}); });
+
+  // Any tensor will do for an operand, since the time does not depend on the values.
+  WindowKernels& windows = *kernels.windows();
+  void* input = second.data_ptr();
+  void* output = first.data_ptr();
+  void* weights = convolution.data_ptr();
+  const at::Tensor small = first.new_empty({channels, 9});
+  WindowShape shape = {ElementType::kBFloat16, kImages, side, side, channels, 1};
+  const auto depthwise = [&] { windows.depthwise(shape, input, weights, output); };
+  const auto depthwise_backward = [&] {
+    windows.depthwise_backward(shape, input, weights, residual.data_ptr(), output,
+                               small.data_ptr());
+  };
+  measure("depthwise", 2, depthwise);
+  measure("depthwise backward", 3, depthwise_backward);
+  shape.stride = 2;
+  measure("depthwise, stride 2", 1.25, depthwise);
+  measure("depthwise backward, stride 2", 2.25, depthwise_backward);
+  auto* positions = static_cast<uint8_t*>(residual.data_ptr());
+  measure("max pool", 1.375, [&] { windows.max_pool(shape, input, output, positions); });
+  measure("max pool backward", 1.375,
+          [&] { windows.max_pool_backward(shape, input, positions, output); });
   return fmt::format("{{{}}}", fmt::join(fields, ", "));
 }
 
@@ -80,7 +105,7 @@ void time_all_kernels() {
   std::vector<std::string> fields;
   for (const auto& [side, channels] : {std::pair(112, 96), {56, 144}, {56, 256}, {14, 1024}}) {
     fields.push_back(fmt::format("\"{0}x{0}x{1}\": {2}", side, channels,
-                                 time_kernels(*kernels, channels, int64_t{256} * side * side)));
+                                 time_kernels(*kernels, side, channels)));
   }
   fmt::print("{{{}}}\n", fmt::join(fields, ", "));
 }

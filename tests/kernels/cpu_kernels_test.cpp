@@ -33,6 +33,44 @@ TEST_CASE("random sizes match the reference") {
   CHECK(mismatches(*make_cpu_kernels(), sizes) == kNone);
 }
 
+// Right, but for a ReLU6 that clips a little late.
+class SlightlyWrong final : public Kernels {
+ public:
+  void forward(const Epilogue& epilogue, void* output) override {
+    Epilogue changed = epilogue;
+    changed.activation_max += 0.001F;
+    right_->forward(changed, output);
+  }
+  void stage_weights(const ModelView& model, Mode mode) override {
+    right_->stage_weights(model, mode);
+  }
+  void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+                 const SumExchange& exchange) override {
+    right_->normalize(epilogue, norm, exchange);
+  }
+  // And these do nothing at all.
+  void backward(const Epilogue&, const OutputGradient&, const LiveNorm*,
+                const SumExchange&) override {}
+  void collect_gradients(const ModelView&, Mode, int, std::span<const void* const>, bool) override {
+  }
+  void update_parameters(const ParameterUpdate&) override {}
+  void update_statistics(const ModelView&, const StatisticsUpdate&) override {}
+  void fit_weight_scales(const ModelView&, bool) override {}
+
+ private:
+  std::unique_ptr<Kernels> right_ = make_cpu_kernels();
+};
+
+TEST_CASE("the start-up check names the kernels that are wrong, and only those") {
+  SlightlyWrong kernels;
+  for (const CheckResult& result :
+       check_kernels(kernels, at::kCPU, ElementType::kFloat32, brief_check_sizes())) {
+    CAPTURE(result.kernel);
+    CHECK(result.mismatches.empty() ==
+          (result.kernel == "stage_weights" || result.kernel == "normalize"));
+  }
+}
+
 TEST_CASE("sums do not depend on the number of threads") {
   const auto gains = [](int threads) {
     at::set_num_threads(threads);

@@ -1,1 +1,2 @@
 qat_executable(qat-probe TORCH SOURCES probe.cpp PRIVATE qat_commands qat_train)
+qat_executable(qat-dump-pixels SOURCES dump_pixels.cpp PRIVATE qat_data)

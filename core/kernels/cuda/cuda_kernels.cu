@@ -5,6 +5,7 @@
 #include "core/kernels/arithmetic/weights.h"
 #include "core/kernels/cuda/cuda_kernels.h"
 #include "core/kernels/cuda/epilogue.cuh"
+#include "core/kernels/cuda/windows.cuh"
 
 namespace qat::gpu {
 namespace {
@@ -93,32 +94,29 @@ __global__ void __launch_bounds__(kThreads)
 class CudaKernels final : public Kernels {
  public:
   explicit CudaKernels(std::function<cudaStream_t()> current_stream)
-      : stream_(std::move(current_stream)) {
-    check(cudaMalloc(&partials_, partial_floats() * sizeof(float)));
-  }
-  CudaKernels(const CudaKernels&) = delete;
-  CudaKernels& operator=(const CudaKernels&) = delete;
-  ~CudaKernels() override { cudaFree(partials_); }
+      : context_(std::move(current_stream)), windows_(make_window_kernels(context_)) {}
+
+  WindowKernels* windows() override { return windows_.get(); }
 
   void stage_weights(const ModelView& model, Mode mode) override {
     with_element(model.type, [&](auto element) {
-      launch(stage_rows<decltype(element)>, divide_up(model.channel_count, kWarps), stream_(),
-             model, mode);
+      launch(stage_rows<decltype(element)>, divide_up(model.channel_count, kWarps),
+             context_.stream(), model, mode);
     });
   }
 
   void normalize(const Epilogue& epilogue, const LiveNorm& norm,
                  const SumExchange& exchange) override {
-    gpu::normalize(context(), epilogue, norm, exchange);
+    gpu::normalize(context_, epilogue, norm, exchange);
   }
 
   void forward(const Epilogue& epilogue, void* output) override {
-    gpu::forward(context(), epilogue, output);
+    gpu::forward(context_, epilogue, output);
   }
 
   void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
                 const SumExchange& exchange) override {
-    gpu::backward(context(), epilogue, gradient, norm, exchange);
+    gpu::backward(context_, epilogue, gradient, norm, exchange);
   }
 
   void collect_gradients(const ModelView& model, Mode mode, int first_layer,
@@ -134,8 +132,8 @@ class CudaKernels final : public Kernels {
       with_element(model.type, [&](auto element) {
         using T = decltype(element);
         launch(accumulate ? collect_rows<T, true> : collect_rows<T, false>,
-               divide_up(gradients.end_channel - gradients.begin_channel, kWarps), stream_(), model,
-               mode, gradients);
+               divide_up(gradients.end_channel - gradients.begin_channel, kWarps),
+               context_.stream(), model, mode, gradients);
       });
       first_layer += count;
       staged_gradients = staged_gradients.subspan(count);
@@ -143,27 +141,25 @@ class CudaKernels final : public Kernels {
   }
 
   void update_parameters(const ParameterUpdate& update) override {
-    launch(judge, 1, stream_(), update);
+    launch(judge, 1, context_.stream(), update);
     with_optimizer_rule(update, [&](auto rule) {
-      launch(apply_rule<decltype(rule)>, divide_up(update.count, kThreads), stream_(), rule,
+      launch(apply_rule<decltype(rule)>, divide_up(update.count, kThreads), context_.stream(), rule,
              update.count, update.verdict, update.learning_rate);
     });
   }
 
   void update_statistics(const ModelView& model, const StatisticsUpdate& update) override {
     launch(update_all_statistics, divide_up(model.channel_count + model.quantizer_count, kThreads),
-           stream_(), model, update);
+           context_.stream(), model, update);
   }
 
   void fit_weight_scales(const ModelView& model, bool frozen) override {
-    launch(fit_rows, divide_up(model.channel_count, kWarps), stream_(), model, frozen);
+    launch(fit_rows, divide_up(model.channel_count, kWarps), context_.stream(), model, frozen);
   }
 
  private:
-  [[nodiscard]] Context context() const { return {stream_(), static_cast<float*>(partials_)}; }
-
-  std::function<cudaStream_t()> stream_;
-  void* partials_ = nullptr;
+  Context context_;
+  std::unique_ptr<WindowKernels> windows_;
 };
 
 }  // namespace

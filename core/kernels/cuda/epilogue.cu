@@ -12,9 +12,6 @@ constexpr int kMinBlocks = 2;
 template <int kInputs>
 constexpr int kDepthFor = kInputs <= 2 ? 4 : 2;
 
-constexpr size_t kMaxThreadsPerProcessor = 2048;
-constexpr size_t kMaxChannels = 1 << 20;
-
 template <class P, int kCount>
 struct Packs {
   P of[kCount];
@@ -105,11 +102,11 @@ __global__ void __launch_bounds__(kThreads)
 template <class Finisher>
 void finish(const Context& context, const Finisher& finisher, dim3 grid, int channels,
             const SumExchange& exchange) {
-  launch(finish_sums<Finisher>, divide_up(channels, kFinishChannels), context.stream, finisher,
-         context.partials, static_cast<int>(grid.y), channels, exchange.sums);
+  launch(finish_sums<Finisher>, divide_up(channels, kFinishChannels), context.stream(), finisher,
+         context.partials(), static_cast<int>(grid.y), channels, exchange.sums);
   if (exchange.sums == nullptr) return;
   exchange.run();
-  launch(finish_exchanged<Finisher>, divide_up(channels, kThreads), context.stream, finisher,
+  launch(finish_exchanged<Finisher>, divide_up(channels, kThreads), context.stream(), finisher,
          channels, exchange.sums);
 }
 
@@ -245,7 +242,7 @@ template <auto kKernel, int kWidth, class... Arguments>
 dim3 sweep(const Context& context, const Epilogue& epilogue, const Arguments&... arguments) {
   const Tiling tiling(epilogue.rows, epilogue.channels / kWidth);
   const dim3 grid = tiling.grid(resident_blocks<kKernel>(), kDepthFor<1>);
-  launch(kKernel, grid, context.stream, tiling, arguments...);
+  launch(kKernel, grid, context.stream(), tiling, arguments...);
   return grid;
 }
 
@@ -254,7 +251,7 @@ struct Launches {
   static void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
                         const SumExchange& exchange) {
     const dim3 grid = sweep<sum_moments<T, kWidth>, kWidth>(context, epilogue, epilogue.convolution,
-                                                            context.partials);
+                                                            context.partials());
     finish(context, NormFinisher<T>{epilogue, norm}, grid, epilogue.channels, exchange);
   }
 
@@ -274,7 +271,7 @@ struct Launches {
       with_constant(gradient.second != nullptr, [&](auto second) {
         grid = sweep<
             reduce_gradient<T, kWidth, decltype(residual)::value, decltype(second)::value, kLive>,
-            kWidth>(context, epilogue, epilogue, gradient, context.partials);
+            kWidth>(context, epilogue, epilogue, gradient, context.partials());
       });
     });
     return grid;
@@ -303,12 +300,6 @@ void with_launches(const Epilogue& epilogue, const Use& use) {
 }
 
 }  // namespace
-
-// A grid has one row of blocks, or at most one wave, in which a thread stands for at most a
-// channel.
-size_t partial_floats() {
-  return 2 * std::max(kMaxChannels, processor_count() * kMaxThreadsPerProcessor);
-}
 
 void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
                const SumExchange& exchange) {

@@ -1,16 +1,9 @@
 #pragma once
 
-#include "core/kernels/cuda/launch.cuh"
+#include "core/kernels/cuda/context.cuh"
 #include "core/kernels/kernels.h"
 
 namespace qat::gpu {
-
-struct Context {
-  cudaStream_t stream;
-  float* partials;  // Of partial_floats().
-};
-
-size_t partial_floats();
 
 // These are the members of Kernels with the same names.
 void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,

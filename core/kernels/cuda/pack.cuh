@@ -20,11 +20,12 @@ struct Floats {
   __device__ __forceinline__ float operator[](int i) const { return values[i]; }
 };
 
-// 16 bytes, or one element where the channel count does not allow that.
+// 16 or 8 bytes, or one element where the channel count allows neither.
 template <class T, int kWidth>
 struct Pack {
-  static_assert(kWidth == 1 || kWidth == kFullWidth<T>);
-  using Bits = std::conditional_t<kWidth == 1, T, uint4>;
+  using Words = std::conditional_t<kWidth == kFullWidth<T>, uint4, uint2>;
+  using Bits = std::conditional_t<kWidth == 1, T, Words>;
+  static_assert(sizeof(Bits) == kWidth * sizeof(T));
 
   Bits bits;
 
@@ -40,8 +41,10 @@ struct Pack {
     } else if constexpr (std::is_same_v<T, float>) {
       memcpy(&bits, floats.values, sizeof bits);
     } else {
-      bits = {narrow(floats[0], floats[1]), narrow(floats[2], floats[3]),
-              narrow(floats[4], floats[5]), narrow(floats[6], floats[7])};
+      uint32_t words[kWidth / 2];
+#pragma unroll
+      for (int i = 0; i < kWidth; i += 2) words[i / 2] = narrow(floats[i], floats[i + 1]);
+      memcpy(&bits, words, sizeof bits);
     }
     static_cast<Bits*>(tensor)[index] = bits;
   }
@@ -53,10 +56,10 @@ struct Pack {
     } else if constexpr (std::is_same_v<T, float>) {
       memcpy(result.values, &bits, sizeof bits);
     } else {
-      widen(bits.x, result.values);
-      widen(bits.y, result.values + 2);
-      widen(bits.z, result.values + 4);
-      widen(bits.w, result.values + 6);
+      uint32_t words[kWidth / 2];
+      memcpy(words, &bits, sizeof bits);
+#pragma unroll
+      for (int i = 0; i < kWidth; i += 2) widen(words[i / 2], result.values + i);
     }
     return result;
   }

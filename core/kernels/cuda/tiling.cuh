@@ -5,6 +5,7 @@
 // blockIdx.y a share of the rows.
 
 #include <algorithm>
+#include <numeric>
 
 #include "core/kernels/cuda/pack.cuh"
 
@@ -15,16 +16,23 @@ struct Tiling {
   uint32_t packs;       // In a row.
   uint32_t lanes;       // Packs in a tile: at most a warp's.
   uint32_t block_rows;  // Rows that a block covers at once.
+  uint32_t last_start;  // The first row of the last block_rows.
 
   Tiling(int64_t row_count, int pack_count)
       : rows(static_cast<uint32_t>(row_count)),
         packs(pack_count),
         lanes(divide_up(packs, divide_up(packs, kWarpLanes))),
-        block_rows(kThreads / lanes) {
+        block_rows(kThreads / lanes / aligning_rows() * aligning_rows()),
+        last_start((rows - 1) / block_rows * block_rows) {
     if (row_count * pack_count > INT32_MAX) {
       throw std::runtime_error(
           "an activation is too large for the CUDA kernels. Use a smaller batch");
     }
+  }
+
+  // So many rows of 16-byte packs make whole 128-byte cache lines, which no two blocks then share.
+  [[nodiscard]] uint32_t aligning_rows() const {
+    return getenv("QAT_NOALIGN") ? 1 : 8 / std::gcd(packs, 8U);
   }
 
   // One wave of blocks at most, since each block ends with a reduction.
@@ -63,21 +71,33 @@ class Place {
   __device__ __forceinline__ void walk(Load load, Use use) const {
     if (!active_) return;
     const uint32_t step = gridDim.y * tiling_.block_rows;
-    const auto index_of = [&](uint32_t row) {
-      return (kDirection == Direction::kDown ? row : tiling_.rows - 1 - row) * tiling_.packs +
-             pack_;
+    // Going up, the blocks' turns are reversed and their threads are not, so a warp still reads
+    // ascending addresses. Past either end, the unsigned row is too large.
+    const auto row_at = [&](uint32_t start) {
+      return (kDirection == Direction::kDown ? start : tiling_.last_start - start) + slice_;
     };
-    for (uint32_t row = blockIdx.y * tiling_.block_rows + slice_; row < tiling_.rows;
-         row += kDepth * step) {
+    for (uint32_t start = blockIdx.y * tiling_.block_rows; start < tiling_.rows;
+         start += kDepth * step) {
       decltype(load(0U)) loaded[kDepth] = {};
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
-        if (row + i * step < tiling_.rows) loaded[i] = load(index_of(row + i * step));
+        const uint32_t row = row_at(start + i * step);
+        if (row < tiling_.rows) loaded[i] = load(row * tiling_.packs + pack_);
       }
 #pragma unroll
       for (int i = 0; i < kDepth; ++i) {
-        if (row + i * step < tiling_.rows) use(index_of(row + i * step), loaded[i]);
+        const uint32_t row = row_at(start + i * step);
+        if (row < tiling_.rows) use(row * tiling_.packs + pack_, loaded[i]);
       }
+    }
+  }
+
+  template <class Use>
+  __device__ __forceinline__ void each_row(Use use) const {
+    if (!active_) return;
+    for (uint32_t row = blockIdx.y * tiling_.block_rows + slice_; row < tiling_.rows;
+         row += gridDim.y * tiling_.block_rows) {
+      use(row);
     }
   }
 

@@ -31,6 +31,10 @@ struct alignas(16) uint4 {
   uint32_t x, y, z, w;
 };
 
+struct alignas(8) uint2 {
+  uint32_t x, y;
+};
+
 inline dim3 gridDim;
 inline dim3 blockIdx;
 #define threadIdx dim3(qat::emulator::current_thread())

@@ -59,7 +59,8 @@ void serve_blocks() {
   }
 }
 
-void start(Fiber& fiber) {
+// Never returns, so AddressSanitizer must not mark its frame.
+[[gnu::no_sanitize_address]] void start(Fiber& fiber) {
   static ucontext_t context;
   getcontext(&context);
   context.uc_stack = {const_cast<void*>(fiber.stack), 0, fiber.stack_bytes};

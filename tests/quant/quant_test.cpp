@@ -1,0 +1,86 @@
+#include <catch2/catch_test_macros.hpp>
+#include <cmath>
+
+#include "core/base/error.h"
+#include "core/base/random.h"
+#include "core/models/registry.h"
+#include "core/quant/grid.h"
+#include "core/quant/placement.h"
+
+namespace qat {
+namespace {
+
+float any_magnitude(Random& random) {
+  return static_cast<float>(std::exp(random.uniform(-30, 10)));
+}
+
+TEST_CASE("rounding is half to even") {
+  for (int halves = -1001; halves <= 1001; ++halves) {
+    const float value = static_cast<float>(halves) / 2;
+    REQUIRE(rounded(value) == std::nearbyint(value));
+  }
+}
+
+TEST_CASE("a grid holds zero exactly, and its range to within half a step") {
+  Random random(1);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const Extent range = {trial % 3 == 0 ? 0 : any_magnitude(random),
+                          trial % 5 == 0 ? 0 : any_magnitude(random)};
+    const Grid grid = fit_grid(range, 0, 255);
+    CAPTURE(range.below, range.above);
+    REQUIRE(grid.scale >= kMinScale);
+    REQUIRE(grid.zero_point == std::clamp(std::round(grid.zero_point), 0.0F, 255.0F));
+    REQUIRE((grid.zero_point + 0.501) * grid.scale >= range.below);
+    REQUIRE((255.501 - grid.zero_point) * grid.scale >= range.above);
+  }
+}
+
+TEST_CASE("a weight scale fits the largest weight and the bias") {
+  Random random(2);
+  for (int trial = 0; trial < 2000; ++trial) {
+    const float largest = any_magnitude(random);
+    const float bias = -any_magnitude(random);
+    const float input_scale = std::max(any_magnitude(random), kMinScale);
+    const float scale = fit_weight_scale(largest, 64, bias, input_scale);
+    REQUIRE(largest / scale <= 64.001F);
+    REQUIRE(std::abs(bias) / input_scale / scale < kMaxBiasCode);
+  }
+}
+
+TEST_CASE("the models have torchvision's parameter counts") {
+  CHECK(build_model("mobilenet_v2", {}).parameter_count() == 3504872);
+  CHECK(build_model("resnet18", {}).parameter_count() == 11689512);
+  CHECK(build_model("resnet34", {}).parameter_count() == 21797672);
+  CHECK(build_model("resnet50", {}).parameter_count() == 25557032);
+}
+
+TEST_CASE("onnxruntime quantizes every tensor but the logits") {
+  for (const std::string& name : model_names()) {
+    const Graph graph = build_model(name, {});
+    const Placement placement = place_quantizers(graph, find_target("onnxruntime"), false);
+    for (NodeId id = 0; id < graph.size(); ++id) {
+      CAPTURE(name, graph[id].name);
+      REQUIRE((placement[id].output == kNoQuantizer) == (id == graph.output()));
+      REQUIRE((placement[id].before_add == kNoQuantizer) == (graph[id].residual == kNoNode));
+    }
+  }
+}
+
+TEST_CASE("a graph refuses a node that does not fit it") {
+  Graph graph;
+  const Node conv = {.op = Op::kConv, .name = "conv", .input = 0, .channels = 8};
+  const auto add_changed = [&](auto change) {
+    Node node = conv;
+    change(node);
+    return graph.add(node);
+  };
+  CHECK_THROWS_AS(add_changed([](Node& node) { node.input = 1; }), InputError);
+  CHECK_THROWS_AS(add_changed([](Node& node) { node.groups = 2; }), InputError);
+  CHECK_THROWS_AS(add_changed([](Node& node) { node.residual = 0; }), InputError);
+  CHECK_THROWS_AS(add_changed([](Node& node) { node.window.stride = 0; }), InputError);
+  CHECK(graph.add(conv) == 1);
+  CHECK_THROWS_AS(graph.add(conv), InputError);
+}
+
+}  // namespace
+}  // namespace qat
