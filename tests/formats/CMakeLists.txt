@@ -1,2 +1,3 @@
 qat_test(formats_test TORCH SOURCES formats_test.cpp PRIVATE qat_train)
-qat_executable(make_v1 TORCH SOURCES make_v1.cpp PRIVATE qat_train)
+set_source_files_properties(formats_test.cpp PROPERTIES
+  COMPILE_DEFINITIONS QAT_VERSION1_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/version1")

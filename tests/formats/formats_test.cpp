@@ -16,7 +16,7 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-const std::filesystem::path kVersion1 = std::filesystem::path(__FILE__).parent_path() / "version1";
+const std::filesystem::path kVersion1 = QAT_VERSION1_FOLDER;
 
 TensorFile read_version1(const char* name) {
   return parse_safetensors(read_file(kVersion1 / name), name);
