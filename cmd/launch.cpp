@@ -13,6 +13,12 @@
 namespace qat {
 namespace {
 
+constexpr int kOldestGpu = 75;
+
+constexpr const char* kSlurmGpuRemedy =
+    "Each task sees one GPU, which it may share with another task or be unable to link to theirs. "
+    "Ask Slurm for as many --gpus-per-node as tasks, and leave out --gpus-per-task";
+
 void require_gpus(int ranks) {
   if (ranks <= cuda::device_count()) return;
   throw InputError(
@@ -21,11 +27,25 @@ void require_gpus(int ranks) {
       ranks, cuda::device_count(), cuda::device_count());
 }
 
+// With --gpus-per-task=1, Slurm shows each rank only the GPU that is its own.
+bool slurm_shows_one_gpu(const Topology& topology) {
+  return topology.launcher == Launcher::kSlurm && topology.local_size > 1 &&
+         cuda::device_count() == 1;
+}
+
 at::Device gpu_of(const Topology& topology) {
-  // With --gpus-per-task=1, Slurm shows each rank only the GPU that is its own.
-  if (topology.launcher == Launcher::kSlurm && cuda::device_count() == 1) return {at::kCUDA, 0};
-  require_gpus(topology.local_size);
-  return {at::kCUDA, static_cast<at::DeviceIndex>(topology.local_rank)};
+  const bool shown_own = slurm_shows_one_gpu(topology);
+  if (!shown_own) require_gpus(topology.local_size);
+  const at::Device device(at::kCUDA,
+                          static_cast<at::DeviceIndex>(shown_own ? 0 : topology.local_rank));
+  if (const cuda::DeviceFacts facts = cuda::facts_of(device);
+      facts.compute_capability < kOldestGpu) {
+    throw InputError(
+        "{} is sm_{}, and CUDA 13 needs sm_{} or later. Choose other GPUs with "
+        "CUDA_VISIBLE_DEVICES, or use --device cpu",
+        facts.name, facts.compute_capability, kOldestGpu);
+  }
+  return device;
 }
 
 int explaining_memory(at::Device device, const std::function<int()>& body) {
@@ -94,10 +114,12 @@ int launch(const LaunchArguments& arguments, const LaunchPolicy& policy,
   install_stop_handlers();
   const Topology topology = given.value_or(Topology());
   const at::Device device = on_gpu ? gpu_of(topology) : at::Device(at::kCPU);
-  const JobOptions options = {.device = device,
-                              .timeout_s = policy.timeout_s,
-                              .on_failure = topology.rank == 0 ? policy.on_failure : nullptr,
-                              .force_backend = policy.needs_backend};
+  const JobOptions options = {
+      .device = device,
+      .timeout_s = policy.timeout_s,
+      .on_failure = topology.rank == 0 ? policy.on_failure : nullptr,
+      .force_backend = policy.needs_backend,
+      .collective_remedy = on_gpu && slurm_shows_one_gpu(topology) ? kSlurmGpuRemedy : ""};
   return run_as_rank(topology, options, [&](Group& group) {
     try {
       return explaining_memory(

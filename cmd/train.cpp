@@ -1,4 +1,5 @@
 #include <atomic>
+#include <cstdlib>
 #include <fstream>
 
 #include "cmd/launch.h"
@@ -83,6 +84,9 @@ int run_train(const TrainArguments& arguments) {
   Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
   if (!arguments.output.empty()) recipe.output = arguments.output;
   if (arguments.dry_run) return dry_run(recipe, arguments.launch);
+
+  // NCCL's sums within an NVSwitch are not in a fixed order.
+  if (recipe.runtime.deterministic) setenv("NCCL_NVLS_ENABLE", "0", 0);
 
   std::atomic<bool> owns_log = false;
   const auto log_failure = [&](const std::string& message) {

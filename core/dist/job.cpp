@@ -105,7 +105,9 @@ int run_as_member(Membership membership, const Topology& topology, const JobOpti
   } catch (const CollectiveError&) {
     const WaitingForPeers waiting;
     std::this_thread::sleep_for(kWaitForFirstCause);
-    watchdog.fail(current_failure_of(topology.rank));
+    Failure failure = current_failure_of(topology.rank);
+    if (!options.collective_remedy.empty()) failure.message += ". " + options.collective_remedy;
+    watchdog.fail(failure);
   } catch (...) {
     watchdog.fail(current_failure_of(topology.rank));
   }
@@ -123,8 +125,8 @@ int run_as_rank(const Topology& topology, const JobOptions& options, const Body&
   Servers servers;
   try {
     if (topology.rank == 0) servers.start(topology, options.timeout_s);
-    return run_as_member(join_run(topology, options.timeout_s, ending), topology, options, ending,
-                         body);
+    return run_as_member(join_run(topology, options.device.is_cuda(), options.timeout_s, ending),
+                         topology, options, ending, body);
   } catch (...) {
     ending.exit_with(current_failure_of(topology.rank));
   }

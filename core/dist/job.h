@@ -18,6 +18,8 @@ struct JobOptions {
   std::function<void(const std::string&)> on_failure;
   // Gives a run of one process a real Gloo or NCCL group.
   bool force_backend = false;
+  // Added to the message of a collective that failed for no known cause.
+  std::string collective_remedy;
 };
 
 // Joins the other ranks, runs `body`, waits for theirs, and returns the highest of their results.

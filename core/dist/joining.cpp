@@ -25,8 +25,12 @@ Endpoint master_of(const Topology& topology) {
 
 class Joiner {
  public:
-  Joiner(const Topology& topology, double timeout_s, const Ending& ending)
-      : topology_(topology), timeout_s_(timeout_s), ending_(ending), master_(master_of(topology)) {}
+  Joiner(const Topology& topology, bool on_gpu, double timeout_s, const Ending& ending)
+      : topology_(topology),
+        on_gpu_(on_gpu),
+        timeout_s_(timeout_s),
+        ending_(ending),
+        master_(master_of(topology)) {}
 
   Membership join() {
     if (!topology_.agent_store_key.empty()) ask_agent_for_master();
@@ -53,7 +57,7 @@ class Joiner {
     Channel channel(connect_to(master_));
     obstacle_ = "no reply";
     const std::string address = local_endpoint(channel.socket()).host;
-    channel.send(Hello{topology_.rank, topology_.world_size, this_host(), address});
+    channel.send(Hello{topology_.rank, topology_.world_size, this_host(), address, on_gpu_});
     while (!channel.closed()) {
       await_input(channel.socket().get());
       while (const std::optional<Message> message = channel.receive()) {
@@ -111,6 +115,7 @@ class Joiner {
   }
 
   const Topology& topology_;
+  bool on_gpu_;
   double timeout_s_;
   const Ending& ending_;
   Endpoint master_;
@@ -139,8 +144,8 @@ FileDescriptor open_for_joining(const Topology& topology) {
   return listener;
 }
 
-Membership join_run(const Topology& topology, double timeout_s, const Ending& ending) {
-  return Joiner(topology, timeout_s, ending).join();
+Membership join_run(const Topology& topology, bool on_gpu, double timeout_s, const Ending& ending) {
+  return Joiner(topology, on_gpu, timeout_s, ending).join();
 }
 
 }  // namespace qat

@@ -21,6 +21,6 @@ struct Membership {
 FileDescriptor open_for_joining(const Topology& topology);
 
 // Waits for the coordinator's welcome, and ends the process if that does not come.
-Membership join_run(const Topology& topology, double timeout_s, const Ending& ending);
+Membership join_run(const Topology& topology, bool on_gpu, double timeout_s, const Ending& ending);
 
 }  // namespace qat

@@ -16,7 +16,8 @@ struct Hello {
   int world_size = 0;
   std::string host;
   std::string address;  // Tells apart hosts that have the same name.
-  auto fields() { return std::tie(rank, world_size, host, address); }
+  bool on_gpu = false;
+  auto fields() { return std::tie(rank, world_size, host, address, on_gpu); }
 };
 
 // All ranks have joined.

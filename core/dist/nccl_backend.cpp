@@ -13,6 +13,7 @@ c10::intrusive_ptr<c10d::Backend> make_nccl_backend(const c10::intrusive_ptr<c10
   // blocking wait can be neither overlapped nor captured in a CUDA graph.
   setenv("TORCH_NCCL_ASYNC_ERROR_HANDLING", "0", 1);
   setenv("TORCH_NCCL_ENABLE_MONITORING", "0", 1);
+  setenv("TORCH_NCCL_RETHROW_CUDA_ERRORS", "0", 1);
   setenv("TORCH_NCCL_BLOCKING_WAIT", "0", 1);
   if (group.single_host) setenv("NCCL_SOCKET_IFNAME", "lo", 1);
 

@@ -1,6 +1,7 @@
 #include "core/dist/roster.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/base/error.h"
 #include "core/dist/rank_names.h"
@@ -29,6 +30,11 @@ std::optional<Failure> Roster::admit(const Hello& hello, double now) {
     return misfit(
         "two processes claim this rank. Give each host its own --node-rank, and each run its own "
         "--master-port");
+  }
+  if (std::exchange(on_gpus_, hello.on_gpu).value_or(hello.on_gpu) != hello.on_gpu) {
+    return misfit(fmt::format(
+        "it runs on {}, unlike the ranks that joined before it. Give every host the same --device",
+        hello.on_gpu ? "a GPU" : "the CPU"));
   }
   members_[hello.rank].host = hello.host;
   // Heartbeats start when the last rank is in.

@@ -44,6 +44,7 @@ class Roster {
   std::vector<Member> members_;
   double timeout_s_;
   double progress_at_ = 0;
+  std::optional<bool> on_gpus_;  // As the first rank to join is.
 };
 
 // The causes given for a rank whose connection closed, and for one that fell silent.

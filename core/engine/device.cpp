@@ -30,6 +30,9 @@ void prepare_device(c10::Device device, const DeviceSettings& settings) {
   at::Context& context = at::globalContext();
   context.setAllowTF32CuDNN(settings.tf32);
   context.setAllowTF32CuBLAS(settings.tf32);
+  // A 1x1 layer's weight gradient sums millions of products, which cuBLAS may split.
+  context.setAllowBF16ReductionCuBLAS(false);
+  context.setAllowFP16ReductionCuBLAS(false);
   context.setBenchmarkCuDNN(!settings.deterministic);
   context.setDeterministicCuDNN(settings.deterministic);
 }

@@ -18,12 +18,18 @@ namespace {
 
 constexpr int kFirstWithBf16 = 80;
 
-// The CPU always computes in fp32, so that one recipe runs on both.
-Precision resolve(Precision wanted, at::Device device) {
+bool true_on_all_ranks(Group& group, bool own) {
+  return std::ranges::count(group.all_gather(own ? "true" : ""), "") == 0;
+}
+
+// The CPU always computes in fp32, so that one recipe runs on both. GPUs of different ages must
+// agree, since only fp16 scales its gradients.
+Precision resolve(Precision wanted, at::Device device, Group& group) {
   if (device.is_cpu()) return Precision::kFp32;
   const cuda::DeviceFacts facts = cuda::facts_of(device);
   const bool has_bf16 = facts.compute_capability >= kFirstWithBf16;
-  if (wanted == Precision::kAuto) return has_bf16 ? Precision::kBf16 : Precision::kFp16;
+  const bool all_have_bf16 = true_on_all_ranks(group, has_bf16);
+  if (wanted == Precision::kAuto) return all_have_bf16 ? Precision::kBf16 : Precision::kFp16;
   if (wanted == Precision::kBf16 && !has_bf16) {
     throw InputError("runtime.precision: {} has no bf16. Use fp16 or fp32", facts.name);
   }
@@ -50,7 +56,7 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
   const auto given_or = [](int64_t given, int automatic) {
     return given > 0 ? static_cast<int>(given) : std::max(automatic, 1);
   };
-  const Precision precision = resolve(recipe.runtime.precision, device);
+  const Precision precision = resolve(recipe.runtime.precision, device, group);
   // A GPU needs one thread to feed it, and all the decoding that it can get.
   Machine machine = {
       .device = device,
@@ -64,7 +70,7 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
 
   machine.kernels = make_fused_kernels(device);
   const bool fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
-  machine.fused = std::ranges::count(group.all_gather(fused ? "fused" : ""), "") == 0;
+  machine.fused = true_on_all_ranks(group, fused);
   if (!machine.fused) machine.kernels = make_reference_kernels(device);
   return machine;
 }

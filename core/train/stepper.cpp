@@ -50,7 +50,11 @@ Stepper::Stepper(const Model& model, Kernels& kernels, Group& group, StepOptions
 void Stepper::begin_phase(const PhaseRules& rules) {
   TORCH_CHECK(options_.second_moments || rules.optimizer.kind == OptimizerKind::kSgd);
   rules_ = rules;
-  steps_in_phase_ = 0;
+  release_graph();
+}
+
+void Stepper::release_graph() {
+  steps_since_release_ = 0;
   replay_ = nullptr;
 }
 
@@ -109,11 +113,14 @@ int Stepper::calibrate(const StepInput& input, int64_t index, int request) {
 }
 
 void Stepper::launch(const StepInput& input, double learning_rate, int request) {
+  // On a GPU, a capture or a full queue waits for the device, and so for its collectives.
+  std::optional<WaitingForPeers> waiting;
+  if (!model_.device().is_cpu()) waiting.emplace();
   const std::vector<at::Tensor>& on_device =
       uploads_.send({input.images, input.labels, input.dropout_keys});
   learning_rate_.fill_(learning_rate);
   workspace_.tally().request.fill_(request);
-  if (options_.cuda_graph && steps_in_phase_++ == kStepsBeforeCapture) {
+  if (options_.cuda_graph && steps_since_release_++ == kStepsBeforeCapture) {
     replay_ = cuda::capture([&] { run_step(on_device); });
   }
   if (replay_) {
@@ -194,6 +201,8 @@ void Stepper::apply_update() {
   const ModelView& view = workspace_.view();
   const Tally& tally = workspace_.tally();
   const at::Tensor gradient_norm = at::linalg_vector_norm(gradients());
+  // Different models of processor sum in different orders, and clipping would pass that on.
+  if (options_.training.clip_grad_norm > 0) group_.all_reduce(gradient_norm, Reduction::kMax);
   const at::Tensor checksum = tally.all.sum();
   auto* verdict = static_cast<Verdict*>(verdict_.data_ptr());
   kernels_.update_parameters({.options = rules_.optimizer,

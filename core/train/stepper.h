@@ -44,6 +44,8 @@ class Stepper {
 
   void begin_phase(const PhaseRules& rules);
   void reset_optimizer();
+  // Frees the memory that the CUDA graph holds. Later steps capture a new one.
+  void release_graph();
 
   // Sets the ranges to the mean extents of the float model, over batches 0 to `index`. Returns
   // the highest `request` of any rank.
@@ -93,7 +95,7 @@ class Stepper {
 
   Uploads uploads_;
   Downloads reports_;
-  int64_t steps_in_phase_ = 0;
+  int64_t steps_since_release_ = 0;
   std::function<void()> replay_;
 };
 

@@ -156,6 +156,7 @@ void Trainer::log_steps(StepMeter& meter, double rate) {
 }
 
 void Trainer::finish_epoch() {
+  stepper_.release_graph();
   const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
                                             : progress_.epochs_in_phase + 1 >= phase().epochs;
   if (phase().kind == PhaseKind::kFloat) {

@@ -33,6 +33,12 @@ TEST_CASE("the ranks that are absent at the time-out are listed") {
   CHECK_THAT(overdue_at(roster, 11), StartsWith("ranks 4-7: did not join within 10 s"));
 }
 
+TEST_CASE("a rank on a GPU cannot join ranks on CPUs") {
+  const Failure failure = roster_of(4, 2).admit({2, 4, "other", "", true}, 0).value_or(Failure{});
+  CHECK(failure.exit_code == kExitBadInput);
+  CHECK_THAT(failure.message, StartsWith("rank 2 (other): it runs on a GPU"));
+}
+
 TEST_CASE("a rank cannot be claimed twice") {
   const Failure failure = roster_of(4, 2).admit({1, 4, "other"}, 0).value_or(Failure{});
   CHECK(failure.exit_code == kExitBadInput);
