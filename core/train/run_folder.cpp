@@ -62,7 +62,7 @@ void RunFolder::write_checkpoint(std::string_view bytes) const {
 
 std::optional<std::string> RunFolder::recipe_of_earlier_results() const {
   const auto exists = [&](const char* name) { return fs::exists(path_ / name); };
-  const std::string recipe = exists(kRecipeFile) ? read_file(path_ / kRecipeFile) : "";
+  std::string recipe = exists(kRecipeFile) ? read_file(path_ / kRecipeFile) : "";
   if (!recipe.starts_with(kRecipeHeading)) {
     for (const char* name : {kRecipeFile, kFloatFile, kInt8File, kOnnxFile, kMetricsFile}) {
       if (!exists(name)) continue;

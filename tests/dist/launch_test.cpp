@@ -77,7 +77,9 @@ TEST_CASE("two hosts join, whichever starts first") {
   second.send_signal(SIGUSR1);
   CHECK(first.wait() == 128 + SIGUSR1);
   CHECK(second.wait() == 128 + SIGUSR1);
-  CHECK(first.errors() + second.errors() == "");
+  const std::string errors = first.errors() + second.errors();
+  CAPTURE(errors);
+  CHECK(errors.empty());
 }
 
 TEST_CASE("all ranks name the facts on which they differ") {

@@ -24,9 +24,10 @@ std::unique_ptr<Kernels> emulated_kernels() {
 TEST_CASE("every CUDA kernel matches the reference") {
   const ElementType type =
       GENERATE(ElementType::kFloat32, ElementType::kBFloat16, ElementType::kFloat16);
-  CAPTURE(name_of(type));
-  CHECK(all_mismatches(check_kernels(*emulated_kernels(), at::kCPU, type,
-                                     thorough_check_sizes())) == std::vector<std::string>());
+  const std::vector<std::string> mismatches =
+      all_mismatches(check_kernels(*emulated_kernels(), at::kCPU, type, thorough_check_sizes()));
+  CAPTURE(mismatches);
+  CHECK(mismatches.empty());
 }
 
 TEST_CASE("steps on the CUDA kernels follow those on the CPU's") {

@@ -12,9 +12,8 @@ namespace {
 Verdict judge(const Memory& memory, const ParameterUpdate& update, OptimizerCounters& counters) {
   const float scale = counters.loss_scale;
   Verdict verdict = {.gradient_norm = memory.read(update.gradient_norm) / scale};
-  if (!std::isfinite(memory.read(update.forward_checksum))) {
-    verdict.diverged = 1;
-  } else if (std::isfinite(verdict.gradient_norm)) {
+  const bool forward_finite = std::isfinite(memory.read(update.forward_checksum));
+  if (forward_finite && std::isfinite(verdict.gradient_norm)) {
     verdict.accepted = 1;
     verdict.gradient_factor = 1 / scale;
     if (update.clip_norm > 0) {
@@ -25,7 +24,7 @@ Verdict judge(const Memory& memory, const ParameterUpdate& update, OptimizerCoun
     if (counters.steps_at_this_scale >= kStepsToDoubleLossScale) {
       counters = {.steps = counters.steps, .loss_scale = scale * 2};
     }
-  } else if (update.scales_loss && scale > 1) {
+  } else if (forward_finite && update.scales_loss && scale > 1) {
     counters = {.steps = counters.steps, .loss_scale = scale / 2};
   } else {
     verdict.diverged = 1;
