@@ -27,6 +27,11 @@ def make_step(name, batch_size, device, variant):
     """`variant` is words joined by '-': float|x86|qnnpack, a layout, and maybe bf16 and graph."""
     kind, layout, *options = variant.split("-")
     model = make_model(name, None if kind == "float" else kind)
+    if "bf16" in options:
+        # The fused observer refuses a bf16 tensor while its ranges are fp32.
+        for module in model.modules():
+            if isinstance(module, quantization.FakeQuantizeBase):
+                module.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     model.to(device, memory_format=LAYOUTS[layout])
     optimizer = torch.optim.SGD(model.parameters(), 1e-6, 0.9, weight_decay=1e-4, fused=True)
     images = torch.randn(batch_size, 3, IMAGE_SIZE, IMAGE_SIZE, device=device)

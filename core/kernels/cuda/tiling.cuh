@@ -31,9 +31,7 @@ struct Tiling {
   }
 
   // So many rows of 16-byte packs make whole 128-byte cache lines, which no two blocks then share.
-  [[nodiscard]] uint32_t aligning_rows() const {
-    return getenv("QAT_NOALIGN") ? 1 : 8 / std::gcd(packs, 8U);
-  }
+  [[nodiscard]] uint32_t aligning_rows() const { return 8 / std::gcd(packs, 8U); }
 
   // One wave of blocks at most, since each block ends with a reduction.
   [[nodiscard]] dim3 grid(int resident, int rows_per_thread) const {

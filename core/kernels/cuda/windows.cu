@@ -1,14 +1,6 @@
 #include "core/kernels/cuda/strip.cuh"
 #include "core/kernels/cuda/windows.cuh"
 
-#ifndef F1
-#define F1 4
-#define F2 2
-#define B1 4
-#define B2 2
-#define FB 2
-#endif
-
 namespace qat::gpu {
 namespace {
 
@@ -45,7 +37,7 @@ __device__ __forceinline__ void add_product(Values& sum, const Values& a, const 
 }
 
 template <class T, class S>
-__global__ void __launch_bounds__(kThreads, sizeof(T) == 2 ? FB : 1)
+__global__ void __launch_bounds__(kThreads, sizeof(T) == 2 ? 2 : 1)
     depthwise_forward(S strips, const void* input, const void* weights, void* output) {
   const Place<kStripWidth> place(strips.tiling);
   Values taps[kTaps];
@@ -178,7 +170,8 @@ __global__ void __launch_bounds__(kThreads, 2)
   });
 }
 
-// Calls use(T(), strips), with the number of rows a strip that suits the shape's stride.
+// Calls use(T(), strips), with the number of rows a strip that suits the shape's stride. The
+// callers' numbers were the fastest on an H100 of those that spill no registers.
 template <int kRowsAtStride1, int kRowsAtStride2, class Use>
 void with_strips(const WindowShape& shape, const Use& use) {
   with_element(shape.type, [&](auto element) {
@@ -202,7 +195,7 @@ class CudaWindowKernels final : public WindowKernels {
 
   void depthwise(const WindowShape& shape, const void* input, const void* weights,
                  void* output) override {
-    with_strips<F1, F2>(shape, [&](auto element, auto strips) {
+    with_strips<4, 4>(shape, [&](auto element, auto strips) {
       run<depthwise_forward<decltype(element), decltype(strips)>>(strips, input, weights, output);
     });
   }
@@ -210,7 +203,7 @@ class CudaWindowKernels final : public WindowKernels {
   void depthwise_backward(const WindowShape& shape, const void* input, const void* weights,
                           const void* gradient, void* input_gradient,
                           void* weight_gradient) override {
-    with_strips<B1, B2>(shape, [&](auto element, auto strips) {
+    with_strips<7, 4>(shape, [&](auto element, auto strips) {
       using T = decltype(element);
       const dim3 grid = run<depthwise_gradients<T, decltype(strips)>>(
           strips, input, weights, gradient, input_gradient, context_.partials());
