@@ -9,6 +9,22 @@ if(QAT_CUDA)
   enable_language(CUDA)
 endif()
 
+# PyTorch's own builds carry an old protoc and its headers, which must not be found. Their package
+# also puts an empty target in protobuf's place, unless that is there first.
+if(NOT QAT_CORE_ONLY)
+  find_package(Protobuf CONFIG QUIET)
+  if(NOT Protobuf_FOUND)
+    block()
+      foreach(prefix IN LISTS CMAKE_PREFIX_PATH)
+        if(EXISTS ${prefix}/lib/libtorch_global_deps.so)
+          list(APPEND CMAKE_IGNORE_PREFIX_PATH ${prefix})
+        endif()
+      endforeach()
+      find_package(Protobuf MODULE REQUIRED)
+    endblock()
+  endif()
+endif()
+
 # libtorch's package probes for GPUs unless it has a list, and then replaces our CUDA settings.
 set(TORCH_CUDA_ARCH_LIST 7.5)
 set(own_cuda_flags "${CMAKE_CUDA_FLAGS}")
@@ -31,20 +47,25 @@ if(QAT_CUDA)
   add_compile_definitions(QAT_CUDA)
 endif()
 
-if(QAT_CORE_ONLY)
-  # PyTorch's wheel carries fmt's headers.
+# PyTorch's own builds carry fmt's headers without its library, and those would hide any other's.
+if(EXISTS ${TORCH_INSTALL_PREFIX}/include/fmt AND NOT EXISTS ${TORCH_INSTALL_PREFIX}/lib/cmake/fmt)
   add_library(fmt::fmt INTERFACE IMPORTED)
   target_include_directories(fmt::fmt INTERFACE ${TORCH_INSTALL_PREFIX}/include)
   target_compile_definitions(fmt::fmt INTERFACE FMT_HEADER_ONLY)
+else()
+  find_package(fmt REQUIRED)
+endif()
+if(QAT_CORE_ONLY)
   return()
 endif()
 
-find_package(fmt REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenCV REQUIRED COMPONENTS core imgcodecs)
-find_package(Protobuf CONFIG REQUIRED)
 find_package(yaml-cpp REQUIRED)
+if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
+  add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
+endif()
 
 # ONNX Runtime's own CMake package is missing from most of its distributions.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h REQUIRED

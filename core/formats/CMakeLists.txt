@@ -8,3 +8,11 @@ qat_library(qat_formats TORCH
   SOURCES model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
   PUBLIC qat_engine
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)
+
+# PyTorch's own builds carry the headers of an old protobuf, so those of ours must be found first.
+get_target_property(protobuf_folders protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)
+list(GET protobuf_folders 0 protobuf_folder)
+set(own_protobuf ${CMAKE_CURRENT_BINARY_DIR}/own_protobuf)
+file(MAKE_DIRECTORY ${own_protobuf})
+file(CREATE_LINK ${protobuf_folder}/google ${own_protobuf}/google SYMBOLIC)
+target_include_directories(qat_formats SYSTEM BEFORE PRIVATE ${own_protobuf})

@@ -33,7 +33,9 @@ std::string checksum_of(const TensorFile& file) {
 
 std::string serialize(const Checkpoint& checkpoint) {
   TensorFile file = {checkpoint.tensors, to_metadata(FileKind::kCheckpoint, checkpoint.card)};
-  file.metadata[kRecipeKey] = checkpoint.recipe;
+  // The header must be UTF-8, which a path need not be. A resume does not compare paths.
+  file.metadata[kRecipeKey] =
+      Json::parse(Json(checkpoint.recipe).dump(-1, ' ', false, Json::error_handler_t::replace));
   file.metadata[kInputsKey] = Json(checkpoint.inputs).dump();
   file.metadata[kProgressKey] = Json(checkpoint.progress).dump();
   file.metadata[kChecksumKey] = checksum_of(file);

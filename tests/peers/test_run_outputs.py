@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -146,3 +147,13 @@ def test_class_names_stay_text(tmp_path: Path) -> None:
     assert yaml.safe_load((output / "recipe.yaml").read_text())["data"]["root"] == str(root)
     _, tensors = evaluate(output / "int8.onnx", root, tmp_path)
     assert torch.equal(tensors["labels"], torch.arange(len(names)))
+
+
+def test_paths_need_not_be_utf8(images: Path, tmp_path: Path) -> None:
+    folder = tmp_path / os.fsdecode(b"caf\xe9")
+    folder.mkdir()
+    recipe = make_recipe(images, phases=[{"kind": "float", "steps": 1}])
+    output = train(folder, recipe).output
+    assert "this run was complete" in train(folder, recipe).stderr
+    (output / "checkpoint.safetensors").unlink()
+    assert "weights: random" in train(folder, recipe).stderr
