@@ -10,7 +10,7 @@
 #include "core/formats/model_files.h"
 #include "core/recipe/recipe_file.h"
 #include "core/train/inputs.h"
-#include "core/train/machine.h"
+#include "core/train/loading.h"
 #include "core/train/step_timing.h"
 
 namespace qat {

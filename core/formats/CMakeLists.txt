@@ -6,6 +6,7 @@ target_link_libraries(qat_onnx_proto PUBLIC protobuf::libprotobuf)
 
 qat_library(qat_formats TORCH
   SOURCES model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
+          weights_file.cpp
   PUBLIC qat_engine
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)
 

@@ -1,5 +1,6 @@
 qat_library(qat_recipe
-  SOURCES document.cpp map_reader.cpp overrides.cpp phase_reader.cpp reader.cpp reference.cpp
+  SOURCES data_keys.cpp
+          document.cpp map_reader.cpp overrides.cpp phase_reader.cpp reader.cpp reference.cpp
           schema.cpp text.cpp value.cpp writer.cpp
   PUBLIC qat_base
   PRIVATE qat_models qat_quant yaml-cpp::yaml-cpp)

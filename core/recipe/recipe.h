@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "core/kernels/optimizer_options.h"
-#include "data/preprocessing.h"
+#include "core/recipe/data_options.h"
 
 namespace qat {
 
@@ -25,16 +25,6 @@ struct ModelOptions {
   std::string name;
   std::filesystem::path weights;  // Empty: start from scratch.
   Stem stem = Stem::kImageNet;
-};
-
-struct DataOptions {
-  std::filesystem::path root;
-  Preprocessing preprocessing;
-  Augmentation augmentation;
-  int64_t batch_size = 32;        // Per process and per accumulated pass.
-  int64_t global_batch_size = 0;  // If not 0, it takes the place of batch_size.
-  int64_t eval_batch_size = 64;
-  int64_t workers = 0;  // 0: chosen from the cores that the process has.
 };
 
 struct QuantizationOptions {

@@ -9,14 +9,10 @@
 
 #include "core/models/registry.h"
 #include "core/quant/target.h"
+#include "core/recipe/key_helpers.h"
 
 namespace qat::schema {
 namespace {
-
-template <class... Text>
-constexpr auto names(Text... text) {
-  return std::array<std::string_view, sizeof...(text)>{text...};
-}
 
 // Each is in the order of its enum.
 constexpr auto kPhaseNames = names("float", "qat", "freeze_bn", "freeze_ranges");
@@ -25,38 +21,14 @@ constexpr auto kScheduleNames = names("constant", "step", "multistep", "exponent
 constexpr auto kPrecisionNames = names("auto", "fp32", "tf32", "bf16", "fp16");
 constexpr auto kKernelNames = names("fused", "reference");
 constexpr auto kStemNames = names("imagenet", "small");
-constexpr auto kInterpolationNames = names("bilinear", "bicubic");
 
 constexpr std::array kRivals = {names("epochs", "steps"), names("batch_size", "global_batch_size")};
-
-// Above any real use, and low enough that their products fit in 64 bits.
-constexpr int64_t kMaxImageSize = 8192;
-constexpr int64_t kMaxBatchSize = 1'000'000;
-constexpr int64_t kMaxEpochs = 1'000'000;
-constexpr int64_t kMaxCount = 1'000'000'000;
-constexpr int64_t kMaxThreads = 4096;
-constexpr double kMaxSeconds = 1e9;
 
 std::string_view name_of(OptimizerKind kind) {
   return kOptimizerNames.at(static_cast<size_t>(kind));
 }
 
 std::string_view name_of(ScheduleKind kind) { return kScheduleNames.at(static_cast<size_t>(kind)); }
-
-Key required(Key key) {
-  key.required = true;
-  return key;
-}
-
-Key free_on_resume(Key key) {
-  key.shapes_result = false;
-  return key;
-}
-
-Key used_if(bool condition, Key key) {
-  key.in_use = condition;
-  return key;
-}
 
 template <class Kind>
 Key only_for(std::initializer_list<Kind> kinds, Kind chosen, Key key) {
@@ -73,42 +45,6 @@ Keys model_keys(ModelOptions& model) {
                       "starts from scratch."}),
       {"stem", one_of(model.stem, kStemNames),
        "`small` keeps the resolution through the first layers, for images of about 32 px."},
-  };
-}
-
-Keys data_keys(DataOptions& data) {
-  Preprocessing& preprocessing = data.preprocessing;
-  Augmentation& augmentation = data.augmentation;
-  return {
-      required(free_on_resume(
-          {"root", path(data.root), "Holds `train/` and `val/`, each with one folder a class."})),
-      {"image_size", integer(preprocessing.image_size, 1, kMaxImageSize),
-       "The side of the model's input, in pixels."},
-      {"resize_size", integer(preprocessing.resize_size, 1, 2 * kMaxImageSize),
-       "Validation resizes the short side to this, then crops the centre.",
-       "`image_size` * 256 / 224, rounded"},
-      {"interpolation", one_of(preprocessing.interpolation, kInterpolationNames),
-       "The filter for resizing, which is antialiased like Pillow's."},
-      {"mean", per_channel(preprocessing.mean, kZeroToOne),
-       "Subtracted from RGB values, which run from 0 to 1."},
-      {"std", per_channel(preprocessing.stddev, kPositiveToOne), "What they are then divided by."},
-      {"crop_scale", interval(augmentation.crop_scale, kPositiveToOne),
-       "The share of an image's area that a training crop keeps."},
-      {"crop_ratio", interval(augmentation.crop_ratio, kPositive),
-       "A training crop's width over its height."},
-      {"flip_probability", number(augmentation.flip_probability, kZeroToOne),
-       "The chance that a training image is mirrored left to right."},
-      used_if(data.global_batch_size == 0,
-              {"batch_size", integer(data.batch_size, 1, kMaxBatchSize),
-               "Images per process and per accumulated pass."}),
-      used_if(
-          data.global_batch_size != 0,
-          {"global_batch_size", integer(data.global_batch_size, 1, kMaxBatchSize),
-           "Images per step over all processes and passes, in place of `batch_size`.", "not set"}),
-      free_on_resume({"eval_batch_size", integer(data.eval_batch_size, 1, kMaxBatchSize),
-                      "Images per process in validation."}),
-      free_on_resume({"workers", integer(data.workers, 0, kMaxThreads),
-                      "Decoding threads per process. 0 chooses from the cores that it has."}),
   };
 }
 

@@ -5,7 +5,8 @@ qat_library(qat_step TORCH
 
 if(NOT QAT_CORE_ONLY)
   qat_library(qat_train TORCH
-    SOURCES checkpoint.cpp classifiers.cpp inputs.cpp machine.cpp recorder.cpp resume.cpp
+    SOURCES checkpoint.cpp classifiers.cpp inputs.cpp loading.cpp machine.cpp recipe_model.cpp
+            recorder.cpp resume.cpp
             run_folder.cpp saved_model.cpp schedule.cpp step_meter.cpp trainer.cpp validation.cpp
     PUBLIC qat_data qat_formats qat_models qat_recipe qat_report qat_step
     PRIVATE nlohmann_json::nlohmann_json)

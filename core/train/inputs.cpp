@@ -3,25 +3,14 @@
 #include <utility>
 
 #include "core/base/error.h"
-#include "core/base/files.h"
 #include "core/dist/activity.h"
 #include "core/formats/safetensors.h"
-#include "core/models/registry.h"
+#include "core/formats/weights_file.h"
+#include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
 
 namespace qat {
 namespace {
-
-// Runs `use`, and says in any InputError from it where `key` was set.
-auto blaming(const Recipe& recipe, const std::string& key, const auto& use) {
-  try {
-    return use();
-  } catch (const InputError& error) {
-    const auto origin = recipe.origins.find(key);
-    if (origin == recipe.origins.end()) throw InputError("{}: {}", key, error.what());
-    throw InputError("{}: {}: {}", origin->second, key, error.what());
-  }
-}
 
 ImageFolder scan_training_images(const std::filesystem::path& folder) {
   ImageFolder images = ImageFolder::scan(folder);
@@ -34,28 +23,7 @@ ImageFolder scan_training_images(const std::filesystem::path& folder) {
   return images;
 }
 
-NamedTensors read_weights(const std::filesystem::path& path) {
-  if (path.empty()) return {};
-  if (path.string().starts_with("hf:")) {
-    throw InputError(
-        "{}: this version does not download. Fetch the model's model.safetensors and give its path",
-        path.string());
-  }
-  return parse_safetensors(read_file(path), path.string()).tensors;
-}
-
 }  // namespace
-
-ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names) {
-  const ModelShape shape = {.classes = std::ssize(class_names),
-                            .small_stem = recipe.model.stem == Stem::kSmall};
-  return {.architecture = recipe.model.name,
-          .graph = build_model(recipe.model.name, shape),
-          .class_names = std::move(class_names),
-          .preprocessing = recipe.data.preprocessing,
-          .target = recipe.quantization.target,
-          .full_range_weights = recipe.quantization.full_range_weights};
-}
 
 Inputs read_inputs(const Recipe& recipe) {
   report_activity("reading the weights");

@@ -6,8 +6,7 @@
 
 #include "core/dist/agreement.h"
 #include "core/engine/initialization.h"
-#include "core/formats/model_card.h"
-#include "core/recipe/recipe.h"
+#include "core/train/recipe_model.h"
 #include "data/image_folder.h"
 
 namespace qat {
@@ -24,8 +23,6 @@ struct Inputs {
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
 Inputs read_inputs(const Recipe& recipe);
-
-ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names);
 
 // Gives `model` its starting weights, and returns a line that says where they came from.
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs);

@@ -5,7 +5,6 @@
 
 #include "core/recipe/recipe.h"
 #include "core/train/stepper.h"
-#include "data/loader.h"
 
 namespace qat {
 
@@ -28,11 +27,5 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
 std::string describe(const Machine& machine);
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine);
-
-LoaderOptions training_loader_options(const Recipe& recipe, const Machine& machine,
-                                      int64_t batch_size);
-
-// Views, which last as long as the batch.
-StepInput as_tensors(const Batch& batch, int64_t image_size);
 
 }  // namespace qat

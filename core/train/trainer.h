@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/base/stopwatch.h"
+#include "core/train/loading.h"
 #include "core/train/recorder.h"
 #include "core/train/step_meter.h"
 #include "core/train/stepper.h"
