@@ -94,12 +94,13 @@ environment_is_current() {
 
 # The stamp is empty while the environment is being made, so an interrupted one is made again.
 make_environment() {
-  local name=$1 prefix=$environments/$1 stamp=$environments/$1.stamp specs options=(--yes)
+  local name=$1 prefix=$environments/$1 stamp=$environments/$1.stamp specs wheels options=(--yes)
   if [[ -e $prefix && ! -e $stamp ]]; then
     fail "$prefix was not made by ./run. Remove it, or set QAT_ENV_DIR to another folder"
   fi
   specs=$(environment_specs "$name")
-  mapfile -t specs <<<"$specs"
+  mapfile -t wheels < <(sed -n 's/^pip://p' <<<"$specs")
+  mapfile -t specs < <(sed '/^pip:/d' <<<"$specs")
   say "making the $name environment in $prefix"
   : >"$stamp"
   rm -rf "$prefix"
@@ -107,6 +108,10 @@ make_environment() {
   [[ -t 2 ]] || options+=(--quiet)
   package_manager create "${options[@]}" --prefix "$prefix" --override-channels \
     --channel conda-forge "${specs[@]}" >&2 || fail "cannot make the $name environment"
+  if ((${#wheels[@]})); then
+    "$prefix/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore "${wheels[@]}" \
+      >&2 || fail "cannot install ${wheels[*]} in the $name environment"
+  fi
   environment_stamp "$name" >"$stamp"
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/dist/activity.h"
 #include "core/dist/stop_signal.h"
+#include "core/train/loading.h"
 #include "core/train/machine.h"
 
 namespace qat {
