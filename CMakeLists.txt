@@ -4,6 +4,7 @@ project(qat-train VERSION 0.1.0 LANGUAGES C CXX)
 option(QAT_CUDA "Build the CUDA kernels; needs a CUDA build of libtorch" OFF)
 option(QAT_CORE_ONLY "Build only what needs nothing but libtorch, for a bare GPU host" OFF)
 option(QAT_TESTS "Build the tests and benchmarks" ON)
+option(QAT_FUZZ "Build the libFuzzer harnesses in place of the tests; ./run fuzz sets this up" OFF)
 option(QAT_WERROR "Treat compiler warnings as errors" ON)
 
 if(NOT CMAKE_BUILD_TYPE)

@@ -1,3 +1,8 @@
+if(QAT_FUZZ)
+  add_subdirectory(fuzz)
+  return()
+endif()
+
 add_subdirectory(gpu)
 if(QAT_CORE_ONLY)
   return()
@@ -12,6 +17,6 @@ function(qat_test name)
   add_test(NAME ${name} COMMAND ${name})
 endfunction()
 
-foreach(part base data dist engine formats kernels peers quant recipe report train)
+foreach(part base data dist engine formats fuzz kernels peers quant recipe report train)
   add_subdirectory(${part})
 endforeach()
