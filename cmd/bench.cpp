@@ -9,6 +9,7 @@
 #include "core/engine/cuda.h"
 #include "core/formats/model_files.h"
 #include "core/recipe/recipe_file.h"
+#include "core/train/data_set.h"
 #include "core/train/inputs.h"
 #include "core/train/loading.h"
 #include "core/train/step_timing.h"
@@ -60,10 +61,7 @@ void print_text(const Json& result) {
 }
 
 int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank& rank) {
-  std::optional<ImageFolder> images;
-  if (std::filesystem::exists(recipe.data.root / "train")) {
-    images = ImageFolder::scan(recipe.data.root / "train");
-  }
+  const std::optional<ImageFolder> images = training_images_if_present(recipe);
   const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const ModelCard card = make_card(
       recipe, images ? images->class_names() : std::vector<std::string>(kImageNetClasses));

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "data/layout.h"
+
 namespace qat {
 
 // Where to run. 0 and empty mean not given.
@@ -31,8 +33,10 @@ struct TrainArguments {
 struct EvalArguments {
   std::filesystem::path model;
   std::filesystem::path data;
+  std::filesystem::path labels;
   std::filesystem::path logits;
   int64_t batch_size = 64;
+  bool skip_bad_images = false;
   bool json = false;
   LaunchArguments launch;
 };
@@ -50,10 +54,17 @@ struct BenchArguments {
   LaunchArguments launch;
 };
 
+struct CheckDataArguments {
+  std::filesystem::path root;
+  DataLayout layout;
+  bool json = false;
+};
+
 int run_train(const TrainArguments& arguments);
 int run_eval(const EvalArguments& arguments);
 int run_export(const ExportArguments& arguments);
 int run_bench(const BenchArguments& arguments);
+int run_check_data(const CheckDataArguments& arguments);
 int run_doctor(const LaunchArguments& arguments);
 
 }  // namespace qat

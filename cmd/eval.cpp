@@ -6,6 +6,7 @@
 #include "core/formats/safetensors.h"
 #include "core/train/saved_model.h"
 #include "core/train/validation.h"
+#include "data/indexing.h"
 
 namespace qat {
 namespace {
@@ -27,7 +28,7 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
                                          rank.cores, rank.group);
   const SavedModel model = load_saved_model(arguments.model, machine);
   const ImageFolder images =
-      ImageFolder::scan(validation_folder(arguments.data), model.card.class_names);
+      index_split(split_to_evaluate(arguments.data, arguments.labels), model.card.class_names);
 
   std::vector<at::Tensor> logits;
   std::vector<at::Tensor> labels;
@@ -39,7 +40,8 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
   const Score score = [&] {
     Console console(rank.group.rank() == 0);
     return Validation(images, model.card.preprocessing, arguments.batch_size, machine.cores,
-                      rank.group, console)
+                      rank.group, console,
+                      arguments.skip_bad_images ? BadImages::kSkip : BadImages::kStop)
         .run(model.classifier, model.kind, keep);
   }();
   if (keeps_logits) {

@@ -41,6 +41,19 @@ void add_json(CLI::App& command, bool& json) {
   command.add_flag("--json", json, "Print one JSON object, and nothing else, on standard output");
 }
 
+CLI::App& add_check_data(CLI::App& app, CheckDataArguments& check) {
+  CLI::App& command =
+      *app.add_subcommand("check-data", "Count a data set's images, and list all its faults");
+  command.add_option("data", check.root, "A data set's root, or one split")->required();
+  command.add_option("--train", check.layout.train.images, "As data.train in a recipe");
+  command.add_option("--val", check.layout.validation.images, "As data.val");
+  command.add_option("--train-labels", check.layout.train.labels, "As data.train_labels");
+  command.add_option("--val-labels", check.layout.validation.labels, "As data.val_labels");
+  command.add_option("--classes", check.layout.classes, "As data.classes");
+  add_json(command, check.json);
+  return command;
+}
+
 int dispatch(int argc, char** argv) {
   const LaunchArguments launch = {.argv = {argv, argv + argc}};
   CLI::App app("Quantization-aware training of image classifiers.", "qat-train");
@@ -60,6 +73,8 @@ int dispatch(int argc, char** argv) {
   CLI::App& eval_command = *app.add_subcommand("eval", "Measure a model file's accuracy");
   eval_command.add_option("model", eval.model, "A model file or checkpoint from a run")->required();
   eval_command.add_option("--data", eval.data, "A data set's root, or one split")->required();
+  eval_command.add_option("--labels", eval.labels, "The label file of a flat folder");
+  eval_command.add_flag("--skip-bad-images", eval.skip_bad_images, "Leave out damaged images");
   eval_command.add_option("--logits", eval.logits,
                           "Write logits and labels to this safetensors file");
   eval_command.add_option("--batch-size", eval.batch_size)
@@ -84,6 +99,9 @@ int dispatch(int argc, char** argv) {
   add_json(bench_command, bench.json);
   add_launch(bench_command, bench.launch, "1");
 
+  CheckDataArguments check;
+  const CLI::App& check_command = add_check_data(app, check);
+
   LaunchArguments doctor = launch;
   CLI::App& doctor_command =
       *app.add_subcommand("doctor", "Print versions and devices, and check the kernels on them");
@@ -106,6 +124,7 @@ int dispatch(int argc, char** argv) {
   if (eval_command) return run_eval(eval);
   if (export_command) return run_export(exported);
   if (bench_command) return run_bench(bench);
+  if (check_command) return run_check_data(check);
   if (doctor_command) return run_doctor(doctor);
   if (lists_keys) {
     fmt::print("{}", recipe_reference());

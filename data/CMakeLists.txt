@@ -1,10 +1,21 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+# OpenCV brings these three along. CMake's module for libpng would ask for zlib's headers too.
+add_library(qat_codec_libraries INTERFACE)
+foreach(pair "jpeg;jpeglib.h" "png;png.h" "deflate;libdeflate.h")
+  list(POP_FRONT pair name header)
+  find_library(${name}_library ${name} REQUIRED)
+  find_path(${name}_headers ${header} REQUIRED)
+  target_link_libraries(qat_codec_libraries INTERFACE ${${name}_library})
+  target_include_directories(qat_codec_libraries SYSTEM INTERFACE ${${name}_headers})
+endforeach()
 
 qat_library(qat_data
-  SOURCES crop_geometry.cpp decode.cpp exact_resize.cpp fast_resize.cpp image.cpp image_folder.cpp
-          loader.cpp sampling.cpp transform.cpp
+  SOURCES codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp codecs/other_formats.cpp
+          codecs/png.cpp class_list.cpp crop_geometry.cpp decode.cpp devkit.cpp exact_resize.cpp
+          fast_resize.cpp image.cpp image_cache.cpp image_folder.cpp indexing.cpp inspection.cpp
+          label_file.cpp layout.cpp listing.cpp loader.cpp resize_taps.cpp sampling.cpp
+          split_reader.cpp text_file.cpp transform.cpp
   PUBLIC qat_base
-  PRIVATE opencv_core opencv_imgcodecs torch ${OpenMP_CXX_LIBRARIES})
+  PRIVATE opencv_core opencv_imgcodecs qat_codec_libraries)
 
 qat_library(qat_demo_data SOURCES demo/unpack.cpp
   PUBLIC qat_base PRIVATE opencv_core opencv_imgcodecs)

@@ -65,4 +65,18 @@ CropBox centre_crop(ImageSize image, int64_t size) {
           .height = size};
 }
 
+int reduction_for(const CropBox& crop, int64_t size) {
+  int reduction = 8;
+  while (reduction > 1 && std::min(crop.width, crop.height) < 2 * size * reduction) reduction /= 2;
+  return reduction;
+}
+
+CropBox reduced_window(const CropBox& crop, int reduction) {
+  const auto reduced = [&](int64_t edge) { return (edge + reduction / 2) / reduction; };
+  return {.left = reduced(crop.left),
+          .top = reduced(crop.top),
+          .width = reduced(crop.left + crop.width) - reduced(crop.left),
+          .height = reduced(crop.top + crop.height) - reduced(crop.top)};
+}
+
 }  // namespace qat

@@ -17,4 +17,11 @@ ImageSize scale_short_side(ImageSize image, int64_t short_side);
 // CenterCrop's window. Where the image is smaller than `size`, the window juts out of it.
 CropBox centre_crop(ImageSize image, int64_t size);
 
+// By how much a JPEG may shrink as it is decoded, for a crop that is then resized to `size`: 1, 2,
+// 4 or 8. At least a factor of two is left to the resize, whose filter antialiases better.
+int reduction_for(const CropBox& crop, int64_t size);
+
+// `crop` in an image that has shrunk so, to the nearest pixel.
+CropBox reduced_window(const CropBox& crop, int reduction);
+
 }  // namespace qat

@@ -1,46 +1,80 @@
 #include "data/decode.h"
 
-#include <climits>
-#include <opencv2/imgcodecs.hpp>
-#include <string>
+#include <opencv2/core/version.hpp>
 
-#include "core/base/error.h"
 #include "core/base/files.h"
+#include "data/codecs/codec.h"
+#include "data/codecs/exif.h"
+#include "data/codecs/other_formats.h"
+#include "data/codecs/png.h"
+#include "data/image_format.h"
 
 namespace qat {
 namespace {
 
-// Empty if `bytes` are no image. OpenCV reports some failures that way, and throws for others.
-cv::Mat decode_bgr(std::string bytes) {
-  if (bytes.empty() || bytes.size() > INT_MAX) return {};
+// An uncompressed image at the pixel limit has up to this many.
+constexpr int64_t kMaxFileBytes = 4 * kMaxPixels + (1 << 20);
+
+std::string read_bytes(const std::filesystem::path& path) {
+  std::error_code unknown;
+  const uintmax_t size = std::filesystem::file_size(path, unknown);
+  if (!unknown && size > kMaxFileBytes) {
+    throw DecodeError("its {} bytes are past the limit of {}", size, kMaxFileBytes);
+  }
+  std::string bytes = read_file(path);
+  if (bytes.empty()) throw DecodeError("it is empty");
+  return bytes;
+}
+
+auto naming(const std::filesystem::path& path, const auto& decode) {
   try {
-    return cv::imdecode(cv::Mat(1, static_cast<int>(bytes.size()), CV_8U, bytes.data()),
-                        cv::IMREAD_COLOR | cv::IMREAD_IGNORE_ORIENTATION);
-  } catch (const cv::Exception&) {
-    return {};
+    return decode();
+  } catch (const DecodeError& error) {
+    throw InputError("{}: cannot decode this file: {}. Replace or remove it", path.string(),
+                     error.what());
   }
 }
 
 }  // namespace
 
-void decode_image(const std::filesystem::path& path, Image& image) {
-  const cv::Mat bgr = decode_bgr(read_file(path));
-  if (bgr.empty()) {
-    throw InputError(
-        "{}: cannot decode this file: it is damaged, or not an image. Replace or remove it",
-        path.string());
+ImageHeader ImageReader::open(const std::filesystem::path& path) {
+  path_ = path;
+  return naming(path_, [&] {
+    bytes_ = read_bytes(path_);
+    return decode_or_defer();
+  });
+}
+
+ImageHeader ImageReader::decode_or_defer() {
+  const auto orientation_in = [&](std::string_view exif) {
+    return exif_rotation_ ? exif_orientation(exif) : kUpright;
+  };
+  int orientation = kUpright;
+  deferred_ = false;
+  const ImageFormat format = format_of(bytes_);
+  if (format == ImageFormat::kJpeg) {
+    const JpegHeader header = read_jpeg_header(bytes_);
+    orientation = orientation_in(header.exif);
+    deferred_ = orientation == kUpright;
+    if (deferred_) return {header.extent, header.reducible};
+    decode_jpeg(bytes_, 1, image_);
+  } else if (format == ImageFormat::kPng) {
+    orientation = orientation_in(decode_png(bytes_, image_));
+  } else {
+    decode_with_opencv(bytes_, exif_rotation_, image_);
   }
-  image.reset({.width = bgr.cols, .height = bgr.rows});
-  const int64_t row_bytes = image.row_bytes();
-  for (int y = 0; y < bgr.rows; ++y) {
-    const uint8_t* from = bgr.ptr(y);
-    uint8_t* to = image.row(y);
-    for (int64_t at = 0; at < row_bytes; at += kImageChannels) {
-      to[at] = from[at + 2];
-      to[at + 1] = from[at + 1];
-      to[at + 2] = from[at];
+  if (orientation != kUpright) image_ = turned_upright(image_, orientation);
+  return {image_.extent()};
+}
+
+ImageView ImageReader::decode(const CropBox& window, int reduction) {
+  return naming(path_, [&] {
+    if (deferred_) {
+      if (const auto view = jpeg_.decode(bytes_, reduction, window, image_)) return *view;
+      decode_jpeg(bytes_, reduction, image_);
     }
-  }
+    return image_.view().part(window);
+  });
 }
 
 std::string opencv_version() { return CV_VERSION; }

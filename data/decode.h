@@ -3,13 +3,45 @@
 #include <filesystem>
 #include <string>
 
+#include "data/codecs/jpeg.h"
 #include "data/image.h"
 
 namespace qat {
 
-// Goes by the file's content, not its extension. Like torchvision, it ignores EXIF orientation.
-// Throws InputError, which names the file, if it cannot be read or decoded.
-void decode_image(const std::filesystem::path& path, Image& image);
+struct ImageHeader {
+  ImageSize extent;
+  bool reducible = false;
+
+  [[nodiscard]] ImageSize reduced(int reduction) const {
+    return {(extent.width + reduction - 1) / reduction,
+            (extent.height + reduction - 1) / reduction};
+  }
+};
+
+// Reads image files by their content, not their extension. It keeps its memory, so a thread needs
+// its own. The methods throw InputError, which starts with the path, for a bad file.
+class ImageReader {
+ public:
+  explicit ImageReader(bool exif_rotation = false) : exif_rotation_(exif_rotation) {}
+
+  ImageHeader open(const std::filesystem::path& path);
+
+  // `window` of the open image at 1/`reduction` of its size: 1, or if it is reducible 2, 4 or 8.
+  // Whether the file is bad does not depend on these. The view lasts until the next call.
+  ImageView decode(const CropBox& window, int reduction = 1);
+
+  ImageView read(const std::filesystem::path& path) { return decode(all_of(open(path).extent)); }
+
+ private:
+  ImageHeader decode_or_defer();
+
+  bool exif_rotation_;
+  std::filesystem::path path_;
+  std::string bytes_;
+  bool deferred_ = false;  // Otherwise image_ holds the whole image.
+  Image image_;
+  JpegWindowDecoder jpeg_;
+};
 
 std::string opencv_version();
 

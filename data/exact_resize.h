@@ -5,9 +5,17 @@
 
 namespace qat {
 
-// Sets `result` to `window` of what `source` would be at the extent `resized`. It uses Pillow's
-// fixed-point arithmetic, so the pixels are those behind published accuracies, on any CPU.
-void exact_resize(const Image& source, ImageSize resized, const CropBox& window,
-                  Interpolation interpolation, Image& result);
+// Asks for `window` of what an image would be at the extent `resized`.
+struct Resizing {
+  ImageSize resized;
+  CropBox window;
+  Interpolation interpolation = Interpolation::kBilinear;
+  bool mirror = false;  // The window, left to right.
+};
+
+// Pillow's resize in plain loops: the reference for fast_resize. It writes the window's rows to
+// `result`, `stride` bytes apart.
+void exact_resize(const ImageView& source, const Resizing& resizing, uint8_t* result,
+                  int64_t stride);
 
 }  // namespace qat

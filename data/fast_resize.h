@@ -1,16 +1,12 @@
 #pragma once
 
-#include "data/image.h"
-#include "data/preprocessing.h"
+#include "data/exact_resize.h"
 
 namespace qat {
 
-// Resizes `source` to the extent that `result` has, antialiased, with ATen's vectorized kernel.
-// Its 16-bit weights leave some pixels 1/255 from exact_resize's, and with bicubic a few 2/255.
-void fast_resize(const Image& source, Interpolation interpolation, Image& result);
-
-// Makes fast_resize work without a thread pool when this thread calls it. Other threads keep
-// theirs.
-void disable_thread_pool_for_this_thread();
+// Gives exactly the bytes of exact_resize, with AVX2 where the CPU has it. `scratch` is memory to
+// reuse.
+void fast_resize(const ImageView& source, const Resizing& resizing, uint8_t* result, int64_t stride,
+                 Image& scratch);
 
 }  // namespace qat

@@ -10,7 +10,6 @@
 
 #include "core/base/error.h"
 #include "core/base/random.h"
-#include "data/fast_resize.h"
 #include "data/transform.h"
 
 namespace qat {
@@ -18,6 +17,10 @@ namespace {
 
 constexpr uint64_t kAugmentationStream = 0;
 constexpr uint64_t kDropoutStream = 1;
+constexpr uint64_t kStandInStream = 2;
+
+// If half of the images are bad, this many in a row happen once in 10^19 draws.
+constexpr size_t kMaxBadInARow = 64;
 
 // The batch that next() returned last, and the one before.
 constexpr int64_t kHeldBatches = 2;
@@ -56,6 +59,7 @@ struct Slot {
   std::shared_ptr<uint8_t> pixels;
   std::shared_ptr<int64_t> labels;
   std::shared_ptr<int64_t> keys;
+  std::vector<std::vector<std::string>> skipped;  // For each position, why images were skipped.
   Progress progress;
 };
 
@@ -70,7 +74,7 @@ struct Place {
 class Loader::Pipeline {
  public:
   Pipeline(const ImageFolder& images, LoaderOptions options)
-      : images_(images), options_(std::move(options)) {
+      : images_(images), options_(std::move(options)), cache_(options_.cache_bytes) {
     if (options_.workers < 1 || options_.max_batch_size < 1) {
       throw RunError("cannot load batches of {} with {} workers", options_.max_batch_size,
                      options_.workers);
@@ -80,6 +84,7 @@ class Loader::Pipeline {
       slot.pixels = allocate_array<uint8_t>(options_, options_.max_batch_size * image_bytes());
       slot.labels = allocate_array<int64_t>(options_, options_.max_batch_size);
       slot.keys = allocate_array<int64_t>(options_, options_.max_batch_size);
+      slot.skipped.resize(options_.max_batch_size);
     }
     for (int worker = 0; worker < options_.workers; ++worker) {
       workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
@@ -116,8 +121,10 @@ class Loader::Pipeline {
     return Batch{.pixels = slot.pixels.get(),
                  .labels = slot.labels.get(),
                  .keys = slot.keys.get(),
-                 .size = size};
+                 .size = account_for_skipped(slot, size)};
   }
+
+  std::vector<std::string> take_skipped() { return std::exchange(skipped_, {}); }
 
  private:
   [[nodiscard]] int64_t image_bytes() const {
@@ -139,17 +146,57 @@ class Loader::Pipeline {
     return place;
   }
 
+  // Closes the gaps that skipped images left, and returns how many images remain.
+  int64_t account_for_skipped(const Slot& slot, int64_t size) {
+    int64_t kept = 0;
+    for (int64_t position = 0; position < size; ++position) {
+      const std::vector<std::string>& skipped = slot.skipped[position];
+      skipped_.insert(skipped_.end(), skipped.begin(), skipped.end());
+      if (!skipped.empty() && !options_.augmentation) continue;
+      if (kept != position) {
+        std::copy_n(slot.pixels.get() + position * image_bytes(), image_bytes(),
+                    slot.pixels.get() + kept * image_bytes());
+        slot.labels.get()[kept] = slot.labels.get()[position];
+        slot.keys.get()[kept] = slot.keys.get()[position];
+      }
+      ++kept;
+    }
+    return kept;
+  }
+
   // Runs without the lock: the place is this worker's alone, and start() waits for busy workers.
-  std::exception_ptr load(Place place, Transform& transform) {
+  void load(Place place, Transform& transform) {
     const Sample& sample = plan_[place.batch][place.position];
-    const Slot& slot = slot_of(place.batch);
+    Slot& slot = slot_of(place.batch);
+    slot.keys.get()[place.position] = static_cast<int64_t>(derive_key(sample.key, kDropoutStream));
+    std::vector<std::string>& skipped = slot.skipped[place.position];
+    skipped.clear();
+    Random stand_ins(derive_key(sample.key, kStandInStream));
+    for (int64_t index = sample.index; skipped.size() < kMaxBadInARow;
+         index = stand_ins.below(images_.size())) {
+      try {
+        slot.labels.get()[place.position] = images_.label(index);
+        transform.apply(images_.path(index), Random(derive_key(sample.key, kAugmentationStream)),
+                        slot.pixels.get() + place.position * image_bytes());
+        return;
+      } catch (const InputError& error) {
+        if (options_.bad_images == BadImages::kStop) {
+          throw InputError(
+              "{}. qat-train check-data lists all bad images, and "
+              "data.bad_images: skip (in eval, --skip-bad-images) passes over them",
+              error.what());
+        }
+        skipped.emplace_back(error.what());
+        if (!options_.augmentation) return;
+      }
+    }
+    throw InputError("{} images in a row are bad, which is too many to skip. The first is {}",
+                     skipped.size(), skipped.front());
+  }
+
+  std::exception_ptr try_to_load(Place place, Transform& transform) {
     try {
-      slot.labels.get()[place.position] = images_.label(sample.index);
-      slot.keys.get()[place.position] =
-          static_cast<int64_t>(derive_key(sample.key, kDropoutStream));
-      transform.apply(images_.path(sample.index),
-                      Random(derive_key(sample.key, kAugmentationStream)),
-                      slot.pixels.get() + place.position * image_bytes());
+      load(place, transform);
     } catch (...) {
       return std::current_exception();
     }
@@ -157,14 +204,14 @@ class Loader::Pipeline {
   }
 
   void work(const std::stop_token& stop) {
-    disable_thread_pool_for_this_thread();
-    Transform transform(options_.preprocessing, options_.augmentation);
+    Transform transform(options_.preprocessing, options_.augmentation,
+                        options_.cache_bytes > 0 ? &cache_ : nullptr);
     std::unique_lock lock(mutex_);
     while (work_available_.wait(lock, stop, [&] { return has_work(); }) && !stop.stop_requested()) {
       const Place place = claim();
       ++busy_workers_;
       lock.unlock();
-      const std::exception_ptr error = load(place, transform);
+      const std::exception_ptr error = try_to_load(place, transform);
       lock.lock();
       --busy_workers_;
       Progress& progress = slot_of(place.batch).progress;
@@ -176,6 +223,8 @@ class Loader::Pipeline {
 
   const ImageFolder& images_;
   const LoaderOptions options_;
+  ImageCache cache_;
+  std::vector<std::string> skipped_;  // Workers never touch it.
 
   std::mutex mutex_;  // Guards what follows, apart from the slots' arrays.
   std::condition_variable_any work_available_;
@@ -199,5 +248,7 @@ Loader::~Loader() = default;
 void Loader::start(BatchPlan plan) { pipeline_->start(std::move(plan)); }
 
 std::optional<Batch> Loader::next() { return pipeline_->next(); }
+
+std::vector<std::string> Loader::take_skipped() { return pipeline_->take_skipped(); }
 
 }  // namespace qat

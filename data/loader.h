@@ -5,6 +5,8 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "data/image_folder.h"
 #include "data/preprocessing.h"
@@ -24,6 +26,10 @@ struct LoaderOptions {
   std::optional<Augmentation> augmentation;  // Without it: resize, then crop the centre.
   int64_t max_batch_size = 1;
   int workers = 1;
+  // To skip an image is to put another in its place if there is an augmentation, so that ranks keep
+  // in step, and else to shorten its batch, even to nothing. Both depend on the sample alone.
+  BadImages bad_images = BadImages::kStop;
+  int64_t cache_bytes = 0;  // For decoded images, if there is an augmentation.
   // If set, the constructor takes all batch memory from it: pinned memory for a GPU, say.
   std::function<std::shared_ptr<void>(size_t bytes)> allocate;
 };
@@ -46,6 +52,9 @@ class Loader {
   // following call, so an upload may still be reading it while the next one is fetched.
   // If one of its images failed, throws that error instead; the batches after it are unharmed.
   std::optional<Batch> next();
+
+  // Why each image was skipped, in the batches that next() has returned since the last call.
+  std::vector<std::string> take_skipped();
 
  private:
   class Pipeline;

@@ -14,6 +14,7 @@ struct Preprocessing {
   Interpolation interpolation = Interpolation::kBilinear;
   std::array<double, 3> mean = {0.485, 0.456, 0.406};  // Of RGB values in 0..1.
   std::array<double, 3> stddev = {0.229, 0.224, 0.225};
+  bool exif_rotation = false;
 };
 
 // torchvision's RandomResizedCrop and RandomHorizontalFlip.
@@ -22,5 +23,8 @@ struct Augmentation {
   std::array<double, 2> crop_ratio = {3.0 / 4.0, 4.0 / 3.0};
   double flip_probability = 0.5;
 };
+
+// What becomes of a file that cannot be read or decoded.
+enum class BadImages : uint8_t { kStop, kSkip };
 
 }  // namespace qat

@@ -38,7 +38,8 @@ BatchPlan plan_training(const TrainingShard& shard) {
       permutation(shard.images, Random(derive_key(epoch_key, kOrderStream)));
 
   const int64_t images_per_step = shard.batch_size * shard.world_size;
-  int64_t steps = std::max<int64_t>(shard.images - shard.first_position, 0) / images_per_step;
+  const int64_t end = shard.images_per_epoch > 0 ? shard.images_per_epoch : shard.images;
+  int64_t steps = std::max<int64_t>(end - shard.first_position, 0) / images_per_step;
   if (shard.max_batches > 0) steps = std::min(steps, shard.max_batches);
 
   BatchPlan plan(steps);

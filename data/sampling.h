@@ -19,6 +19,7 @@ using BatchPlan = std::vector<std::vector<Sample>>;
 // One rank's part of an epoch.
 struct TrainingShard {
   int64_t images = 0;
+  int64_t images_per_epoch = 0;  // The epoch ends after this many. 0: after all.
   int64_t seed = 0;
   int64_t epoch = 0;           // May be negative, for a pass that is no training epoch.
   int64_t first_position = 0;  // How many images of the epoch all ranks together have used.

@@ -5,7 +5,8 @@
 #include <optional>
 
 #include "core/base/random.h"
-#include "data/image.h"
+#include "data/decode.h"
+#include "data/image_cache.h"
 #include "data/preprocessing.h"
 
 namespace qat {
@@ -14,20 +15,27 @@ namespace qat {
 class Transform {
  public:
   // With an augmentation: RandomResizedCrop, RandomHorizontalFlip. Without: Resize, CenterCrop.
-  Transform(const Preprocessing& preprocessing, const std::optional<Augmentation>& augmentation)
-      : preprocessing_(preprocessing), augmentation_(augmentation) {}
+  // Only the former uses `cache`, which may be null, and changes no pixel.
+  Transform(const Preprocessing& preprocessing, const std::optional<Augmentation>& augmentation,
+            ImageCache* cache = nullptr)
+      : preprocessing_(preprocessing),
+        augmentation_(augmentation),
+        cache_(cache),
+        reader_(preprocessing.exif_rotation) {}
 
-  // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is no image.
+  // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is bad.
   void apply(const std::filesystem::path& file, Random random, uint8_t* pixels);
 
  private:
-  void augment(const Augmentation& augmentation, Random random, uint8_t* pixels);
-  void resize_and_crop_centre(uint8_t* pixels);
+  ImageView read_random_crop(const std::filesystem::path& file, const Augmentation& augmentation,
+                             Random& random);
+  void resize_and_crop_centre(const ImageView& image, uint8_t* pixels);
 
   Preprocessing preprocessing_;
   std::optional<Augmentation> augmentation_;
-  Image decoded_;
-  Image resized_;
+  ImageCache* cache_;
+  ImageReader reader_;
+  Image scratch_;
 };
 
 }  // namespace qat

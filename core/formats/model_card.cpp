@@ -79,7 +79,8 @@ ModelCard card_from_json(const Json& json) {
                                       .interpolation = value_in<Interpolation>(
                                           kInterpolationNames, steps.at("interpolation")),
                                       .mean = steps.at("mean"),
-                                      .stddev = steps.at("std")},
+                                      .stddev = steps.at("std"),
+                                      .exif_rotation = steps.value("exif_rotation", false)},
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
   find_target(card.target);
@@ -99,17 +100,18 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
   Json layers = Json::array();
   for (NodeId id = 1; id < card.graph.size(); ++id) layers.push_back(node_to_json(card.graph[id]));
   const Preprocessing& steps = card.preprocessing;
-  const Json model = {{"architecture", card.architecture},
-                      {"layers", layers},
-                      {"class_names", card.class_names},
-                      {"preprocessing",
-                       {{"image_size", steps.image_size},
-                        {"resize_size", steps.resize_size},
-                        {"interpolation", name_in(kInterpolationNames, steps.interpolation)},
-                        {"mean", steps.mean},
-                        {"std", steps.stddev}}},
-                      {"target", card.target},
-                      {"full_range_weights", card.full_range_weights}};
+  Json model = {{"architecture", card.architecture},
+                {"layers", layers},
+                {"class_names", card.class_names},
+                {"preprocessing",
+                 {{"image_size", steps.image_size},
+                  {"resize_size", steps.resize_size},
+                  {"interpolation", name_in(kInterpolationNames, steps.interpolation)},
+                  {"mean", steps.mean},
+                  {"std", steps.stddev}}},
+                {"target", card.target},
+                {"full_range_weights", card.full_range_weights}};
+  if (steps.exif_rotation) model["preprocessing"]["exif_rotation"] = true;
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},
           {kModelKey, model.dump()}};

@@ -1,18 +1,45 @@
+#include "core/base/error.h"
 #include "core/recipe/key_helpers.h"
 
 namespace qat::schema {
 namespace {
 
 constexpr auto kInterpolationNames = names("bilinear", "bicubic");
+constexpr auto kHeadNames = names("whole", "subset");
+constexpr auto kBadImageNames = names("stop", "skip");
 
 }  // namespace
 
 Keys data_keys(DataOptions& data) {
+  DataLayout& layout = data.layout;
   Preprocessing& preprocessing = data.preprocessing;
   Augmentation& augmentation = data.augmentation;
   return {
-      required(free_on_resume(
-          {"root", path(data.root), "Holds `train/` and `val/`, each with one folder a class."})),
+      free_on_resume({"root", optional_path(data.root),
+                      "Holds `train/` and `val/`. The next five paths, if relative, start here.",
+                      "required, unless `train` and `val` are set"}),
+      free_on_resume({"train", optional_path(layout.train.images),
+                      "The training images: a folder, or a file that lists them.", "`train`"}),
+      free_on_resume({"val", optional_path(layout.validation.images),
+                      "The validation images: a folder, or a file that lists them.", "`val`"}),
+      free_on_resume({"train_labels", optional_path(layout.train.labels),
+                      "A file with the class of each image in a flat `train` folder."}),
+      free_on_resume({"val_labels", optional_path(layout.validation.labels),
+                      "A file with the class of each image in a flat `val` folder.",
+                      "ImageNet's own, if it is there"}),
+      free_on_resume({"classes", optional_path(layout.classes),
+                      "The classes in the order of the pretrained outputs: a file with one a line, "
+                      "or a folder of class folders.",
+                      "the sorted classes of `train`"}),
+      {"head", one_of(data.head, kHeadNames),
+       "Whether the model keeps an output for all of `classes`, or for those with training "
+       "images."},
+      {"epoch_fraction", number(data.epoch_fraction, kPositiveToOne),
+       "The share of the training images in an epoch, drawn anew for each."},
+      free_on_resume({"bad_images", one_of(data.bad_images, kBadImageNames),
+                      "Whether a damaged image stops the run, or is skipped and counted."}),
+      {"exif_rotation", boolean(preprocessing.exif_rotation),
+       "Whether photos are turned as their EXIF tag says. torchvision does not turn them."},
       {"image_size", integer(preprocessing.image_size, 1, kMaxImageSize),
        "The side of the model's input, in pixels."},
       {"resize_size", integer(preprocessing.resize_size, 1, 2 * kMaxImageSize),
@@ -40,7 +67,18 @@ Keys data_keys(DataOptions& data) {
                       "Images per process in validation."}),
       free_on_resume({"workers", integer(data.workers, 0, kMaxThreads),
                       "Decoding threads per process. 0 chooses from the cores that it has."}),
+      free_on_resume({"cache_mb", integer(data.cache_mb, 0, kMaxCount),
+                      "Memory per process for decoded training images. It changes no result."}),
   };
+}
+
+void require_data_paths(const DataOptions& data, const std::string& origin) {
+  if (data.root.empty() &&
+      (data.layout.train.images.empty() || data.layout.validation.images.empty())) {
+    throw InputError(
+        "{}: data.root is missing. It must be a path, unless data.train and data.val are set",
+        origin);
+  }
 }
 
 }  // namespace qat::schema

@@ -3,12 +3,21 @@
 #include <cstdint>
 #include <filesystem>
 
+#include "data/layout.h"
 #include "data/preprocessing.h"
 
 namespace qat {
 
+// Which of a class list's classes the model has outputs for.
+enum class HeadClasses : uint8_t { kWhole, kSubset };
+
 struct DataOptions {
-  std::filesystem::path root;
+  std::filesystem::path root;  // Empty if the layout names both splits.
+  DataLayout layout;
+  HeadClasses head = HeadClasses::kWhole;
+  double epoch_fraction = 1;
+  BadImages bad_images = BadImages::kStop;
+  int64_t cache_mb = 0;
   Preprocessing preprocessing;
   Augmentation augmentation;
   int64_t batch_size = 32;        // Per process and per accumulated pass.

@@ -38,4 +38,7 @@ inline Key used_if(bool condition, Key key) {
 
 Keys data_keys(DataOptions& data);
 
+// Throws InputError, which names `origin`, unless both splits have a place.
+void require_data_paths(const DataOptions& data, const std::string& origin);
+
 }  // namespace qat::schema

@@ -2,6 +2,7 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/recipe/key_helpers.h"
 #include "core/recipe/map_reader.h"
 #include "core/recipe/overrides.h"
 #include "core/recipe/phase_reader.h"
@@ -35,6 +36,8 @@ Recipe read_recipe(const Node& root) {
     read_map(map == nullptr ? absent : *map, std::string(section.name), section.keys,
              recipe.origins);
   }
+  const Node* data = root.find("data");
+  require_data_paths(recipe.data, (data == nullptr ? root : *data).origin);
   recipe.phases = read_phases(root, recipe.origins);
   fill_in_derived_defaults(recipe);
   return recipe;

@@ -10,4 +10,5 @@ if(NOT QAT_CORE_ONLY)
             run_folder.cpp saved_model.cpp schedule.cpp step_meter.cpp trainer.cpp validation.cpp
     PUBLIC qat_data qat_formats qat_models qat_recipe qat_report qat_step
     PRIVATE nlohmann_json::nlohmann_json)
+  target_sources(qat_train PRIVATE data_set.cpp skipped_images.cpp)
 endif()

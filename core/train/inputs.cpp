@@ -1,5 +1,9 @@
 #include "core/train/inputs.h"
 
+#include <ATen/ops/tensor.h>
+
+#include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "core/base/error.h"
@@ -8,19 +12,19 @@
 #include "core/formats/weights_file.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
+#include "core/train/data_set.h"
 
 namespace qat {
 namespace {
 
-ImageFolder scan_training_images(const std::filesystem::path& folder) {
-  ImageFolder images = ImageFolder::scan(folder);
-  for (const std::string& name : images.class_names()) {
-    if (!is_utf8(name)) {
-      throw InputError("{}: model files need class names in UTF-8, and this is not. Rename it",
-                       (folder / name).string());
+// Cuts a pretrained head that has a row for each listed class down to the classes that are kept.
+void slice_head(NamedTensors& weights, const Graph& graph, const ClassSelection& classes) {
+  const std::string head = graph[graph.output()].name + ".";
+  for (auto& [name, tensor] : weights) {
+    if (name.starts_with(head) && tensor.dim() > 0 && tensor.size(0) == classes.listed) {
+      tensor = tensor.index_select(0, at::tensor(classes.kept));
     }
   }
-  return images;
 }
 
 }  // namespace
@@ -29,13 +33,7 @@ Inputs read_inputs(const Recipe& recipe) {
   report_activity("reading the weights");
   NamedTensors weights =
       blaming(recipe, "model.weights", [&] { return read_weights(recipe.model.weights); });
-  report_activity("listing the training images");
-  ImageFolder train = blaming(recipe, "data.root",
-                              [&] { return scan_training_images(recipe.data.root / "train"); });
-  report_activity("listing the validation images");
-  ImageFolder validation = blaming(recipe, "data.root", [&] {
-    return ImageFolder::scan(recipe.data.root / "val", train.class_names());
-  });
+  auto [train, validation, classes] = read_data_set(recipe);
 
   const auto describe = [](const ImageFolder& images) {
     return fmt::format("{} files ({})", images.size(), images.digest());
@@ -44,7 +42,9 @@ Inputs read_inputs(const Recipe& recipe) {
       {"the training file list", describe(train)},
       {"the validation file list", describe(validation)},
       {"the content of model.weights", recipe.model.weights.empty() ? "none" : digest_of(weights)}};
+  if (classes.listed > 0) digests["the class list"] = classes.digest;
   ModelCard card = make_card(recipe, train.class_names());
+  if (!classes.kept.empty()) slice_head(weights, card.graph, classes);
   return {std::move(train), std::move(validation), std::move(card), std::move(weights),
           std::move(digests)};
 }
@@ -74,16 +74,24 @@ int64_t images_per_rank(const Recipe& recipe, int ranks) {
   });
 }
 
+int64_t images_per_epoch(const Recipe& recipe, const ImageFolder& train) {
+  return std::max<int64_t>(
+      std::llround(recipe.data.epoch_fraction * static_cast<double>(train.size())), 1);
+}
+
 int64_t steps_per_epoch(const Recipe& recipe, const ImageFolder& train, int ranks) {
   const int64_t images = images_per_rank(recipe, ranks) * ranks;
   const char* key =
       recipe.data.global_batch_size > 0 ? "data.global_batch_size" : "data.batch_size";
   return blaming(recipe, key, [&] {
-    if (images > train.size()) {
-      throw InputError("a step takes {} images, and {} has only {}. Use a smaller batch", images,
-                       (recipe.data.root / "train").string(), train.size());
+    const int64_t available = images_per_epoch(recipe, train);
+    if (images > available) {
+      throw InputError(
+          "a step takes {} images, and an epoch of {} has only {}. Use a smaller batch{}", images,
+          training_split(recipe.data.root, recipe.data.layout).images.string(), available,
+          available < train.size() ? " or a larger data.epoch_fraction" : "");
     }
-    return train.size() / images;
+    return available / images;
   });
 }
 

@@ -31,6 +31,8 @@ std::string start_model(const Model& model, const Recipe& recipe, const Inputs& 
 // batch size does not divide.
 int64_t images_per_rank(const Recipe& recipe, int ranks);
 
+int64_t images_per_epoch(const Recipe& recipe, const ImageFolder& train);
+
 // Throws InputError if `train` is too small for one step.
 int64_t steps_per_epoch(const Recipe& recipe, const ImageFolder& train, int ranks);
 

@@ -12,6 +12,8 @@ LoaderOptions training_loader_options(const Recipe& recipe, const Machine& machi
           .augmentation = recipe.data.augmentation,
           .max_batch_size = batch_size,
           .workers = machine.workers,
+          .bad_images = recipe.data.bad_images,
+          .cache_bytes = recipe.data.cache_mb * 1'000'000,
           .allocate = [device = machine.device](size_t bytes) {
             return allocate_upload_buffer(device, bytes);
           }};

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/train/machine.h"
+#include "core/train/skipped_images.h"
 #include "data/loader.h"
 
 namespace qat {

@@ -14,7 +14,8 @@ Recorder::Recorder(const Run& run, Progress& progress)
     : run_(run),
       progress_(progress),
       validation_(run.inputs.validation, run.recipe.data.preprocessing,
-                  run.recipe.data.eval_batch_size, run.machine.workers, run.group, run.console) {}
+                  run.recipe.data.eval_batch_size, run.machine.workers, run.group, run.console,
+                  run.recipe.data.bad_images) {}
 
 void Recorder::require_finite(const NamedTensors& tensors) const {
   for (const auto& [name, tensor] : tensors) {

@@ -176,6 +176,7 @@ void Trainer::finish_epoch() {
 }
 
 void Trainer::save() {
+  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
   NamedTensors state = stepper_.optimizer_state();
   state.merge(stepper_.loss_scaling_state());
   recorder_.save_checkpoint(state);
@@ -199,6 +200,7 @@ TrainingShard Trainer::shard(int64_t epoch) const {
 
 BatchPlan Trainer::plan_rest_of_epoch() const {
   TrainingShard images = shard(progress_.epochs);
+  images.images_per_epoch = images_per_epoch(run_.recipe, run_.inputs.train);
   images.first_position = progress_.images_in_epoch;
   if (phase().steps > 0) {
     images.max_batches = phase().steps - progress_.steps_in_phase;

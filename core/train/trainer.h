@@ -42,6 +42,7 @@ class Trainer {
   Progress progress_;
   Stepper stepper_;
   Loader loader_;
+  SkippedImages skipped_{"training"};
   Recorder recorder_;
   Stopwatch since_checkpoint_;
   int64_t steps_reported_ = 0;

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "core/base/error.h"
 #include "core/dist/activity.h"
 #include "core/dist/stop_signal.h"
 #include "core/train/loading.h"
@@ -23,7 +24,7 @@ void add(Score& total, const Score& part) {
   total.top5_hits += part.top5_hits;
 }
 
-// The only collective, so that uneven and empty shards cannot leave a rank waiting.
+// After all batches, so that uneven and empty shards cannot leave a rank waiting.
 Score combine(Group& group, const Share& own) {
   Share total;
   for (const std::string& bytes :
@@ -57,12 +58,15 @@ Score score_batch(const at::Tensor& logits, const at::Tensor& labels) {
 }
 
 Validation::Validation(const ImageFolder& images, const Preprocessing& preprocessing,
-                       int64_t batch_size, int workers, Group& group, Console& console)
+                       int64_t batch_size, int workers, Group& group, Console& console,
+                       BadImages bad_images)
     : plan_(plan_validation(images.size(), batch_size, group.rank(), group.size())),
+      images_(images.size()),
       image_size_(preprocessing.image_size),
       loader_(images, {.preprocessing = preprocessing,
                        .max_batch_size = std::min(batch_size, images.size()),
-                       .workers = workers}),
+                       .workers = workers,
+                       .bad_images = bad_images}),
       group_(group),
       console_(console) {}
 
@@ -75,19 +79,26 @@ Score Validation::run(const Classifier& classifier, std::string_view label, cons
     report_activity("reading validation images");
     const std::optional<Batch> batch = loader_.next();
     if (!batch) break;
+    ++bar.done;
+    if (batch->size == 0) continue;
     report_activity("validating");
     const StepInput input = as_tensors(*batch, image_size_);
     const at::Tensor logits = classifier(input.images);
     add(own.score, score_batch(logits, input.labels));
     if (seen) seen(logits, input.labels);
 
-    ++bar.done;
     bar.images_per_s = static_cast<double>(own.score.images * group_.size()) / watch.seconds();
     bar.seconds_left =
         watch.seconds() * static_cast<double>(bar.total - bar.done) / static_cast<double>(bar.done);
     console_.show_bar(bar);
   }
-  return combine(group_, own);
+  const std::vector<std::string> skipped = loader_.take_skipped();
+  const Score score = combine(group_, own);
+  if (score.images < images_) skipped_.report(skipped, group_, console_);
+  if (score.images == 0) {
+    throw InputError("all {} validation images are bad. See qat-train check-data", images_);
+  }
+  return score;
 }
 
 }  // namespace qat

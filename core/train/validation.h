@@ -7,6 +7,7 @@
 #include "core/report/console.h"
 #include "core/report/metrics.h"
 #include "core/train/classifiers.h"
+#include "core/train/skipped_images.h"
 #include "data/loader.h"
 
 namespace qat {
@@ -20,7 +21,7 @@ class Validation {
   using BatchSeen = std::function<void(const at::Tensor& logits, const at::Tensor& labels)>;
 
   Validation(const ImageFolder& images, const Preprocessing& preprocessing, int64_t batch_size,
-             int workers, Group& group, Console& console);
+             int workers, Group& group, Console& console, BadImages bad_images = BadImages::kStop);
 
   // A collective, with the same result on every rank. Throws Stopped on all of them if one got a
   // stop signal.
@@ -28,8 +29,10 @@ class Validation {
 
  private:
   BatchPlan plan_;
+  int64_t images_;
   int64_t image_size_;
   Loader loader_;
+  SkippedImages skipped_{"validation"};
   Group& group_;
   Console& console_;
 };

@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "tests/data/image_files.h"
+#include "tests/data/jpeg_files.h"
 #include "tests/support/temporary_folder.h"
 
 namespace qat {
@@ -23,9 +24,7 @@ std::string encode(const std::string& format, const cv::Mat& pixels) {
 Image decode_as_jpeg_file(std::string_view bytes) {
   const testing::TemporaryFolder folder;
   testing::write_bytes(folder / "photo.jpg", bytes);
-  Image image;
-  decode_image(folder / "photo.jpg", image);
-  return image;
+  return Image(ImageReader().read(folder / "photo.jpg"));
 }
 
 TEST_CASE("an image is decoded by its content, to three channels in RGB order") {
@@ -54,6 +53,45 @@ TEST_CASE("a file that is no image is named") {
   for (const char* bytes : {"", "<html>404</html>", "P6\n99999 99999\n255\n"}) {
     CHECK_THROWS_AS(decode_as_jpeg_file(bytes), InputError);
     CHECK_THROWS_WITH(decode_as_jpeg_file(bytes), ContainsSubstring("photo.jpg: cannot decode"));
+  }
+}
+
+TEST_CASE("half a file is bad, in any format") {
+  cv::Mat noise(40, 40, CV_8UC3);
+  cv::randu(noise, 0, 256);
+  for (const char* format : {".jpg", ".png", ".webp", ".bmp", ".tiff", ".ppm"}) {
+    const std::string bytes = encode(format, noise);
+    CAPTURE(format);
+    CHECK(decode_as_jpeg_file(bytes).extent() == ImageSize{40, 40});
+    CHECK_THROWS_WITH(decode_as_jpeg_file(bytes.substr(0, bytes.size() / 2)),
+                      ContainsSubstring("photo.jpg: cannot decode"));
+  }
+}
+
+TEST_CASE("a header that is past the pixel limit is refused, in any format") {
+  const cv::Mat small(8, 8, CV_8UC3, cv::Scalar(0));
+  std::string jpeg = encode(".jpg", small);
+  jpeg.replace(jpeg.find("\xff\xc0") + 5, 4, "\x40\x01\x40\x00"s);
+  std::string bmp = encode(".bmp", small);
+  bmp.replace(18, 8, "\x00\x40\0\0\x01\x40\0\0"s);
+  std::string png = encode(".png", small);
+  png.replace(16, 17, "\0\0\x40\x00\0\0\x40\x01\x08\x02\0\0\0\xed\xf6\x54\x76"s);
+  for (const std::string& bytes : {jpeg, bmp, png, "P6\n16384 16385\n255\n "s}) {
+    CHECK_THROWS_WITH(decode_as_jpeg_file(bytes),
+                      ContainsSubstring("16384 x 16385 pixels are past the limit of 268435456"));
+  }
+}
+
+TEST_CASE("a YCCK file has the colours of the same inks in CMYK") {
+  const Image inks = testing::make_image(
+      {16, 16}, [](int64_t x, int64_t y, int64_t channel) { return 90 * channel + x + 2 * y; });
+  for (const J_COLOR_SPACE space : {JCS_CMYK, JCS_YCCK}) {
+    const Image image = decode_as_jpeg_file(testing::encode_jpeg(inks, {space, 100, 1, 1}));
+    const uint8_t* stored = inks.row(0);
+    for (int64_t at = 0; at < 16 * inks.row_bytes(); ++at) {
+      const int black = 255 - stored[at - at % kImageChannels] / 2;
+      REQUIRE(std::abs(image.row(0)[at] - stored[at] * black / 255) <= 3);
+    }
   }
 }
 

@@ -3,7 +3,7 @@
 
 #include "data/decode.h"
 #include "data/demo/unpack.h"
-#include "data/image_folder.h"
+#include "data/indexing.h"
 #include "tests/data/image_files.h"
 #include "tests/support/temporary_folder.h"
 
@@ -23,12 +23,11 @@ TEST_CASE("the demo unpacks once into balanced class folders, even after an inte
   const testing::TemporaryFolder output;
   testing::write_bytes(output / ".train.partial/stale/0000.png");
   unpack_demo(QAT_DEMO_SHEETS, output.path());
-  const ImageFolder train = ImageFolder::scan(output / "train");
+  const ImageFolder train = index_split({output / "train"});
   CHECK(images_per_class(train) == std::vector(10, 400));
-  CHECK(images_per_class(ImageFolder::scan(output / "val", train.class_names())) ==
+  CHECK(images_per_class(index_split({output / "val"}, train.class_names())) ==
         std::vector(10, 100));
-  Image image;
-  decode_image(train.path(0), image);
+  const Image image(ImageReader().read(train.path(0)));
   CHECK(image.extent() == ImageSize{28, 28});
 
   const fs::file_time_type written = fs::last_write_time(train.path(0));

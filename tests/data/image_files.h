@@ -10,12 +10,29 @@
 
 #include "core/base/random.h"
 #include "data/image.h"
+#include "data/image_folder.h"
 
 namespace qat::testing {
 
 inline void write_bytes(const std::filesystem::path& path, std::string_view bytes = "") {
   std::filesystem::create_directories(path.parent_path());
   std::ofstream(path, std::ios::binary) << bytes;
+}
+
+using Names = std::vector<std::string>;
+
+inline void touch(const std::filesystem::path& root, const Names& files) {
+  for (const std::string& file : files) write_bytes(root / file);
+}
+
+// "LABEL RELATIVE_PATH" for each image.
+inline Names entries(const ImageFolder& images, const std::filesystem::path& root) {
+  Names lines;
+  for (int64_t index = 0; index < images.size(); ++index) {
+    lines.push_back(fmt::format("{} {}", images.label(index),
+                                images.path(index).lexically_relative(root).string()));
+  }
+  return lines;
 }
 
 inline std::vector<uint8_t> bytes_of(const Image& image) {

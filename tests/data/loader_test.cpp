@@ -1,7 +1,5 @@
 #include "data/loader.h"
 
-#include <ATen/Parallel.h>
-
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
@@ -10,7 +8,7 @@
 #include <thread>
 
 #include "core/base/error.h"
-#include "data/fast_resize.h"
+#include "data/indexing.h"
 #include "tests/data/image_files.h"
 #include "tests/support/temporary_folder.h"
 
@@ -34,7 +32,7 @@ ImageFolder write_data_set(const std::filesystem::path& root) {
                            return channel == 0 ? index : random.below(256);
                          }));
   }
-  return ImageFolder::scan(root);
+  return index_split({root});
 }
 
 struct DataSet {
@@ -66,15 +64,20 @@ bool holds(const std::optional<Batch>& batch, const std::vector<Sample>& samples
 struct Contents {
   std::vector<uint8_t> pixels;
   std::vector<int64_t> keys;
+  std::vector<int64_t> labels;
 };
 
-Contents load_all(const ImageFolder& images, int workers, BatchPlan plan) {
-  Loader loader(images, options_for(workers));
+Contents load_all(const ImageFolder& images, int workers, BatchPlan plan,
+                  BadImages bad_images = BadImages::kStop) {
+  LoaderOptions options = options_for(workers);
+  options.bad_images = bad_images;
+  Loader loader(images, options);
   loader.start(std::move(plan));
   Contents all;
   while (const std::optional<Batch> batch = loader.next()) {
     all.pixels.insert(all.pixels.end(), batch->pixels, batch->pixels + batch->size * kImageBytes);
     all.keys.insert(all.keys.end(), batch->keys, batch->keys + batch->size);
+    all.labels.insert(all.labels.end(), batch->labels, batch->labels + batch->size);
   }
   return all;
 }
@@ -161,21 +164,62 @@ TEST_CASE_METHOD(DataSet, "a batch that does not fit the buffers is refused") {
   CHECK_THROWS_AS(loader.start(plan_of_epoch(0, 5)), RunError);
 }
 
-TEST_CASE("a worker has no thread pool, and other threads keep theirs") {
-  const auto count_in_new_thread = [](bool worker) {
-    int count = 0;
-    std::thread([&] {
-      if (worker) disable_thread_pool_for_this_thread();
-      Image result({300, 300});
-      fast_resize(Image({300, 300}), Interpolation::kBilinear, result);
-      count = at::get_num_threads();
-    }).join();
-    return count;
-  };
-  at::set_num_threads(2);
-  CHECK(count_in_new_thread(true) == 1);
-  CHECK(count_in_new_thread(false) == 2);
-  CHECK(at::get_num_threads() == 2);
+TEST_CASE_METHOD(DataSet, "validation leaves out the images that it skips") {
+  for (const int64_t index : {1, 2, 8, 9, 10, 11, 39}) testing::write_bytes(images.path(index));
+  LoaderOptions options = options_for(3);
+  options.augmentation.reset();
+  options.bad_images = BadImages::kSkip;
+  Loader loader(images, options);
+  BatchPlan plan = plan_validation(kImages, 4, 0, 1);
+  loader.start(plan);
+  for (std::vector<Sample>& batch : plan) {
+    const size_t bad = std::erase_if(
+        batch, [&](const Sample& sample) { return is_empty(images.path(sample.index)); });
+    CHECK(holds(loader.next(), batch));
+    CHECK(loader.take_skipped().size() == bad);
+  }
+}
+
+TEST_CASE_METHOD(DataSet, "a skipped training image has a stand-in that follows from its sample") {
+  const Contents sound = load_all(images, 1, plan_of_epoch(0));
+  for (int64_t index = 0; index < kImages; index += 2) testing::write_bytes(images.path(index));
+  const Contents alone = load_all(images, 1, plan_of_epoch(0), BadImages::kSkip);
+  const Contents shared = load_all(images, 5, plan_of_epoch(0, 2), BadImages::kSkip);
+  CHECK(shared.pixels == alone.pixels);
+  CHECK(alone.keys == sound.keys);
+  for (int64_t at = 0; at < kImages; ++at) {
+    const int planned = sound.pixels[at * kImageBytes];
+    const int loaded = alone.pixels[at * kImageBytes];
+    CHECK((planned % 2 == 1 ? loaded == planned : loaded % 2 == 1));
+    CHECK(alone.labels[at] == loaded / kImagesPerClass);
+  }
+
+  std::filesystem::remove_all(folder.path());
+  CHECK_THROWS_WITH(load_all(images, 2, plan_of_epoch(0), BadImages::kSkip),
+                    ContainsSubstring("64 images in a row are bad"));
+}
+
+TEST_CASE_METHOD(DataSet, "the cache keeps images only within its budget") {
+  const auto [budget, least, most] = GENERATE(table<int64_t, int64_t, int64_t>(
+      {{1'000'000, kImages, kImages}, {15'000, 5, 20}, {300, 0, 0}}));
+  LoaderOptions options = options_for(3);
+  options.cache_bytes = budget;
+  Loader loader(images, options);
+  loader.start(plan_of_epoch(0));
+  while (loader.next()) continue;
+
+  std::filesystem::remove_all(folder.path());
+  const BatchPlan plan = plan_of_epoch(1, 1);
+  loader.start(plan);
+  int64_t cached = 0;
+  for (const std::vector<Sample>& batch : plan) {
+    try {
+      cached += holds(loader.next(), batch) ? 1 : 0;
+    } catch (const InputError&) {
+      continue;
+    }
+  }
+  CHECK((cached >= least && cached <= most));
 }
 
 }  // namespace

@@ -91,5 +91,13 @@ TEST_CASE("validation has the same batches at any world size") {
   CHECK(plan_validation(10, 4, 3, 4).empty());
 }
 
+TEST_CASE("a shortened epoch is the start of the whole one") {
+  TrainingShard shard = {.images = 100, .first_position = 8, .batch_size = 4, .world_size = 2};
+  BatchPlan whole = plan_training(shard);
+  shard.images_per_epoch = 35;
+  whole.resize(3);
+  CHECK(plan_training(shard) == whole);
+}
+
 }  // namespace
 }  // namespace qat

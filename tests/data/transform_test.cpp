@@ -9,6 +9,7 @@
 #include "data/exact_resize.h"
 #include "data/fast_resize.h"
 #include "tests/data/image_files.h"
+#include "tests/data/jpeg_files.h"
 #include "tests/support/temporary_folder.h"
 
 namespace qat {
@@ -23,8 +24,9 @@ ImageSize random_extent(Random& random, int64_t limit) {
 }
 
 Image resized_exactly(const Image& source, ImageSize extent, Interpolation interpolation) {
-  Image result;
-  exact_resize(source, extent, {0, 0, extent.width, extent.height}, interpolation, result);
+  Image result(extent);
+  exact_resize(source.view(), {extent, all_of(extent), interpolation}, result.row(0),
+               result.row_bytes());
   return result;
 }
 
@@ -109,36 +111,70 @@ TEST_CASE("resizing only a window gives that window of the whole") {
     const Image source = testing::noise_image(random_extent(random, 40), random);
     const ImageSize extent = random_extent(random, 40);
     const CropBox window = random_crop(extent, {}, random);
-    Image whole = resized_exactly(source, extent, interpolation);
-    whole.crop(window);
-    Image part;
-    exact_resize(source, extent, window, interpolation, part);
+    const Image whole = resized_exactly(source, extent, interpolation);
+    Image part({window.width, window.height});
+    exact_resize(source.view(), {extent, window, interpolation}, part.row(0), part.row_bytes());
     CAPTURE(trial);
-    REQUIRE(bytes_of(part) == bytes_of(whole));
+    REQUIRE(bytes_of(part) == bytes_of(Image(whole.view().part(window))));
   }
 }
 
-TEST_CASE("the fast resize is close to the exact one, and unbiased") {
+TEST_CASE("the fast resize gives the bytes of the exact one, and writes no others") {
   const auto interpolation = GENERATE(Interpolation::kBilinear, Interpolation::kBicubic);
   Random random(6);
-  int64_t total_error = 0;
-  int64_t count = 0;
-  for (int trial = 0; trial < 300; ++trial) {
-    const int64_t limit = trial % 2 == 0 ? 4 : 70;
-    const Image source = testing::noise_image(random_extent(random, limit), random);
-    Image result(random_extent(random, trial % 3 == 0 ? 4 : 70));
-    fast_resize(source, interpolation, result);
-    const Bytes fast = bytes_of(result);
-    const Bytes exact = bytes_of(resized_exactly(source, result.extent(), interpolation));
-    int worst = 0;
-    for (size_t at = 0; at < fast.size(); ++at, ++count) {
-      worst = std::max(worst, std::abs(fast[at] - exact[at]));
-      total_error += fast[at] - exact[at];
-    }
+  for (int trial = 0; trial < 1000; ++trial) {
+    const int64_t limit = trial % 4 == 0 ? 4 : 150;
+    const Image image = testing::noise_image(random_extent(random, limit), random);
+    const ImageView source = image.view().part(random_crop(image.extent(), {}, random));
+    const ImageSize extent = random_extent(random, trial % 3 == 0 ? 8 : 70);
+    const CropBox window = trial % 2 == 0 ? all_of(extent) : random_crop(extent, {}, random);
+    const Resizing resizing = {extent, window, interpolation, random.below(2) == 0};
+    const int64_t stride = window.width * kImageChannels + random.below(3);
+    Bytes exact(stride * window.height, 99);
+    Bytes fast = exact;
+    Image scratch;
+    exact_resize(source, resizing, exact.data(), stride);
+    fast_resize(source, resizing, fast.data(), stride, scratch);
     CAPTURE(trial);
-    REQUIRE(worst <= (interpolation == Interpolation::kBicubic ? 2 : 1));
+    REQUIRE(fast == exact);
   }
-  CHECK(std::abs(total_error) < count / 100);
+}
+
+TEST_CASE("a JPEG shrinks in decoding only as far as leaves the resize a factor of two") {
+  CHECK(reduction_for({0, 0, 2000, 895}, 224) == 1);
+  CHECK(reduction_for({0, 0, 896, 896}, 224) == 2);
+  CHECK(reduction_for({0, 0, 9000, 9000}, 224) == 8);
+  CHECK(reduced_window({3, 1, 997, 1001}, 4) == CropBox{1, 0, 249, 251});
+}
+
+TEST_CASE("shrinking a JPEG in decoding changes its crops little, and the cache not at all") {
+  const testing::TemporaryFolder folder;
+  Random random(7);
+  const Image waves = make_image({403, 301}, [&](int64_t x, int64_t y, int64_t channel) {
+    const double phase = static_cast<double>(x + channel * y) / 40;
+    return 100 + 80 * std::sin(phase) + random.uniform(0, 40);
+  });
+  testing::write_bytes(folder / "a.jpg", testing::encode_jpeg(waves, {}));
+  testing::write_image(folder / "a.ppm", Image(ImageReader().read(folder / "a.jpg")));
+  constexpr int64_t kSize = 16;
+  ImageCache cache(10'000'000);
+  const auto crop = [&](const char* name, int seed, ImageCache* through) {
+    Bytes pixels(kSize * kSize * kImageChannels);
+    Transform({.image_size = kSize}, Augmentation(), through)
+        .apply(folder / name, Random(seed), pixels.data());
+    return pixels;
+  };
+  double error = 0;
+  constexpr int kCrops = 50;
+  for (int seed = 0; seed < kCrops; ++seed) {
+    const Bytes reduced = crop("a.jpg", seed, nullptr);
+    REQUIRE(crop("a.jpg", seed, &cache) == reduced);
+    const Bytes full = crop("a.ppm", seed, nullptr);
+    for (size_t at = 0; at < full.size(); ++at) error += std::abs(full[at] - reduced[at]);
+  }
+  const double mean_error = error / (kCrops * kSize * kSize * kImageChannels);
+  // The crop's edges move by up to a quarter of a pixel of the result.
+  CHECK((mean_error > 0 && mean_error < 3));
 }
 
 TEST_CASE("validation crops the centre, and pads a smaller image with black") {

@@ -1,8 +1,10 @@
 // Shows the Python tests the pixels that validation gives to a model.
 //
 //   qat-dump-pixels IMAGE_SIZE RESIZE_SIZE bilinear|bicubic IMAGE...
+//   qat-dump-pixels stored|upright IMAGE...
 //
-// Beside each IMAGE it writes IMAGE.rgb: IMAGE_SIZE rows of IMAGE_SIZE RGB pixels.
+// Beside each IMAGE it writes IMAGE.rgb: IMAGE_SIZE rows of IMAGE_SIZE RGB pixels, or in the second
+// form all of the image's.
 
 #include <cstdint>
 #include <cstdio>
@@ -21,7 +23,20 @@ namespace {
 
 constexpr size_t kFirstImage = 4;
 
+void dump_whole(std::span<const std::string> images, bool exif_rotation) {
+  ImageReader reader(exif_rotation);
+  for (const std::string& path : images) {
+    const Image image(reader.read(path));
+    write_file_atomically(path + ".rgb",
+                          std::string(image.row(0), image.row(image.extent().height)));
+  }
+}
+
 void dump(const std::vector<std::string>& argv) {
+  if (argv.size() > 2 && (argv[1] == "stored" || argv[1] == "upright")) {
+    dump_whole(std::span(argv).subspan(2), argv[1] == "upright");
+    return;
+  }
   if (argv.size() <= kFirstImage) {
     throw InputError("usage: qat-dump-pixels IMAGE_SIZE RESIZE_SIZE bilinear|bicubic IMAGE...");
   }

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 from support import run_program
 from torchvision import transforms
 
@@ -28,12 +28,12 @@ def assert_like_pillow(paths: list[Path], size: int, resize: int, interpolation:
         with Image.open(path) as image:
             theirs = np.asarray(transforms.CenterCrop(size)(resized(image.convert("RGB"))))
         ours = np.fromfile(f"{path}.rgb", np.uint8).reshape(size, size, 3)
-        assert np.abs(ours.astype(int) - theirs).max() <= 1, path.name
+        assert np.array_equal(ours, theirs), path.name
 
 
 @pytest.mark.parametrize("interpolation", ["bilinear", "bicubic"])
 @pytest.mark.parametrize(("size", "resize"), [(224, 256), (224, 235), (32, 37), (28, 28)])
-def test_resize_and_crop_are_within_one_level(
+def test_resize_and_crop_are_pillows(
     size: int, resize: int, interpolation: str, tmp_path: Path
 ) -> None:
     paths = []
@@ -59,3 +59,56 @@ def test_other_kinds_of_file_decode_as_in_pillow(tmp_path: Path) -> None:
     image.save(tmp_path / "png_by_another_name.JPEG", "PNG")
     image.save(tmp_path / "plain.bmp")
     assert_like_pillow(sorted(tmp_path.iterdir()), 64, 70, "bilinear")
+
+
+def decoded(paths: list[Path], how: str = "stored") -> list[np.ndarray]:
+    assert run_program("qat-dump-pixels", how, *paths).stderr == ""
+    return [np.fromfile(f"{path}.rgb", np.uint8).astype(int) for path in paths]
+
+
+@pytest.mark.parametrize("shape", [(37, 29), (1, 1), (3001, 2)])
+def test_every_format_and_mode_decodes_as_in_pillow(shape: tuple[int, int], tmp_path: Path) -> None:
+    image = picture(*shape)
+    image.putalpha(image.getchannel("G"))
+    kinds = [
+        *(("JPEG", mode, {}) for mode in ("L", "RGB", "CMYK")),
+        *(("JPEG", mode, {"progressive": True}) for mode in ("L", "RGB", "CMYK")),
+        *(("JPEG", "RGB", {"subsampling": level, "optimize": True}) for level in range(3)),
+        ("JPEG", "RGB", {"keep_rgb": True, "restart_marker_blocks": 2}),
+        *(("PNG", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA")),
+        ("PNG", "RGB", {"transparency": (0, 0, 0), "icc_profile": b"no profile"}),
+        *(("WEBP", mode, {"lossless": exact}) for mode in ("RGB", "RGBA") for exact in (0, 1)),
+        *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")),
+        *(("TIFF", mode, {}) for mode in ("1", "L", "RGB")),
+        ("GIF", "L", {}),
+        ("PPM", "RGB", {}),
+    ]
+    paths = [tmp_path / f"{index}.JPEG" for index in range(len(kinds))]
+    for path, (kind, mode, options) in zip(paths, kinds, strict=True):
+        image.convert(mode).save(path, kind, **options)
+    for path, ours, kind in zip(paths, decoded(paths), kinds, strict=True):
+        with Image.open(path) as saved:
+            assert np.array_equal(ours, np.ravel(saved.convert("RGBA").convert("RGB"))), kind
+
+
+def test_sixteen_bit_grey_is_scaled_and_not_clipped(tmp_path: Path) -> None:
+    levels = np.arange(0, 65536, 257, dtype=np.uint16).reshape(16, 16)
+    paths = [tmp_path / "deep.png", tmp_path / "deep.tiff", tmp_path / "deep.pgm"]
+    for path in paths:
+        Image.fromarray(levels).save(path)
+    for ours in decoded(paths):
+        assert np.array_equal(ours, np.repeat(np.arange(256), 3))
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png", "webp"])
+def test_exif_rotation_is_pillows_when_asked_for(extension: str, tmp_path: Path) -> None:
+    paths = [tmp_path / f"{orientation}.{extension}" for orientation in range(1, 9)]
+    for path in paths:
+        exif = Image.Exif()
+        exif[EXIF_ORIENTATION] = int(path.stem)
+        exif.endian = "<>"[int(path.stem) % 2]
+        picture(21, 13).save(path, exif=exif)
+    for path, stored, upright in zip(paths, decoded(paths), decoded(paths, "upright"), strict=True):
+        with Image.open(path) as image:
+            assert np.array_equal(stored, np.ravel(image)), path.name
+            assert np.array_equal(upright, np.ravel(ImageOps.exif_transpose(image))), path.name

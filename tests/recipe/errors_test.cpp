@@ -32,7 +32,7 @@ TEST_CASE("a key that is unknown, missing or out of place is refused") {
   check_mistakes({
       {"model:", "modle:", 1, "Did you mean 'model'?"},
       {"batch_size", "Batch-Size", 6, "'data.Batch-Size', set to '16'. Did you mean 'batch_size'?"},
-      {"batch_size", "shuffle", 6, "'16'. The keys here are: root, image_size"},
+      {"batch_size", "shuffle", 6, "'16'. The keys here are: root, train, val"},
       {"  batch_size", "batch_size", 6, "It belongs in data."},
       {"steps: 7", "steps:7", 14, "a colon and a space"},
       {"  root: images\n", "", 4, "data.root is missing"},

@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "cmd/commands.h"
+#include "core/base/error.h"
+#include "core/dist/cores.h"
+#include "core/report/console.h"
+#include "data/inspection.h"
+
+namespace qat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+DataReport inspect_with_bar(const CheckDataArguments& arguments) {
+  Console console(true);
+  Stopwatch watch;
+  std::string label;
+  const auto show = [&](const std::string& split, int64_t done, int64_t total) {
+    if (std::exchange(label, split) != split) watch.lap();
+    const double rate = static_cast<double>(done) / std::max(watch.seconds(), 1e-3);
+    console.show_bar({.label = label,
+                      .done = done,
+                      .total = total,
+                      .images_per_s = rate,
+                      .seconds_left = static_cast<double>(total - done) / rate});
+  };
+  return inspect_data(arguments.root, arguments.layout, cores_for_rank({}), show);
+}
+
+struct Balance {
+  ClassCount smallest;
+  ClassCount largest;
+  double ratio = 1;
+};
+
+Balance balance_of(const SplitReport& split) {
+  if (split.classes.empty()) return {};
+  const auto [smallest, largest] = std::ranges::minmax(split.classes, {}, &ClassCount::images);
+  return {smallest, largest,
+          static_cast<double>(largest.images) / static_cast<double>(smallest.images)};
+}
+
+size_t count_bad_files(const DataReport& report) {
+  size_t count = 0;
+  for (const SplitReport& split : report.splits) count += split.bad_files.size();
+  return count;
+}
+
+void print_json(const DataReport& report, bool ok) {
+  Json json = {{"ok", ok}, {"splits", Json::object()}, {"bad_files", Json::array()}};
+  for (const SplitReport& split : report.splits) {
+    std::map<std::string, int64_t> counts;
+    for (const ClassCount& count : split.classes) counts[count.name] = count.images;
+    json["splits"][split.name] = {{"path", split.path.string()},
+                                  {"images", split.images},
+                                  {"classes", split.classes.size()},
+                                  {"imbalance", balance_of(split).ratio},
+                                  {"missing_classes", split.missing_classes},
+                                  {"unknown_classes", split.unknown_classes},
+                                  {"images_per_class", counts}};
+    for (const BadFile& file : split.bad_files) {
+      json["bad_files"].push_back({{"path", file.path.string()}, {"reason", file.reason}});
+    }
+  }
+  json["problems"] = report.problems;
+  fmt::print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
+}
+
+void print_text(const DataReport& report) {
+  for (const SplitReport& split : report.splits) {
+    const auto [smallest, largest, ratio] = balance_of(split);
+    fmt::print("{}: {} images in {} classes, from {}\n", split.name, split.images,
+               split.classes.size(), split.path.string());
+    fmt::print("  imbalance {:.2f}: from {} images ({}) to {} ({})\n", ratio, smallest.images,
+               smallest.name, largest.images, largest.name);
+    if (!split.missing_classes.empty()) {
+      fmt::print("  classes without images: {} ({})\n", split.missing_classes.size(),
+                 first_few(split.missing_classes));
+    }
+    for (const BadFile& file : split.bad_files) {
+      fmt::print("  bad file: {}: {}\n", file.path.string(), file.reason);
+    }
+  }
+  for (const std::string& problem : report.problems) fmt::print("problem: {}\n", problem);
+  fmt::print("bad files: {}, other problems: {}\n", count_bad_files(report),
+             report.problems.size());
+}
+
+}  // namespace
+
+int run_check_data(const CheckDataArguments& arguments) {
+  const DataReport report = inspect_with_bar(arguments);
+  const bool ok = report.problems.empty() && count_bad_files(report) == 0;
+  if (arguments.json) {
+    print_json(report, ok);
+  } else {
+    print_text(report);
+  }
+  return ok ? 0 : kExitBadInput;
+}
+
+}  // namespace qat

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/recipe/recipe.h"
+#include "data/image_folder.h"
+
+namespace qat {
+
+// How the model's classes follow from data.classes.
+struct ClassSelection {
+  int64_t listed = 0;         // 0 without a class list.
+  std::vector<int64_t> kept;  // Positions in the list. Empty if the model has all of it.
+  std::string digest;
+};
+
+struct DataSet {
+  ImageFolder train;
+  ImageFolder validation;
+  ClassSelection classes;
+};
+
+// Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
+DataSet read_data_set(const Recipe& recipe);
+
+std::optional<ImageFolder> training_images_if_present(const Recipe& recipe);
+
+}  // namespace qat

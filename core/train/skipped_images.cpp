@@ -1,0 +1,23 @@
+#include "core/train/skipped_images.h"
+
+#include <fmt/format.h>
+
+#include <sstream>
+
+namespace qat {
+
+void SkippedImages::report(const std::vector<std::string>& own, Group& group, Console& console) {
+  // NUL parts the messages, since no path has one.
+  std::string joined;
+  for (const std::string& message : own) joined.append(message).push_back('\0');
+  int64_t count = 0;
+  for (const std::string& gathered : group.all_gather(joined)) {
+    std::istringstream messages(gathered);
+    for (std::string message; std::getline(messages, message, '\0'); ++count) {
+      if (named_.insert(message).second) console.say("warning: skipped " + message);
+    }
+  }
+  if (count > 0) console.say(fmt::format("warning: bad {} images skipped: {}", split_, count));
+}
+
+}  // namespace qat

@@ -1,0 +1,48 @@
+#include "data/codecs/exif.h"
+
+#include <algorithm>
+
+namespace qat {
+
+int exif_orientation(std::string_view exif) {
+  constexpr size_t kOrientationTag = 0x0112;
+  constexpr size_t kEntryBytes = 12;
+  const bool big_endian = exif.starts_with("MM");
+  // 0 past the end.
+  const auto number = [&](size_t offset, size_t bytes) {
+    size_t value = 0;
+    for (size_t at = 0; at < bytes && offset + bytes <= exif.size(); ++at) {
+      value = 256 * value + static_cast<uint8_t>(exif[offset + (big_endian ? at : bytes - 1 - at)]);
+    }
+    return value;
+  };
+  const size_t directory = number(4, 4);
+  for (size_t index = 0; index < number(directory, 2); ++index) {
+    const size_t entry = directory + 2 + index * kEntryBytes;
+    if (number(entry, 2) != kOrientationTag) continue;
+    const auto orientation = static_cast<int>(number(entry + 8, 2));
+    return orientation >= 1 && orientation <= 8 ? orientation : kUpright;
+  }
+  return kUpright;
+}
+
+Image turned_upright(const Image& image, int orientation) {
+  const auto [width, height] = image.extent();
+  const bool transposed = orientation >= 5;
+  // Of the stored image.
+  const bool mirrored = orientation == 2 || orientation == 3 || orientation >= 7;
+  const bool flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
+  Image upright(transposed ? ImageSize{height, width} : image.extent());
+  for (int64_t y = 0; y < height; ++y) {
+    const int64_t down = flipped ? height - 1 - y : y;
+    for (int64_t x = 0; x < width; ++x) {
+      const int64_t across = mirrored ? width - 1 - x : x;
+      uint8_t* target = transposed ? upright.row(across) + down * kImageChannels
+                                   : upright.row(down) + across * kImageChannels;
+      std::copy_n(image.row(y) + x * kImageChannels, kImageChannels, target);
+    }
+  }
+  return upright;
+}
+
+}  // namespace qat

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string_view>
+
+#include "data/image.h"
+
+namespace qat {
+
+inline constexpr int kUpright = 1;
+
+// From 1 to 8. `exif` starts at its TIFF header. kUpright if it has no orientation or is damaged.
+int exif_orientation(std::string_view exif);
+
+Image turned_upright(const Image& image, int orientation);
+
+}  // namespace qat

@@ -1,0 +1,49 @@
+#pragma once
+
+// What check-data finds out about a data set.
+
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "data/class_list.h"
+#include "data/layout.h"
+
+namespace qat {
+
+struct BadFile {
+  std::filesystem::path path;
+  std::string reason;
+};
+
+struct ClassCount {
+  std::string name;
+  int64_t images = 0;
+};
+
+struct SplitReport {
+  std::string name;  // "train" or "val".
+  std::filesystem::path path;
+  int64_t images = 0;               // With the bad ones.
+  std::vector<ClassCount> classes;  // Those that have images.
+  ClassNames missing_classes;       // Known classes without images.
+  ClassNames unknown_classes;
+  std::vector<BadFile> bad_files;
+};
+
+struct DataReport {
+  std::vector<SplitReport> splits;
+  std::vector<std::string> problems;  // Apart from bad files, all that would stop a run.
+};
+
+using InspectionProgress =
+    std::function<void(const std::string& split, int64_t done, int64_t total)>;
+
+// Decodes every image in full. `root` may be one split. Only the calling thread calls `progress`.
+// Throws InputError if no split can be read.
+DataReport inspect_data(const std::filesystem::path& root, const DataLayout& layout, int threads,
+                        const InspectionProgress& progress);
+
+}  // namespace qat

@@ -1,0 +1,29 @@
+#pragma once
+
+// What a folder holds, without the strays that archivers and file managers leave in it.
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace qat {
+
+// In any letter case.
+bool has_image_extension(std::string_view name);
+
+// The names directly inside one folder, sorted as bytes.
+struct Listing {
+  std::vector<std::string> folders;
+  std::vector<std::string> images;
+};
+
+// A file counts as an image by its extension, so that a damaged one is noticed and not dropped, or
+// else by its first bytes. Throws InputError if the folder cannot be read.
+Listing list_folder(const std::filesystem::path& folder);
+
+// The images at any depth in `root`/`folder`, relative to `root`, in torchvision's order: by
+// folder, then by name. `folder` may be empty. Links are followed, but not in circles.
+std::vector<std::string> images_under(const std::filesystem::path& root, const std::string& folder);
+
+}  // namespace qat

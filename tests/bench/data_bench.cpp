@@ -1,0 +1,68 @@
+// Our side of data_vs_torchvision.py and indexing.py. It prints one JSON object.
+//
+//   qat-data-bench index SPLIT
+//   qat-data-bench train|cached|validate SPLIT EPOCHS
+
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <ctime>
+#include <exception>
+#include <string>
+#include <vector>
+
+#include "core/base/error.h"
+#include "core/base/stopwatch.h"
+#include "data/indexing.h"
+#include "data/loader.h"
+
+namespace qat {
+namespace {
+
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+// All that a rank does with the file list before its first step.
+void time_indexing(const std::string& split) {
+  const Stopwatch watch;
+  const ImageFolder images = index_split({split});
+  const std::string digest = images.digest();
+  const BatchPlan plan = plan_training({.images = images.size(), .batch_size = 32});
+  fmt::print("{{\"images\": {}, \"seconds\": {}}}\n", images.size(), watch.seconds());
+}
+
+void time_loading(const std::string& mode, const std::string& split, int64_t epochs) {
+  const ImageFolder images = index_split({split});
+  constexpr int64_t kBatchSize = 10;
+  LoaderOptions options = {.max_batch_size = kBatchSize};
+  if (mode != "validate") options.augmentation = Augmentation();
+  if (mode == "cached") options.cache_bytes = int64_t{4} << 30U;
+  Loader loader(images, options);
+  const auto load = [&](int64_t epoch) {
+    loader.start(
+        plan_training({.images = images.size(), .epoch = epoch, .batch_size = kBatchSize}));
+    int64_t count = 0;
+    while (const std::optional<Batch> batch = loader.next()) count += batch->size;
+    return count;
+  };
+  load(-1);
+  const double start = cpu_seconds();
+  int64_t count = 0;
+  for (int64_t epoch = 0; epoch < epochs; ++epoch) count += load(epoch);
+  fmt::print("{{\"images_per_cpu_s\": {}}}\n",
+             static_cast<double>(count) / (cpu_seconds() - start));
+}
+
+}  // namespace
+}  // namespace qat
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv + 1, argv + argc);
+  if (words.at(0) == "index") {
+    qat::time_indexing(words.at(1));
+  } else {
+    qat::time_loading(words.at(0), words.at(1), std::stoll(words.at(2)));
+  }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return qat::kExitFailure;
+}

@@ -1,0 +1,187 @@
+"""Data sets as they are shipped, and with the damage that they come with."""
+
+import json
+import shutil
+import struct
+import zlib
+from pathlib import Path
+
+import pytest
+import torch
+from jobs import Job, at_step, command
+from outcomes import brief, differences
+from PIL import Image
+from support import (
+    CLASSES,
+    evaluate,
+    make_recipe,
+    qat_train,
+    read_metadata,
+    read_metrics,
+    read_tensors,
+    refusal,
+    train,
+)
+
+SYNSETS = [f"n0000000{label}" for label in range(len(CLASSES))]
+
+
+def matlab_synsets(ids: list[str]) -> bytes:
+    """A compressed MAT-file with a struct array, laid out as the development kit's meta.mat."""
+
+    def element(kind: int, content: bytes) -> bytes:
+        if 0 < len(content) <= 4:
+            return struct.pack("<HH4s", kind, len(content), content)
+        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
+
+    def matrix(kind: int, shape: tuple[int, int], content: bytes, name: bytes = b"") -> bytes:
+        head = element(6, struct.pack("<II", kind, 0)) + element(5, struct.pack("<ii", *shape))
+        return element(14, head + element(1, name) + content)
+
+    fields = element(5, struct.pack("<i", 16))
+    fields += element(1, struct.pack("16s16s", b"ILSVRC2012_ID", b"WNID"))
+    for number, name in enumerate(ids, 1):
+        fields += matrix(6, (1, 1), element(2, bytes([number])))
+        fields += matrix(4, (1, len(name)), element(4, name.encode("utf-16-le")))
+    packed = zlib.compress(matrix(2, (len(ids), 1), fields, b"synsets"))
+    return (
+        b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM" + struct.pack("<II", 15, len(packed)) + packed
+    )
+
+
+def flatten(split: Path, flat: Path) -> list[int]:
+    """Copies a split's images into one folder, in the same order, and returns their labels."""
+    flat.mkdir(parents=True)
+    paths = sorted(split.glob("*/*"))
+    for number, path in enumerate(paths):
+        shutil.copy(path, flat / f"val_{number:04}.JPEG")
+    return [CLASSES.index(path.parent.name) for path in paths]
+
+
+def check_data(*arguments: object, code: int = 0):
+    return json.loads(qat_train("check-data", *arguments, "--json", code=code).stdout)
+
+
+def test_the_development_kit_labels_a_flat_val(images, tmp_path):
+    for name, synset in zip(CLASSES, SYNSETS, strict=True):
+        shutil.copytree(images / "train" / name, tmp_path / "train" / synset)
+    for number in range(6):
+        (tmp_path / "val").mkdir(exist_ok=True)
+        Image.new("RGB", (8, 8)).save(tmp_path / "val" / f"{number}.JPEG")
+    kit = tmp_path / "ILSVRC2012_devkit_t12" / "data"
+    kit.mkdir(parents=True)
+    (kit / "meta.mat").write_bytes(matlab_synsets(SYNSETS[::-1]))
+    (kit / "ILSVRC2012_validation_ground_truth.txt").write_text("1\n1\n1\n2\n2\n6\n")
+    counts = check_data(tmp_path)["splits"]["val"]["images_per_class"]
+    assert counts == {SYNSETS[5]: 3, SYNSETS[4]: 2, SYNSETS[0]: 1}
+
+
+def test_a_list_and_a_flat_folder_train_like_class_folders(images, tmp_path):
+    labels = flatten(images / "val", tmp_path / "flat")
+    rows = [f"val_{number:04}.JPEG {label}\n" for number, label in enumerate(labels)]
+    (tmp_path / "labels.txt").write_text("".join(reversed(rows)))
+    rows = [f"{path},{path.parent.name}\n" for path in images.glob("train/*/*")]
+    (tmp_path / "list.csv").write_text("image,class\n" + "".join(rows))
+    data = {"root": None, "train": tmp_path / "list.csv", "val": tmp_path / "flat"}
+    data["val_labels"] = tmp_path / "labels.txt"
+    apart = train(tmp_path / "apart", brief(images, data=data)).output
+    assert differences(apart, train(tmp_path / "usual", brief(images)).output) == []
+
+    model = apart / "float.safetensors"
+    _, flat = evaluate(model, tmp_path / "flat", tmp_path, "--labels", tmp_path / "labels.txt")
+    assert flat["labels"].tolist() == labels
+
+
+@pytest.mark.parametrize(("head", "kept"), [("whole", [0, 1, 2, 3, 4, 5]), ("subset", [1, 4, 5])])
+def test_a_class_list_maps_a_subset_onto_a_pretrained_head(head, kept, images, weights, tmp_path):
+    # The order of the list, and not of the names, is that of the outputs.
+    names = CLASSES[::-1]
+    (tmp_path / "classes.txt").write_text("\n".join(names))
+    for label in (1, 4, 5):
+        shutil.copytree(images / "train" / names[label], tmp_path / "train" / names[label])
+    recipe = make_recipe(
+        tmp_path,
+        model={"weights": weights("mobilenet_v2")},
+        data={"val": images / "val", "classes": "classes.txt", "head": head},
+        phases=[{"kind": "float", "steps": 1, "lr": 0}],
+    )
+    model = train(tmp_path, recipe).output / "float.safetensors"
+    card = json.loads(read_metadata(model)["qat_train.model"])
+    assert card["class_names"] == [names[label] for label in kept]
+    given, saved = read_tensors(weights("mobilenet_v2")), read_tensors(model)
+    for name in ("classifier.1.weight", "classifier.1.bias"):
+        assert torch.equal(saved[name], given[name][kept])
+    assert read_metrics(model.parent, event="eval")[0]["images"] == 5 * len(kept)
+
+    (tmp_path / "classes.txt").write_text("\n".join(["owl", *names]))
+    assert "the class list" in train(tmp_path, recipe, code=2).stderr
+
+
+@pytest.fixture(scope="module")
+def damaged(images, tmp_path_factory):
+    """A data set with all of train/bee and the first five validation images bad."""
+    root = Path(shutil.copytree(images, tmp_path_factory.mktemp("damaged") / "images"))
+    bad = sorted([*root.glob("train/bee/*"), *root.glob("val/ant/*")])
+    for number, path in enumerate(bad):
+        Image.open(path).save(path, ("JPEG", "PNG", "WEBP", "BMP")[number % 4])
+        path.write_bytes(path.read_bytes()[:-40])
+    bad[0].unlink()
+    bad[0].symlink_to("nowhere")
+    return root, bad
+
+
+def test_skipping_keeps_ranks_in_step_and_a_resume_exact(damaged, tmp_path):
+    root, bad = damaged
+    data = {"global_batch_size": 12, "eval_batch_size": 4, "epoch_fraction": 0.75}
+    recipe = make_recipe(root, data=data, phases=[{"kind": "float", "epochs": 2}])
+    assert "data.bad_images: skip" in train(tmp_path / "stop", recipe, code=2).stderr
+
+    recipe["data"]["bad_images"] = "skip"
+    run = train(tmp_path / "whole", recipe, "--nproc", 2)
+    assert "3 steps of 12 an epoch" in run.stderr
+    scores = read_metrics(run.output, event="eval")
+    assert [(row["step"], row["images"]) for row in scores] == [(3, 25), (6, 25)]
+    assert run.stderr.count("bad validation images skipped: 5\n") == 2
+    assert run.stderr.count("bad training images skipped: ") == 2
+    assert f"skipped {root / 'train' / 'bee'}" in run.stderr
+    assert all(run.stderr.count(str(path)) == 1 for path in bad[-5:])
+
+    recipe["runtime"]["checkpoint_every_s"] = 0
+    with Job(command(tmp_path, recipe, "--nproc", 2), hold_at=at_step(2)) as job:
+        job.wait_for(at_step(2))
+        job.kill()
+    resumed = train(tmp_path, recipe, "--nproc", 2, "--set", "data.cache_mb=10")
+    assert "resuming after step" in resumed.stderr
+    assert differences(resumed.output, run.output) == []
+
+    model = run.output / "float.safetensors"
+    assert str(bad[-5]) in refusal("eval", model, "--data", root)
+    assert evaluate(model, root, tmp_path, "--skip-bad-images")[0]["images"] == 25
+
+
+def test_check_data_passes_a_sound_data_set_or_split(images):
+    report = check_data(images)
+    assert (report["ok"], report["bad_files"], report["problems"]) == (True, [], [])
+    assert report["splits"]["train"]["images_per_class"] == dict.fromkeys(CLASSES, 8)
+    assert check_data(images / "val")["splits"] == {"val": report["splits"]["val"]}
+    assert "no such folder" in refusal("check-data", images / "absent", "--json")
+
+
+def test_check_data_lists_every_fault_at_once(damaged, tmp_path):
+    root = Path(shutil.copytree(damaged[0], tmp_path / "images", symlinks=True))
+    bad = [str(root / path.relative_to(damaged[0])) for path in damaged[1]]
+    (root / "val" / "cat").rename(root / "val" / 'kit"ten')
+    (root / "train" / "gnu").mkdir()
+    for path in sorted(root.glob("train/fox/*"))[2:]:
+        path.unlink()
+    report = check_data(root, code=2)
+    assert [file["path"] for file in report["bad_files"]] == bad
+    assert "truncated" in report["bad_files"][1]["reason"]
+    training, validation = report["splits"].values()
+    assert (training["images"], training["classes"], training["imbalance"]) == (42, 6, 4)
+    assert validation["unknown_classes"] == ['kit"ten']
+    assert validation["missing_classes"] == ["cat", "gnu"]
+    assert len(report["problems"]) == 2
+    text = qat_train("check-data", root, code=2)
+    assert all(line in text.stdout for line in bad + report["problems"])
+    assert text.stderr == ""
