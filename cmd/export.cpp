@@ -3,6 +3,7 @@
 #include "core/formats/model_files.h"
 #include "core/report/console.h"
 #include "core/train/checkpoint.h"
+#include "core/train/deployed_model.h"
 #include "core/train/run_folder.h"
 
 namespace qat {
@@ -25,7 +26,7 @@ int run_export(const ExportArguments& arguments) {
   const Checkpoint checkpoint =
       to_checkpoint(parse_safetensors(read_file(arguments.checkpoint), source), source);
   const Model model = make_model(checkpoint.card, at::kCPU);
-  restore_tensors(model.state(), checkpoint.tensors, source);
+  restore_deployed(model.state(), checkpoint.tensors, source);
 
   require_no_other_run(arguments);
   const RunFolder folder(arguments.output);

@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/dist/cores.h"
 #include "core/formats/model_files.h"
+#include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
 #include "core/train/resume.h"
 #include "core/train/trainer.h"
@@ -34,6 +35,8 @@ int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
   Console console(true);
   describe_run(recipe, inputs, std::max(launch.nproc, 1) * launch.nnodes, console);
   console.say(weights);
+  for (const std::string& line : layer_table(inputs.card.graph, inputs.card.placement))
+    console.say(line);
   fmt::print("{}", to_yaml(recipe));
   return 0;
 }

@@ -2,6 +2,7 @@
 
 // Arithmetic that is written once and compiled for both the CPU and the GPU.
 
+#include <bit>
 #include <cmath>
 
 #ifdef __CUDACC__
@@ -50,5 +51,18 @@ QAT_HOST_DEVICE float clamped(float value, float low, float high) {
 inline constexpr float kRoundingShift = 0x1.8p23F;
 
 QAT_HOST_DEVICE float rounded(float value) { return (value + kRoundingShift) - kRoundingShift; }
+
+// 1 / (1 + e^-x), to within 2e-7. Unlike expf, it vectorizes and gives the same bits on every CPU.
+QAT_HOST_DEVICE float logistic(float x) {
+  const float exponent = clamped(x * -1.44269504F, -60, 60);
+  const float whole = rounded(exponent);
+  const float t = (exponent - whole) * 0.69314718F;
+  float series = multiply_add(t, 1.0F / 720, 1.0F / 120);
+  series = multiply_add(t, multiply_add(t, series, 1.0F / 24), 1.0F / 6);
+  series = multiply_add(t, multiply_add(t, multiply_add(t, series, 0.5F), 1), 1);
+  return 1 / multiply_add(series, std::bit_cast<float>((static_cast<int>(whole) + 127) << 23), 1);
+}
+
+QAT_HOST_DEVICE float hyperbolic_tangent(float x) { return 2 * logistic(2 * x) - 1; }
 
 }  // namespace qat

@@ -16,9 +16,9 @@ constexpr double kEps = 1.0 / 1024;
 constexpr NodeId kCheckedNode = 2;
 
 // Rows of 27 and 9 weights, one of `channels`, a residual, and a layer without batch norm.
-Model make_model(int64_t channels, c10::Device device) {
+Model make_model(int64_t channels, c10::Device device, const QuantizationOptions& quantization) {
   Graph graph;
-  const Window window = {.size = 3, .padding = 1};
+  const Window window = square_window(3, 1, 1);
   graph.add({.op = Op::kConv,
              .name = "dense",
              .input = 0,
@@ -35,16 +35,28 @@ Model make_model(int64_t channels, c10::Device device) {
              .residual = 1});
   graph.add({.op = Op::kGlobalAveragePool, .name = "pool", .input = 2});
   graph.add({.op = Op::kLinear, .name = "head", .input = 3, .channels = 5});
-  Placement placement = place_quantizers(graph, find_target("onnxruntime"), false);
+  Placement placement = place_quantizers(graph, quantization);
   return {std::move(graph), std::move(placement), device};
 }
 
 }  // namespace
 
-CheckScene::CheckScene(CheckSize size, ElementType type, c10::Device device)
+std::vector<QuantizationOptions> checked_quantizations() {
+  const CodingOptions affine = {.bits = 4, .symmetric = false, .per_channel = false};
+  return {{},
+          {.target = "tidl", .weights = {.bits = 4, .quantizer = "tqt"}},
+          {.target = "academic",
+           .rules = {{.weights = overlaid(affine, {.quantizer = "pact"})},
+                     {.names = {"depthwise"}, .weights = {.bits = 4, .quantizer = "dsq"}}}},
+          {.rules = {{.names = {"dense"}, .weights = {.bits = 3, .quantizer = "dorefa"}},
+                     {.names = {"depthwise"}, .weights = {.bits = 4}, .start_step = 1}}}};
+}
+
+CheckScene::CheckScene(CheckSize size, ElementType type, c10::Device device,
+                       const QuantizationOptions& quantization)
     : size_(size),
       generator_(at::detail::createCPUGenerator(size.rows * 4096 + size.channels)),
-      model_(make_model(size.channels, device)),
+      model_(make_model(size.channels, device, quantization)),
       workspace_(model_, type, {}, Workspace::Use::kTraining) {
   const int64_t first_weight = 2 * model_.channel_count();
   tensors_ = {{"weights", model_.parameters().slice(0, first_weight)},
@@ -70,7 +82,8 @@ void CheckScene::randomize_channels() {
       {"beta", &Arrays::beta},
       {"running mean", &Arrays::running_mean},
       {"running variance", &Arrays::running_variance},
-      {"weight scale", &Arrays::weight_scale},
+      {"weight clip", &Arrays::weight_clip},
+      {"stretch gradient", &Arrays::stretch_gradient},
       {"gamma gradient", &Arrays::gamma_gradient},
       {"beta gradient", &Arrays::beta_gradient},
       {"batch mean", &Arrays::batch_mean},
@@ -93,7 +106,14 @@ void CheckScene::randomize_channels() {
   // The offset keeps every value off the ties and edges of the grids.
   tensors_["shift"].add_(1.0 / 4096);
   tensors_["running variance"].abs_().add_(0.5).square_().sub_(kEps);
-  tensors_["weight scale"].abs_().add_(0.5).div_(128);
+  tensors_["weight clip"].abs_().add_(0.5);
+  const at::Tensor grids = tensors_["weight grids"] = model_.weight_grids();
+  const at::Tensor steps = grids.select(1, 3).sub(grids.select(1, 2)).clamp_min(1);
+  grids.select(1, 0).copy_(multiples({count}, 4, 20, 1.0 / 4)).div_(steps);
+  for (NodeId id = 0; id < model_.graph().size(); ++id) {
+    const std::optional<Coding>& coding = model_.placement()[id].weights;
+    if (coding && !coding->scheme.symmetric) model_.channels_of(grids, id).select(1, 1).fill_(5);
+  }
   // Gamma is zero in some channels as it is. Others are tiny, and some biases are huge.
   tensors_["gamma"].slice(0, 1, count, 7).mul_(0x1p-60);
   tensors_["beta"].slice(0, 2, count, 5).mul_(0x1p20);
@@ -103,12 +123,12 @@ void CheckScene::randomize_quantizers() {
   const at::Tensor& grids = model_.grids();
   const int64_t count = grids.size(0);
   // Odd multiples of 1/64, so that no sum of codes lies on a tie of another grid.
-  grids.select(1, 0).copy_(at::tensor({3.0F, 5.0F, 7.0F, 3.0F, 1.0F}).div_(64));
+  grids.select(1, 0).copy_(
+      at::tensor({3.0F, 5.0F, 7.0F, 3.0F, 1.0F, 3.0F}).div_(64).slice(0, 0, count));
   grids.select(1, 1).copy_(multiples({count}, 0, 255, 1));
   tensors_["grids"] = grids;
   tensors_["ranges"] = model_.ranges().copy_(multiples({count, 2}, 1, 64, 1.0 / 8));
-  tensors_["observed"] =
-      workspace_.tally().maxima.slice(0, 1).copy_(multiples({2 * count}, 0, 8, 1.0 / 8));
+  tensors_["observed"] = workspace_.tally().observed.copy_(multiples({count, 2}, 0, 8, 1.0 / 8));
 }
 
 at::Tensor CheckScene::keep(const std::string& name, const at::Tensor& values) {
@@ -135,13 +155,15 @@ Epilogue CheckScene::make_epilogue(bool quantize, bool residual, Activation acti
       .arrays = view().channels,
       .convolution = exact_elements("convolution", shape).data_ptr(),
       .input_grid = grid(0),
-      .activation_min = activation == Activation::kNone ? -kInfinity : 0,
-      .activation_max = activation == Activation::kRelu6 ? 6 : kInfinity,
+      .activation = activation,
+      .leak = 0.125F,
       .output = {grid(placed.output), view().observed + placed.output}};
   if (residual) {
     epilogue.residual = exact_elements("residual", shape).data_ptr();
     epilogue.residual_grid = grid(1);
-    epilogue.before_add = {grid(placed.before_add), view().observed + placed.before_add};
+  }
+  if (residual || is_curved(activation)) {
+    epilogue.inner = {grid(placed.inner), view().observed + placed.inner};
   }
   return epilogue;
 }

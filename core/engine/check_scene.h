@@ -7,17 +7,22 @@
 
 namespace qat {
 
+// Between them, these take every path through the kernels for weights.
+std::vector<QuantizationOptions> checked_quantizations();
+
 // Seeded random memory for one kernel call. Two scenes made alike hold the same values.
 //
 // Whatever decides a code or a mask is a small multiple of a power of two. That arithmetic is then
 // exact in any order and any element type, so a flipped code is a fault and never rounding.
 class CheckScene {
  public:
-  CheckScene(CheckSize size, ElementType type, c10::Device device);
+  CheckScene(CheckSize size, ElementType type, c10::Device device,
+             const QuantizationOptions& quantization = {});
 
   [[nodiscard]] const ModelView& view() const { return workspace_.view(); }
   [[nodiscard]] const Model& model() const { return model_; }
 
+  // With a residual or a curved activation, it has an inner quantizer.
   Epilogue make_epilogue(bool quantize, bool residual, Activation activation);
 
   // These return memory that tensors() includes.

@@ -1,5 +1,8 @@
 #include "core/engine/convolution.h"
 
+#include <ATen/ops/avg_pool2d.h>
+#include <ATen/ops/avg_pool2d_backward.h>
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/convolution.h>
 #include <ATen/ops/convolution_backward.h>
 #include <ATen/ops/empty.h>
@@ -16,22 +19,61 @@ namespace {
 at::Tensor as_nchw(const at::Tensor& nhwc) { return nhwc.permute({0, 3, 1, 2}); }
 at::Tensor as_nhwc(const at::Tensor& nchw) { return nchw.permute({0, 2, 3, 1}).contiguous(); }
 at::Tensor as_rows(const at::Tensor& nhwc) { return nhwc.flatten(0, 2); }
-std::array<int64_t, 2> both(int64_t value) { return {value, value}; }
+
+// A window as libtorch takes it. Padding that it cannot express is added to the input instead.
+class Geometry {
+ public:
+  using Pair = std::array<int64_t, 2>;
+
+  Geometry(const Window& window, Op op)
+      : size{window.height.size, window.width.size},
+        stride{window.height.stride, window.width.stride},
+        padding{window.height.padding_before, window.width.padding_before},
+        dilation{window.height.dilation, window.width.dilation},
+        fill_(op == Op::kMaxPool ? -kInfinity : 0) {
+    const Pair after = {window.height.padding_after, window.width.padding_after};
+    if (after == padding &&
+        (op == Op::kConv || (2 * after[0] <= size[0] && 2 * after[1] <= size[1]))) {
+      return;
+    }
+    margins_ = {padding[1], after[1], padding[0], after[0]};
+    padding = {0, 0};
+  }
+
+  // From NHWC to NCHW.
+  [[nodiscard]] at::Tensor padded(const at::Tensor& input) const {
+    return margins_.empty() ? as_nchw(input) : at::constant_pad_nd(as_nchw(input), margins_, fill_);
+  }
+
+  // And back.
+  [[nodiscard]] at::Tensor unpadded(const at::Tensor& gradient) const {
+    if (margins_.empty()) return as_nhwc(gradient);
+    return as_nhwc(gradient.slice(3, margins_[0], gradient.size(3) - margins_[1])
+                       .slice(2, margins_[2], gradient.size(2) - margins_[3]));
+  }
+
+  Pair size;
+  Pair stride;
+  Pair padding;
+  Pair dilation;
+
+ private:
+  std::vector<int64_t> margins_;
+  float fill_;
+};
 
 // cuBLAS is as fast at these as cuDNN's best, and spends no seconds on finding out how.
 bool is_matrix_product(const Node& node, const at::Tensor& input) {
-  return node.op == Op::kLinear ||
-         (input.is_cuda() && node.window.size == 1 && node.window.stride == 1 && node.groups == 1);
+  return node.op == Op::kLinear || (input.is_cuda() && node.window == Window() && node.groups == 1);
 }
 
 std::optional<WindowShape> own_shape(const Window& window, const at::Tensor& input,
                                      const WindowKernels* own) {
-  if (own == nullptr || window.size != 3 || window.padding != 1 || window.stride > 2) {
-    return std::nullopt;
-  }
+  const int64_t stride = window.height.stride;
+  if (own == nullptr || stride > 2 || window != square_window(3, stride, 1)) return std::nullopt;
   const auto size = [&](int64_t dimension) { return static_cast<int32_t>(input.size(dimension)); };
-  const WindowShape shape = {element_type(input.scalar_type()),  size(0), size(1), size(2), size(3),
-                             static_cast<int32_t>(window.stride)};
+  const WindowShape shape = {element_type(input.scalar_type()), size(0), size(1), size(2), size(3),
+                             static_cast<int32_t>(stride)};
   return own->takes(shape) ? std::optional(shape) : std::nullopt;
 }
 
@@ -60,8 +102,9 @@ at::Tensor convolve(const Node& node, const at::Tensor& input, const at::Tensor&
     own->depthwise(*shape, input.data_ptr(), weights.data_ptr(), output.data_ptr());
     return output;
   }
-  return as_nhwc(at::convolution(as_nchw(input), weights, std::nullopt, both(node.window.stride),
-                                 both(node.window.padding), both(1), false, both(0), node.groups));
+  const Geometry g(node.window, Op::kConv);
+  return as_nhwc(at::convolution(g.padded(input), weights, std::nullopt, g.stride, g.padding,
+                                 g.dilation, false, {0, 0}, node.groups));
 }
 
 ConvolutionGradients convolve_backward(const Node& node, const at::Tensor& gradient,
@@ -78,10 +121,11 @@ ConvolutionGradients convolve_backward(const Node& node, const at::Tensor& gradi
                             result.input.data_ptr(), result.weights.data_ptr());
     return result;
   }
+  const Geometry g(node.window, Op::kConv);
   const auto [of_input, of_weights, of_bias] = at::convolution_backward(
-      as_nchw(gradient), as_nchw(input), weights, std::nullopt, both(node.window.stride),
-      both(node.window.padding), both(1), false, both(0), node.groups, {wants_input, true, false});
-  return {wants_input ? as_nhwc(of_input) : at::Tensor(), as_nhwc(of_weights)};
+      as_nchw(gradient), g.padded(input), weights, std::nullopt, g.stride, g.padding, g.dilation,
+      false, {0, 0}, node.groups, {wants_input, true, false});
+  return {wants_input ? g.unpadded(of_input) : at::Tensor(), as_nhwc(of_weights)};
 }
 
 Pooled max_pool(const Window& window, const at::Tensor& input, WindowKernels* own) {
@@ -92,8 +136,9 @@ Pooled max_pool(const Window& window, const at::Tensor& input, WindowKernels* ow
                   pooled.positions.data_ptr<uint8_t>());
     return pooled;
   }
+  const Geometry g(window, Op::kMaxPool);
   const auto [values, positions] = at::max_pool2d_with_indices(
-      as_nchw(input), both(window.size), both(window.stride), both(window.padding));
+      g.padded(input), g.size, g.stride, g.padding, g.dilation, window.ceil_mode);
   return {as_nhwc(values), positions};
 }
 
@@ -106,9 +151,24 @@ at::Tensor max_pool_backward(const Window& window, const at::Tensor& gradient,
                            result.data_ptr());
     return result;
   }
-  return as_nhwc(at::max_pool2d_with_indices_backward(
-      as_nchw(gradient), as_nchw(input), both(window.size), both(window.stride),
-      both(window.padding), both(1), false, positions));
+  const Geometry g(window, Op::kMaxPool);
+  return g.unpadded(at::max_pool2d_with_indices_backward(as_nchw(gradient), g.padded(input), g.size,
+                                                         g.stride, g.padding, g.dilation,
+                                                         window.ceil_mode, positions));
+}
+
+at::Tensor average_pool(const Window& window, const at::Tensor& input) {
+  const Geometry g(window, Op::kAveragePool);
+  return as_nhwc(at::avg_pool2d(g.padded(input), g.size, g.stride, g.padding, window.ceil_mode,
+                                window.counts_padding));
+}
+
+at::Tensor average_pool_backward(const Window& window, const at::Tensor& gradient,
+                                 const at::Tensor& input) {
+  const Geometry g(window, Op::kAveragePool);
+  return g.unpadded(at::avg_pool2d_backward(as_nchw(gradient), g.padded(input), g.size, g.stride,
+                                            g.padding, window.ceil_mode, window.counts_padding,
+                                            std::nullopt));
 }
 
 }  // namespace qat

@@ -1,6 +1,6 @@
 #pragma once
 
-// Convolution and max pooling. Activations are contiguous NHWC, and weights have PyTorch's shape
+// Convolution and pooling. Activations are contiguous NHWC, and weights have PyTorch's shape
 // with channels last. libtorch computes whatever `own` does not take, and all of it if that is
 // null.
 
@@ -33,5 +33,9 @@ Pooled max_pool(const Window& window, const at::Tensor& input, WindowKernels* ow
 at::Tensor max_pool_backward(const Window& window, const at::Tensor& gradient,
                              const at::Tensor& input, const at::Tensor& positions,
                              WindowKernels* own);
+
+at::Tensor average_pool(const Window& window, const at::Tensor& input);
+at::Tensor average_pool_backward(const Window& window, const at::Tensor& gradient,
+                                 const at::Tensor& input);
 
 }  // namespace qat

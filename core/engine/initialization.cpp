@@ -53,7 +53,7 @@ void initialize_weights(const Model& model, uint64_t seed) {
             .copy_(at::empty({node.channels}, at::kFloat).uniform_(-bound, bound, generator));
       }
     } else {
-      const auto fan_out = static_cast<double>(node.channels * node.window.size * node.window.size);
+      const auto fan_out = static_cast<double>(node.channels * node.window.area());
       weights.normal_(0, node.init == WeightInit::kSmallNormal ? 0.01 : std::sqrt(2 / fan_out),
                       generator);
     }

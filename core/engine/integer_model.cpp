@@ -2,7 +2,9 @@
 
 #include <ATen/ops/empty.h>
 
+#include <algorithm>
 #include <cmath>
+#include <span>
 
 #include "core/base/error.h"
 
@@ -11,76 +13,159 @@ namespace {
 
 bool is_valid_scale(float scale) { return std::isfinite(scale) && scale > 0; }
 
-// A copy of the model's state in the host's memory.
-struct HostState {
-  at::Tensor parameters;
-  at::Tensor running;
-  at::Tensor weight_scales;
-};
-
-void round_weights(const Model& model, const HostState& state, NodeId id, float input_scale,
-                   IntegerNode& result) {
-  const Node& node = model.graph()[id];
-  const int64_t fan_in = model.graph().fan_in(id);
-  const auto limit = static_cast<float>(model.placement()[id].weight_limit);
-  const at::Tensor weights = model.weights_of(state.parameters, id).contiguous();
-  result.weights = at::empty(weights.sizes(), at::kChar);
-  result.weight_scales = model.channels_of(state.weight_scales, id).clone();
-  result.biases = at::empty({node.channels}, at::kInt);
-
-  const int64_t stride = model.channel_count();
-  const float* gamma = state.parameters.const_data_ptr<float>() + model.slot(id).first_channel;
-  const float* mean = state.running.const_data_ptr<float>() + model.slot(id).first_channel;
-  for (int64_t c = 0; c < node.channels; ++c) {
-    const float beta = gamma[stride + c];
-    const FoldedNorm norm = node.norm ? fold_norm(gamma[c], beta, mean[c], mean[stride + c],
-                                                  static_cast<float>(node.norm->eps))
-                                      : FoldedNorm{1, beta};
-    const float scale = result.weight_scales.const_data_ptr<float>()[c];
-    const double bias = std::nearbyint(static_cast<double>(norm.bias) / (input_scale * scale));
-    // The margin covers the rounding of a scale that was raised until the bias just fitted.
-    if (!is_valid_scale(scale) || !(std::abs(bias) <= 1.001 * kMaxBiasCode)) {
-      throw RunError("channel {} of '{}' has no valid int8 form: weight scale {}, bias {}", c,
-                     node.name, scale, norm.bias);
-    }
-    result.biases.data_ptr<int32_t>()[c] = static_cast<int32_t>(bias);
-    const float* row = weights.const_data_ptr<float>() + c * fan_in;
-    int8_t* codes = result.weights.data_ptr<int8_t>() + c * fan_in;
-    const float inverse_scale = 1 / scale;
-    for (int64_t i = 0; i < fan_in; ++i) {
-      codes[i] = static_cast<int8_t>(weight_code(row[i] * norm.factor, inverse_scale, limit));
+// Turns one layer of a model on the CPU into its deployed form.
+class LayerRounder {
+ public:
+  LayerRounder(const Model& model, NodeId id)
+      : model_(model),
+        id_(id),
+        node_(model.graph()[id]),
+        arithmetic_(model.placement().arithmetic) {
+    const int64_t stride = model.channel_count();
+    const int64_t first = model.slot(id).first_channel;
+    const float* gamma = model.parameters().const_data_ptr<float>() + first;
+    const float* mean = model.running_statistics().const_data_ptr<float>() + first;
+    grids_ = static_cast<const Grid*>(model.weight_grids().const_data_ptr()) + first;
+    for (int64_t c = 0; c < node_.channels; ++c) {
+      const float beta = gamma[stride + c];
+      norms_.push_back(node_.norm ? fold_norm(gamma[c], beta, mean[c], mean[stride + c],
+                                              static_cast<float>(node_.norm->eps))
+                                  : FoldedNorm{1, beta});
     }
   }
-}
+
+  void fill(IntegerNode& result, const std::optional<Grid>& input) const {
+    const std::optional<Coding>& coding = model_.placement()[id_].weights;
+    const bool folds = !coding || arithmetic_.folds_norm;
+    result.weights = weights(coding, folds);
+    if (!folds && node_.norm) result.gains = column(&FoldedNorm::factor);
+    const int bias_bits = model_.placement().bias_bits(model_.graph(), id_);
+    result.biases = input && bias_bits > 0 ? integer_biases(input->scale, bias_limit(bias_bits))
+                                           : column(&FoldedNorm::bias);
+    if (!coding) return;
+    const at::Tensor grids = model_.channels_of(model_.weight_grids(), id_);
+    result.weight_scales = grids.select(1, 0).clone(at::MemoryFormat::Contiguous);
+    if (coding->scheme.has_zero_point()) {
+      result.weight_zero_points = grids.select(1, 1).to(at::kInt);
+    }
+  }
+
+ private:
+  [[nodiscard]] at::Tensor column(float FoldedNorm::* member) const {
+    at::Tensor values = at::empty({node_.channels}, at::kFloat);
+    std::ranges::transform(norms_, values.data_ptr<float>(), member);
+    return values;
+  }
+
+  [[nodiscard]] at::Tensor weights(const std::optional<Coding>& coding, bool folds) const {
+    at::Tensor values =
+        model_.weights_of(model_.parameters(), id_).clone(at::MemoryFormat::Contiguous);
+    const int64_t fan_in = model_.graph().fan_in(id_);
+    const bool squashes = coding && coding->method().squashes;
+    for (int64_t c = 0; c < node_.channels; ++c) {
+      if (!is_valid_scale(grids_[c].scale)) fail(c);
+      const Coder coder(grids_[c], arithmetic_.weight_rounding);
+      const float fold = folds ? norms_[c].factor : 1.0F;
+      for (float& weight : std::span(values.data_ptr<float>() + c * fan_in, fan_in)) {
+        weight = (squashes ? hyperbolic_tangent(weight) : weight) * fold;
+        if (coding) weight = coder.steps(weight) + grids_[c].zero_point;
+      }
+    }
+    return coding ? values.to(code_type(coding->scheme)) : values;
+  }
+
+  [[nodiscard]] at::Tensor integer_biases(float input_scale, float limit) const {
+    const float largest = column(&FoldedNorm::bias).abs().max().item<float>();
+    at::Tensor biases = at::empty({node_.channels}, at::kInt);
+    for (int64_t c = 0; c < node_.channels; ++c) {
+      const float bias = arithmetic_.short_biases
+                             ? short_bias(norms_[c].bias, largest, arithmetic_.weight_rounding)
+                             : norms_[c].bias;
+      const double code =
+          std::nearbyint(static_cast<double>(bias) / (input_scale * grids_[c].scale));
+      // A scale may have been raised until the bias just fitted, and rounding can then add to it.
+      if (!(std::abs(code) <= 2.0 * limit)) fail(c);
+      biases.data_ptr<int32_t>()[c] = static_cast<int32_t>(std::clamp<double>(code, -limit, limit));
+    }
+    return biases;
+  }
+
+  [[noreturn]] void fail(int64_t c) const {
+    throw RunError("channel {} of '{}' has no valid int8 form: weight scale {}, bias {}", c,
+                   node_.name, grids_[c].scale, norms_[c].bias);
+  }
+
+  const Model& model_;
+  NodeId id_;
+  const Node& node_;
+  Arithmetic arithmetic_;
+  const Grid* grids_ = nullptr;
+  std::vector<FoldedNorm> norms_;
+};
 
 }  // namespace
 
-Grid IntegerModel::output_grid(NodeId id) const {
-  const std::optional<Grid>& grid = nodes[id].output;
-  if (!grid) throw InputError("layer '{}' is read by another but has no scale", graph[id].name);
-  return *grid;
+at::Tensor IntegerNode::weight_steps() const {
+  at::Tensor steps = weights.to(at::kFloat);
+  if (!weight_zero_points.defined()) return steps;
+  return steps.flatten(1).sub(weight_zero_points.unsqueeze(1)).view(weights.sizes());
+}
+
+const std::optional<Grid>& IntegerModel::operand_grid(NodeId id) const {
+  return graph[id].has_weights() ? nodes[id].inner : nodes[graph[id].input].output;
+}
+
+bool IntegerModel::runs_on_bytes(std::initializer_list<std::optional<Grid>> grids) const {
+  return placement.arithmetic.onnx_kernels &&
+         std::ranges::all_of(grids, [](const std::optional<Grid>& grid) {
+           return grid && grid->code_min >= 0 && grid->code_max <= 255;
+         });
+}
+
+bool IntegerModel::has_byte_gate(NodeId id) const {
+  const Activation activation = graph[id].activation;
+  return (activation == Activation::kHardSwish || activation == Activation::kHardSigmoid ||
+          activation == Activation::kSilu) &&
+         runs_on_bytes({operand_grid(id), nodes[id].output});
+}
+
+Grid narrowed(Grid grid, Activation activation) {
+  const auto code_of = [&](float value) {
+    return std::nearbyint(value / grid.scale) + grid.zero_point;
+  };
+  grid.code_min = std::max(grid.code_min, code_of(clamp_low(activation)));
+  grid.code_max = std::min(grid.code_max, code_of(clamp_high(activation)));
+  return grid;
+}
+
+at::ScalarType code_type(const Scheme& scheme) {
+  if (scheme.code_max - scheme.code_min > 255) return at::kInt;
+  return scheme.code_min < 0 ? at::kChar : at::kByte;
 }
 
 IntegerModel to_integer_model(const Model& model) {
-  const HostState state = {model.parameters().cpu(), model.running_statistics().cpu(),
-                           model.weight_scales().cpu()};
-  const at::Tensor grids = model.grids().cpu();
+  if (!model.device().is_cpu()) {
+    const Model copy(model.graph(), model.placement(), at::kCPU);
+    copy.copy_state(model);
+    return to_integer_model(copy);
+  }
+  const Placement& placement = model.placement();
   const auto grid_of = [&](int quantizer) -> std::optional<Grid> {
     if (quantizer == kNoQuantizer) return std::nullopt;
-    const Grid grid = static_cast<const Grid*>(grids.const_data_ptr())[quantizer];
+    const Grid grid = static_cast<const Grid*>(model.grids().const_data_ptr())[quantizer];
     if (!is_valid_scale(grid.scale)) {
-      throw RunError("'{}' has the invalid scale {}", model.placement().quantizers[quantizer].name,
+      throw RunError("'{}' has the invalid scale {}", placement.quantizers[quantizer].name,
                      grid.scale);
     }
     return grid;
   };
 
-  IntegerModel result = {model.graph(), {}};
+  IntegerModel result = {model.graph(), {}, placement};
   for (NodeId id = 0; id < result.graph.size(); ++id) {
-    IntegerNode node = {.before_add = grid_of(model.placement()[id].before_add),
-                        .output = grid_of(model.placement()[id].output)};
+    IntegerNode node = {.inner = grid_of(placement[id].inner),
+                        .output = grid_of(placement[id].output)};
     if (result.graph[id].has_weights()) {
-      round_weights(model, state, id, result.output_grid(result.graph[id].input).scale, node);
+      LayerRounder(model, id).fill(node, result.nodes[result.graph[id].input].output);
     }
     result.nodes.push_back(std::move(node));
   }

@@ -17,14 +17,19 @@ namespace {
 
 constexpr double kExact = 0;
 constexpr double kFloatRounding = 2e-5;
+// Curves are computed in another way, and backward keeps a rounded value between its two passes.
+constexpr double kCurveRounding = 8 * kFloatRounding;
 constexpr auto kModes = std::to_array<Mode>({{false, true}, {true, true}, {true, false}});
+constexpr auto kCurves = std::to_array(
+    {Activation::kHardSwish, Activation::kSilu, Activation::kHardSigmoid, Activation::kGelu,
+     Activation::kLeakyRelu, Activation::kTanh, Activation::kSigmoid});
 
 // Relative to each value plus the typical one, since sums cancel. NaN never agrees.
 bool agrees(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
   if (actual.equal(expected)) return true;
   if (tolerance == kExact) return false;
-  if (expected.scalar_type() == at::kBFloat16) tolerance = 0x1p-7;
-  if (expected.scalar_type() == at::kHalf) tolerance = 0x1p-10;
+  if (expected.scalar_type() == at::kBFloat16) tolerance *= 0x1p-7 / kFloatRounding;
+  if (expected.scalar_type() == at::kHalf) tolerance *= 0x1p-10 / kFloatRounding;
   const at::Tensor wanted = expected.to(at::kDouble).cpu();
   const at::Tensor size = wanted.abs();
   const at::Tensor typical = size.masked_select(size.gt(0)).median().nan_to_num();
@@ -44,7 +49,14 @@ class Checker {
     check_forward();
     check_normalize();
     check_backward();
-    check_weights();
+    check_curves();
+    check_ranges();
+    for (const QuantizationOptions& quantization : checked_quantizations()) {
+      quantization_ = quantization;
+      check_weights();
+      check_oscillations();
+    }
+    quantization_ = {};
     check_updates();
     if (candidate_.windows() != nullptr) check_windows();
   }
@@ -59,8 +71,8 @@ class Checker {
  private:
   void compare(const std::string& kernel, const std::string& variant, double tolerance,
                const Call& call) {
-    CheckScene actual(size_, type_, device_);
-    CheckScene expected(size_, type_, device_);
+    CheckScene actual(size_, type_, device_, quantization_);
+    CheckScene expected(size_, type_, device_, quantization_);
     call(candidate_, actual);
     call(*make_reference_kernels(device_), expected);
     CheckResult& result = results_[kernel];
@@ -83,14 +95,24 @@ class Checker {
 
   static Activation activation_of(int variant) { return static_cast<Activation>(variant % 3); }
 
+  // Every other value then lies halfway between two codes.
+  static void make_ties(Epilogue& epilogue, CheckScene& scene, Rounding rounding) {
+    scene.tensors().at("gain").fill_(1);
+    scene.tensors().at("shift").zero_();
+    scene.tensors().at("grids").select(1, 0).fill_(1.0 / 8);
+    epilogue.input_grid = nullptr;
+    epilogue.rounding = rounding;
+  }
+
   void check_forward() {
     for (int variant = 0; variant < 6; ++variant) {
       const bool quantize = variant % 4 < 2;
       const bool residual = variant % 2 == 1;
       compare("forward", fmt::format("quantize {}, residual {}", quantize, residual), kExact,
               [&](Kernels& kernels, CheckScene& scene) {
-                const Epilogue epilogue =
-                    scene.make_epilogue(quantize, residual, activation_of(variant));
+                Epilogue epilogue = scene.make_epilogue(quantize, residual, activation_of(variant));
+                if (variant == 0) make_ties(epilogue, scene, Rounding::kHalfAway);
+                if (variant == 4) make_ties(epilogue, scene, Rounding::kHalfUp);
                 kernels.forward(
                     epilogue,
                     scene.exact_elements("output", {size_.rows, size_.channels}).data_ptr());
@@ -136,10 +158,84 @@ class Checker {
     }
   }
 
+  void check_curves() {
+    for (size_t variant = 0; variant < kCurves.size(); ++variant) {
+      const bool live = variant % 4 < 2;
+      compare(
+          "forward and backward of curves", fmt::format("activation {}, live {}", variant, live),
+          kCurveRounding, [&](Kernels& kernels, CheckScene& scene) {
+            const std::array<int64_t, 2> shape = {size_.rows, size_.channels};
+            const Epilogue epilogue = scene.make_epilogue(variant < 3, false, kCurves.at(variant));
+            kernels.forward(epilogue, scene.exact_elements("output", shape).data_ptr());
+            const at::Tensor gradient = scene.exact_elements("scratch", shape);
+            const LiveNorm norm = {.total_rows = size_.rows};
+            kernels.backward(epilogue, {gradient.data_ptr()}, live ? &norm : nullptr, {});
+            gradient.zero_();
+          });
+    }
+  }
+
+  void run_range_kernels(Kernels& kernels, CheckScene& scene, Epilogue epilogue) const {
+    // Both are laid out as one row for the inner quantizer, and one for the output.
+    const at::Tensor sums = scene.keep("range sums", at::tensor(1.0F).repeat({2, 3}));
+    const at::Tensor counts = scene.keep("counts", at::tensor(1, at::kLong).repeat({2, kBins + 1}));
+    const at::Tensor span = scene.keep("span", at::tensor({3.001F, 4.999F}));
+    int row = 0;
+    for (Quantizer* quantizer : {&epilogue.inner, &epilogue.output}) {
+      if (quantizer->grid != nullptr) {
+        quantizer->sums = static_cast<RangeSums*>(sums[row].data_ptr());
+        quantizer->histogram = {counts[row].data_ptr<int64_t>(),
+                                static_cast<Extent*>(span.data_ptr())};
+      }
+      quantizer->clips_only = row++ == 1 && epilogue.residual == nullptr;
+    }
+    const auto images = static_cast<int32_t>(size_.rows % 10 == 0 ? 10 : 1);
+    kernels.count_values(epilogue,
+                         {images, static_cast<int32_t>(size_.rows / images * size_.channels), 7});
+    // Of one sign, so that the sums do not cancel.
+    const at::Tensor gradient =
+        scene.exact_elements("gradient", {size_.rows, size_.channels}).abs_();
+    kernels.sum_range_gradients(epilogue, gradient.data_ptr());
+    kernels.soften_gradient(epilogue, gradient.data_ptr());
+  }
+
+  void check_ranges() {
+    for (int variant = 0; variant < 4; ++variant) {
+      const Activation activation = variant < 2 ? Activation::kRelu6 : kCurves.at(variant - 2);
+      compare("count_values, sum_range_gradients and soften_gradient",
+              fmt::format("variant {}", variant), kCurveRounding,
+              [&](Kernels& kernels, CheckScene& scene) {
+                run_range_kernels(kernels, scene,
+                                  scene.make_epilogue(true, variant == 1, activation));
+              });
+    }
+  }
+
+  void check_oscillations() {
+    compare(
+        "dampen_oscillations and freeze_oscillations", quantization_.target, kFloatRounding,
+        [&](Kernels& kernels, CheckScene& scene) {
+          const int64_t count = scene.model().parameters().numel();
+          const auto array = [&](const char* name) { return scene.exact_elements(name, {count}); };
+          const auto floats = [&](const char* name, const at::Tensor& values) {
+            return scene.keep(name, values.to(at::kFloat)).data_ptr<float>();
+          };
+          const float* settings = floats("settings", at::tensor({0.5F, 1.3F}));
+          const at::Tensor verdict = scene.keep("verdict", at::tensor(1.0F).repeat(6));
+          kernels.dampen_oscillations(scene.view(), {.quantize = true}, settings);
+          kernels.freeze_oscillations(
+              scene.view(), {.quantize = true},
+              {floats("codes", array("codes").round()), floats("directions", array("directions")),
+               floats("frequencies", array("frequencies").clamp(0, 2)),
+               floats("means", array("means").floor()), settings + 1,
+               static_cast<Verdict*>(verdict.data_ptr())});
+        });
+  }
+
   void check_weights() {
     for (const Mode mode : kModes) {
-      const std::string variant =
-          fmt::format("quantize {}, live {}", mode.quantize, mode.live_norm);
+      const std::string variant = fmt::format("{}, quantize {}, live {}", quantization_.target,
+                                              mode.quantize, mode.live_norm);
       compare("stage_weights", variant, kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
         kernels.stage_weights(scene.view(), mode);
       });
@@ -159,8 +255,8 @@ class Checker {
           });
     }
     for (const bool frozen : {false, true}) {
-      compare("fit_weight_scales", fmt::format("frozen {}", frozen), kFloatRounding,
-              [&](Kernels& kernels, CheckScene& scene) {
+      compare("fit_weight_scales", fmt::format("{}, frozen {}", quantization_.target, frozen),
+              kFloatRounding, [&](Kernels& kernels, CheckScene& scene) {
                 kernels.fit_weight_scales(scene.view(), frozen);
               });
     }
@@ -189,8 +285,12 @@ class Checker {
         .counters = static_cast<OptimizerCounters*>(counters.data_ptr()),
         .verdict = static_cast<Verdict*>(verdict.data_ptr())};
     kernels.update_parameters(update);
-    kernels.update_statistics(scene.view(),
-                              {.norms = true, .range_momentum = 0.25F, .verdict = update.verdict});
+    const ModelView& view = scene.view();
+    const at::Tensor rates = scene.normal_floats("rates", {view.quantizer_count}).sigmoid_();
+    kernels.update_statistics(
+        view, {.norms = true, .range_rates = rates.data_ptr<float>(), .verdict = update.verdict});
+    kernels.fit_grids(view.ranges, &view.layers->scheme,
+                      static_cast<Grid*>(scene.tensors().at("grids").data_ptr()), 1);
     // The rest is the fast kernels' own working.
     verdict.slice(0, 3).zero_();
   }
@@ -244,8 +344,10 @@ class Checker {
     const int64_t width = std::min<int64_t>(size_.rows, 3 + size_.channels % 8);
     const int64_t images = std::max<int64_t>(size_.rows / (height * width), 1);
     for (const int64_t stride : {1, 2}) {
-      const Node node = {
-          .op = Op::kConv, .channels = channels, .window = {3, stride, 1}, .groups = channels};
+      const Node node = {.op = Op::kConv,
+                         .channels = channels,
+                         .window = square_window(3, stride, 1),
+                         .groups = channels};
       compare("depthwise and max_pool", fmt::format("{}x{}, stride {}", height, width, stride),
               kExact, [&](Kernels& kernels, CheckScene& scene) {
                 run_windows(kernels, scene, node, {images, height, width, channels});
@@ -257,6 +359,7 @@ class Checker {
   c10::Device device_;
   ElementType type_;
   CheckSize size_;
+  QuantizationOptions quantization_;
   std::map<std::string, CheckResult> results_;
 };
 

@@ -12,4 +12,12 @@ Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double la
   return {wanted.mul(log_probabilities).sum().neg_(), log_probabilities.exp().sub_(wanted)};
 }
 
+Loss distillation(const at::Tensor& logits, const at::Tensor& teacher_logits, double temperature) {
+  const at::Tensor own = logits.div(temperature).log_softmax(1);
+  const at::Tensor taught = teacher_logits.div(temperature).log_softmax(1);
+  const at::Tensor wanted = taught.exp();
+  return {taught.sub(own).mul_(wanted).sum().mul_(temperature * temperature),
+          own.exp().sub_(wanted).mul_(temperature)};
+}
+
 }  // namespace qat

@@ -11,4 +11,8 @@ struct Loss {
 
 Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing);
 
+// Hinton et al., "Distilling the Knowledge in a Neural Network" (2015): temperature^2 times the KL
+// divergence of the softened distributions.
+Loss distillation(const at::Tensor& logits, const at::Tensor& teacher_logits, double temperature);
+
 }  // namespace qat

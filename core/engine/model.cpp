@@ -3,6 +3,7 @@
 #include <ATen/ops/ones.h>
 #include <ATen/ops/zeros.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "core/kernels/arguments.h"
@@ -11,6 +12,10 @@ namespace qat {
 namespace {
 
 int64_t aligned(int64_t count) { return (count + kAlignment - 1) / kAlignment * kAlignment; }
+
+Grid unfitted_grid(const Scheme& scheme) {
+  return {1, scheme.zero_point, scheme.code_min, scheme.code_max};
+}
 
 }  // namespace
 
@@ -34,16 +39,24 @@ Model::Model(Graph graph, Placement placement, at::Device device)
   parameters_ = at::zeros({parameter_count}, options);
   running_statistics_ = at::zeros({2, channel_count_}, options);
   running_statistics_[1].fill_(1);
-  weight_scales_ = at::ones({channel_count_}, options);
+  weight_clips_ = at::ones({channel_count_}, options);
   ranges_ = at::zeros({quantizers, 2}, options);
 
   const at::Tensor grids = at::zeros({quantizers, 4}, at::kFloat);
   auto* grid = static_cast<Grid*>(grids.data_ptr());
   for (const ActivationQuantizer& quantizer : placement_.quantizers) {
-    *grid++ = {.code_min = static_cast<float>(quantizer.code_min),
-               .code_max = static_cast<float>(quantizer.code_max)};
+    *grid++ = unfitted_grid(quantizer.coding.scheme);
   }
   grids_ = grids.to(device);
+
+  const at::Tensor weight_grids = at::ones({channel_count_, 4}, at::kFloat);
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (const auto& coding = placement_[id].weights) {
+      std::fill_n(static_cast<Grid*>(weight_grids.data_ptr()) + slots_[id].first_channel,
+                  graph_[id].channels, unfitted_grid(coding->scheme));
+    }
+  }
+  weight_grids_ = weight_grids.to(device);
 }
 
 at::Tensor Model::channels_of(const at::Tensor& array, NodeId id) const {
@@ -55,6 +68,13 @@ at::Tensor Model::weights_of(const at::Tensor& flat, NodeId id) const {
   const at::Tensor weights = flat.narrow(0, slot(id).first_weight, shape[0] * graph_.fan_in(id));
   if (shape.size() == 2) return weights.view(shape);
   return weights.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
+}
+
+at::Tensor Model::norm_factors(NodeId id) const {
+  const std::optional<BatchNorm>& norm = graph_[id].norm;
+  if (!norm) return parameters_.new_ones({graph_[id].channels});
+  return channels_of(parameters_, id)
+      .div(channels_of(running_statistics_[1], id).add(norm->eps).sqrt());
 }
 
 NamedTensors Model::name_parameters(const at::Tensor& flat) const {
@@ -84,8 +104,14 @@ NamedTensors Model::float_state() const {
 NamedTensors Model::state() const {
   NamedTensors named = float_state();
   for (NodeId id = 0; id < graph_.size(); ++id) {
-    if (graph_[id].has_weights()) {
-      named[graph_[id].name + ".weight_scale"] = channels_of(weight_scales_, id);
+    const std::optional<Coding>& coding = placement_[id].weights;
+    if (!coding) continue;
+    const std::string& name = graph_[id].name;
+    const at::Tensor grids = channels_of(weight_grids_, id);
+    named[name + ".weight_scale"] = grids.select(1, 0);
+    if (!coding->scheme.symmetric) named[name + ".weight_zero_point"] = grids.select(1, 1);
+    if (coding->method().learns_scale || coding->observer != "minmax") {
+      named[name + ".weight_clip"] = channels_of(weight_clips_, id);
     }
   }
   for (int64_t index = 0; index < ranges_.size(0); ++index) {
@@ -95,6 +121,13 @@ NamedTensors Model::state() const {
     named[name + ".zero_point"] = grids_[index][1];
   }
   return named;
+}
+
+void Model::copy_state(const Model& source) const {
+  for (const auto member : {&Model::parameters_, &Model::running_statistics_, &Model::weight_grids_,
+                            &Model::weight_clips_, &Model::ranges_, &Model::grids_}) {
+    (this->*member).copy_(source.*member);
+  }
 }
 
 }  // namespace qat

@@ -33,7 +33,9 @@ class Model {
   [[nodiscard]] const at::Tensor& parameters() const { return parameters_; }
   // 2 x channels: running means and variances.
   [[nodiscard]] const at::Tensor& running_statistics() const { return running_statistics_; }
-  [[nodiscard]] const at::Tensor& weight_scales() const { return weight_scales_; }
+  // A row for each channel: a Grid, and the share of its weights' extent that this spans.
+  [[nodiscard]] const at::Tensor& weight_grids() const { return weight_grids_; }
+  [[nodiscard]] const at::Tensor& weight_clips() const { return weight_clips_; }
   // A row for each quantizer: an Extent, and a Grid.
   [[nodiscard]] const at::Tensor& ranges() const { return ranges_; }
   [[nodiscard]] const at::Tensor& grids() const { return grids_; }
@@ -42,6 +44,9 @@ class Model {
   [[nodiscard]] at::Tensor channels_of(const at::Tensor& array, NodeId id) const;
   // A node's part, in PyTorch's shape, of a buffer laid out like parameters().
   [[nodiscard]] at::Tensor weights_of(const at::Tensor& flat, NodeId id) const;
+
+  // What folding multiplies each of a layer's channels by: 1 if it has no batch norm.
+  [[nodiscard]] at::Tensor norm_factors(NodeId id) const;
 
   // These return views. Files hold tensors by these names, so the flat layout is free to change.
 
@@ -52,6 +57,9 @@ class Model {
   // float_state(), with ranges, grids and weight scales.
   [[nodiscard]] NamedTensors state() const;
 
+  // From a model of the same graph and placement.
+  void copy_state(const Model& source) const;
+
  private:
   Graph graph_;
   Placement placement_;
@@ -59,7 +67,8 @@ class Model {
   int64_t channel_count_ = 0;
   at::Tensor parameters_;
   at::Tensor running_statistics_;
-  at::Tensor weight_scales_;
+  at::Tensor weight_grids_;
+  at::Tensor weight_clips_;
   at::Tensor ranges_;
   at::Tensor grids_;
 };

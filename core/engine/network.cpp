@@ -1,7 +1,10 @@
 #include "core/engine/network.h"
 
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty_like.h>
+#include <ATen/ops/tensor.h>
 
+#include <numeric>
 #include <utility>
 
 #include "core/base/error.h"
@@ -17,6 +20,18 @@ void merge_gradients(std::vector<at::Tensor>& gradients, size_t count) {
   for (; gradients.size() > count; gradients.pop_back()) gradients.front().add_(gradients.back());
 }
 
+// Enough that a batch has several values beyond its 99.99th percentile.
+constexpr int32_t kSamplesPerImage = 4096;
+
+// A stride that shares no factor with the channel count visits every channel.
+Sample sample_of(const at::Tensor& convolution) {
+  Sample sample = {static_cast<int32_t>(convolution.size(0)),
+                   static_cast<int32_t>(convolution[0].numel())};
+  sample.stride = (sample.image_elements + kSamplesPerImage - 1) / kSamplesPerImage;
+  while (std::gcd(sample.stride, convolution.size(3)) > 1) ++sample.stride;
+  return sample;
+}
+
 }  // namespace
 
 Network::Network(const Model& model, const Workspace& workspace, Kernels& kernels)
@@ -24,10 +39,12 @@ Network::Network(const Model& model, const Workspace& workspace, Kernels& kernel
       graph_(model.graph()),
       workspace_(workspace),
       kernels_(kernels),
-      staged_weights_(graph_.size()) {
+      constants_(graph_.size()) {
   for (NodeId id = 1; id < graph_.size(); ++id) {
     if (graph_[id].has_weights()) {
-      staged_weights_[id] = model.weights_of(workspace.staged_weights(), id);
+      constants_[id] = model.weights_of(workspace.staged_weights(), id);
+    } else if (graph_[id].op == Op::kChannelSelect) {
+      constants_[id] = at::tensor(graph_[id].selection, at::kLong).to(model.device());
     }
   }
 }
@@ -46,10 +63,13 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
 }
 
 at::Tensor Network::output_of(NodeId id) const {
-  at::Tensor stored = values_[id].output.to(at::kFloat);
+  return in_real_units(values_[id].output.to(at::kFloat), id);
+}
+
+at::Tensor Network::in_real_units(const at::Tensor& values, NodeId id) const {
   const int quantizer = model_.placement()[id].output;
-  if (grid_of(quantizer) == nullptr) return stored;
-  return stored.mul(model_.grids()[quantizer][0].div(kCodeUnit));
+  if (grid_of(quantizer) == nullptr) return values;
+  return values.mul(model_.grids()[quantizer][0].div(kCodeUnit));
 }
 
 void Network::run_forward(NodeId id, const at::Tensor& images, const at::Tensor& dropout_keys) {
@@ -61,20 +81,22 @@ void Network::run_forward(NodeId id, const at::Tensor& images, const at::Tensor&
       values = {.convolution = pooled.positions, .output = pooled.values};
       return;
     }
+    case Op::kChannelSelect:
+      values.output = values_[node.input].output.index_select(3, constants_[id]);
+      return;
     case Op::kInput:
       values.convolution = images.to(scalar_type(workspace_.view().type)).contiguous();
       break;
-    case Op::kGlobalAveragePool:
-      values.convolution = values_[node.input].output.mean({1, 2}, true);
-      break;
-    case Op::kConv:
-    case Op::kLinear:
-      values.convolution = convolve_input(id, dropout_keys);
-      break;
+    default:
+      values.convolution =
+          node.has_weights() ? convolve_input(id, dropout_keys) : combine_inputs(id);
   }
   const Epilogue epilogue = epilogue_of(id);
   if (const auto norm = live_norm_of(id, epilogue.rows)) {
     kernels_.normalize(epilogue, *norm, exchange_of(id));
+  }
+  if (epilogue.inner.histogram.counts != nullptr || epilogue.output.histogram.counts != nullptr) {
+    kernels_.count_values(epilogue, sample_of(values.convolution));
   }
   const bool keeps_convolution = pass_.trains && node.op != Op::kInput;
   values.output = keeps_convolution ? at::empty_like(values.convolution) : values.convolution;
@@ -86,7 +108,7 @@ at::Tensor Network::convolve_input(NodeId id, const at::Tensor& dropout_keys) {
   const Node& node = graph_[id];
   const at::Tensor& input = values_[node.input].output;
   const auto convolved = [&](const at::Tensor& tensor) {
-    return convolve(node, tensor, staged_weights_[id], kernels_.windows());
+    return convolve(node, tensor, constants_[id], kernels_.windows());
   };
   if (!pass_.trains || node.input_dropout == 0) return convolved(input);
   Values& values = values_[id];
@@ -94,6 +116,22 @@ at::Tensor Network::convolve_input(NodeId id, const at::Tensor& dropout_keys) {
       dropout_mask(dropout_keys, id, input[0].numel(), node.input_dropout).view_as(input);
   values.dropped_input = input.mul(values.dropout_mask);
   return convolved(values.dropped_input).div_(1 - node.input_dropout);
+}
+
+// What stands for the convolution in a node without weights. It is in the units of the node's
+// input, but for a concatenation's, which is real.
+at::Tensor Network::combine_inputs(NodeId id) const {
+  const Node& node = graph_[id];
+  const at::Tensor& input = values_[node.input].output;
+  const auto real = [&](NodeId read) { return in_real_units(values_[read].output, read); };
+  if (node.op == Op::kGlobalAveragePool) return input.mean({1, 2}, true);
+  if (node.op == Op::kAveragePool) return average_pool(node.window, input);
+  if (node.op == Op::kMultiply)
+    return input.mul(real(node.others[0]).expand_as(input)).contiguous();
+  if (node.op == Op::kPointwise) return input.clone();
+  std::vector<at::Tensor> parts;
+  for (const NodeId read : node.inputs()) parts.push_back(real(read));
+  return at::cat(parts, 3).contiguous();
 }
 
 void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done) {
@@ -110,35 +148,87 @@ void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_
 void Network::run_backward(NodeId id, const LayerDone& layer_done) {
   const Node& node = graph_[id];
   Values& values = values_[id];
-  Values& input = values_[node.input];
-  if (node.op == Op::kMaxPool) {
+  if (node.only_moves_values()) {
     merge_gradients(values.gradients, 1);
-    input.gradients.push_back(max_pool_backward(node.window, values.gradients[0], input.output,
-                                                values.convolution, kernels_.windows()));
+    combination_backward(id, values.gradients[0]);
     return;
   }
+  epilogue_backward(id);
+  if (node.has_weights()) {
+    convolution_backward(id, layer_done);
+  } else {
+    combination_backward(id, values.convolution);
+  }
+}
 
-  merge_gradients(values.gradients, 2);
+void Network::epilogue_backward(NodeId id) {
+  const Node& node = graph_[id];
+  std::vector<at::Tensor>& gradients = values_[id].gradients;
   const Epilogue epilogue = epilogue_of(id);
-  const std::optional<LiveNorm> norm = live_norm_of(id, epilogue.rows);
-  kernels_.backward(epilogue,
-                    {values.gradients[0].data_ptr(),
-                     values.gradients.size() > 1 ? values.gradients[1].data_ptr() : nullptr},
-                    norm ? &*norm : nullptr, exchange_of(id));
-  if (node.residual != kNoNode) values_[node.residual].gradients.push_back(values.gradients[0]);
-  values.gradients.clear();
+  const NodePlacement& placed = model_.placement()[id];
+  const bool softens = epilogue.output.grid != nullptr &&
+                       model_.placement().quantizers[placed.output].coding.method().softens;
+  const bool learns = epilogue.inner.sums != nullptr || epilogue.output.sums != nullptr;
+  merge_gradients(gradients, softens || learns || is_curved(node.activation) ? 1 : 2);
+  void* first = gradients[0].data_ptr();
+  if (softens) kernels_.soften_gradient(epilogue, first);
+  if (learns) kernels_.sum_range_gradients(epilogue, first);
 
-  const at::Tensor& gradient = values.convolution;
-  if (node.op == Op::kGlobalAveragePool) {
-    const int64_t area = input.output.size(1) * input.output.size(2);
-    input.gradients.push_back(gradient.div_(area).expand_as(input.output).contiguous());
-    return;
+  const std::optional<LiveNorm> norm = live_norm_of(id, epilogue.rows);
+  kernels_.backward(epilogue, {first, gradients.size() > 1 ? gradients[1].data_ptr() : nullptr},
+                    norm ? &*norm : nullptr, exchange_of(id));
+  if (node.residual != kNoNode) values_[node.residual].gradients.push_back(gradients[0]);
+  gradients.clear();
+}
+
+void Network::combination_backward(NodeId id, const at::Tensor& gradient) {
+  const Node& node = graph_[id];
+  const at::Tensor& input = values_[node.input].output;
+  const auto give = [&](NodeId read, const at::Tensor& part) {
+    values_[read].gradients.push_back(part.contiguous());
+  };
+  switch (node.op) {
+    case Op::kMaxPool:
+      return give(node.input, max_pool_backward(node.window, gradient, input,
+                                                values_[id].convolution, kernels_.windows()));
+    case Op::kChannelSelect:
+      return give(node.input,
+                  input.new_zeros(input.sizes()).index_copy_(3, constants_[id], gradient));
+    case Op::kGlobalAveragePool:
+      return give(node.input, gradient.div_(input.size(1) * input.size(2)).expand_as(input));
+    case Op::kAveragePool:
+      return give(node.input, average_pool_backward(node.window, gradient, input));
+    case Op::kMultiply: {
+      const NodeId other = node.others[0];
+      const at::Tensor& factor = values_[other].output;
+      give(other, in_real_units(gradient.mul(input).sum_to_size(factor.sizes()), node.input));
+      return give(node.input, gradient.mul_(in_real_units(factor, other)));
+    }
+    case Op::kConcat: {
+      int64_t first = 0;
+      for (const NodeId read : node.inputs()) {
+        // A slice that happens to be contiguous may not be aligned.
+        give(read,
+             gradient.narrow(3, first, graph_[read].channels).clone(at::MemoryFormat::Contiguous));
+        first += graph_[read].channels;
+      }
+      return;
+    }
+    default:
+      return give(node.input, gradient);
   }
+}
+
+void Network::convolution_backward(NodeId id, const LayerDone& layer_done) {
+  const Node& node = graph_[id];
+  const Values& values = values_[id];
+  Values& input = values_[node.input];
+  const at::Tensor& gradient = values.convolution;
   const bool dropped = values.dropout_mask.defined();
   if (dropped) gradient.div_(1 - node.input_dropout);
   ConvolutionGradients gradients =
       convolve_backward(node, gradient, dropped ? values.dropped_input : input.output,
-                        staged_weights_[id], node.input != 0, kernels_.windows());
+                        constants_[id], node.input != 0, kernels_.windows());
   if (node.input != 0) {
     input.gradients.push_back(dropped ? gradients.input.mul_(values.dropout_mask)
                                       : gradients.input);
@@ -147,19 +237,29 @@ void Network::run_backward(NodeId id, const LayerDone& layer_done) {
 }
 
 const Grid* Network::grid_of(int quantizer) const {
-  return pass_.mode.quantize && quantizer != kNoQuantizer ? workspace_.view().grids + quantizer
-                                                          : nullptr;
+  const bool started =
+      pass_.mode.quantize && quantizer != kNoQuantizer &&
+      pass_.mode.step >= model_.placement().quantizers[quantizer].coding.start_step;
+  return started ? workspace_.view().grids + quantizer : nullptr;
+}
+
+Quantizer Network::quantizer_of(int index) const {
+  if (index == kNoQuantizer) return {};
+  const Method& method = model_.placement().quantizers[index].coding.method();
+  Quantizer quantizer = {.grid = grid_of(index), .clips_only = method.clips_only};
+  if (pass_.observes) quantizer.observed = workspace_.view().observed + index;
+  if (!pass_.histograms.empty()) quantizer.histogram = pass_.histograms[index];
+  if (pass_.learns_ranges && quantizer.grid != nullptr && method.learns_scale) {
+    quantizer.sums = static_cast<RangeSums*>(workspace_.range_gradients().sums.data_ptr()) + index;
+  }
+  return quantizer;
 }
 
 Epilogue Network::epilogue_of(NodeId id) const {
   const Node& node = graph_[id];
   const Placement& placement = model_.placement();
+  const NodePlacement& placed = placement[id];
   const ModelView& view = workspace_.view();
-  const auto quantizer = [&](int index) -> Quantizer {
-    return {grid_of(index),
-            pass_.observes && index != kNoQuantizer ? view.observed + index : nullptr};
-  };
-
   const at::Tensor& convolution = values_[id].convolution;
   int64_t channels = node.channels;
   if (node.op == Op::kInput && convolution.numel() % (channels * kInputPixelsPerRow) == 0) {
@@ -171,17 +271,21 @@ Epilogue Network::epilogue_of(NodeId id) const {
                        .first_channel = static_cast<int32_t>(model_.slot(id).first_channel),
                        .arrays = view.channels,
                        .convolution = convolution.data_ptr(),
-                       .before_add = quantizer(placement[id].before_add),
-                       .output = quantizer(placement[id].output)};
-  if (node.input != kNoNode) epilogue.input_grid = grid_of(placement[node.input].output);
+                       .inner = quantizer_of(placed.inner),
+                       .activation = node.activation,
+                       .leak = static_cast<float>(node.leak),
+                       .output = placed.borrows_output ? Quantizer{grid_of(placed.output)}
+                                                       : quantizer_of(placed.output),
+                       .rounding = placement.arithmetic.rounding};
+  if (node.op != Op::kInput && node.op != Op::kConcat) {
+    epilogue.input_grid = grid_of(placement[node.input].output);
+  }
   if (node.residual != kNoNode) {
     const at::Tensor& residual = values_[node.residual].output;
     TORCH_CHECK(residual.sizes() == convolution.sizes(), node.name, " adds maps of two sizes");
     epilogue.residual = residual.data_ptr();
     epilogue.residual_grid = grid_of(placement[node.residual].output);
   }
-  if (node.activation != Activation::kNone) epilogue.activation_min = 0;
-  if (node.activation == Activation::kRelu6) epilogue.activation_max = 6;
   return epilogue;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <span>
 #include <vector>
 
 #include "core/engine/model.h"
@@ -12,8 +13,10 @@ namespace qat {
 // How a batch goes through the network.
 struct Pass {
   Mode mode;
-  bool observes = false;  // Records extents into the tally.
-  bool trains = false;    // Applies dropout, and keeps what backward() needs.
+  bool observes = false;                  // Records extents into the tally.
+  std::span<const Histogram> histograms;  // For each quantizer, if any has one.
+  bool learns_ranges = false;             // backward() adds to the range gradients.
+  bool trains = false;                    // Applies dropout, and keeps what backward() needs.
   float statistics_weight = 0;
   // For synchronized batch norm: the number of ranks, and a sum over them in place.
   int norm_ranks = 1;
@@ -48,10 +51,18 @@ class Network {
   };
 
   void run_forward(NodeId id, const at::Tensor& images, const at::Tensor& dropout_keys);
-  void run_backward(NodeId id, const LayerDone& layer_done);
   at::Tensor convolve_input(NodeId id, const at::Tensor& dropout_keys);
+  [[nodiscard]] at::Tensor combine_inputs(NodeId id) const;
 
+  void run_backward(NodeId id, const LayerDone& layer_done);
+  void epilogue_backward(NodeId id);
+  void convolution_backward(NodeId id, const LayerDone& layer_done);
+  void combination_backward(NodeId id, const at::Tensor& gradient);
+
+  // `values` times the real value of a stored 1 in the output of `id`.
+  [[nodiscard]] at::Tensor in_real_units(const at::Tensor& values, NodeId id) const;
   [[nodiscard]] const Grid* grid_of(int quantizer) const;
+  [[nodiscard]] Quantizer quantizer_of(int index) const;
   [[nodiscard]] Epilogue epilogue_of(NodeId id) const;
   [[nodiscard]] std::optional<LiveNorm> live_norm_of(NodeId id, int64_t rows) const;
   [[nodiscard]] SumExchange exchange_of(NodeId id) const;
@@ -60,7 +71,7 @@ class Network {
   const Graph& graph_;
   const Workspace& workspace_;
   Kernels& kernels_;
-  std::vector<at::Tensor> staged_weights_;
+  std::vector<at::Tensor> constants_;  // A node's staged weights, or the channels that it selects.
   std::vector<Values> values_;
   Pass pass_;
 };

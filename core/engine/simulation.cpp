@@ -1,7 +1,10 @@
 #include "core/engine/simulation.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/arange.h>
+#include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/tensor.h>
 
 #include <algorithm>
 #include <cmath>
@@ -9,6 +12,7 @@
 #include <utility>
 
 #include "core/engine/convolution.h"
+#include "core/kernels/reference/activation.h"
 
 namespace qat {
 namespace {
@@ -36,9 +40,11 @@ class ExactArithmetic {
   bool nnpack_ = at::globalContext().userEnabledNNPACK();
 };
 
-// Rounds and clips values that are already in units of the grid.
-at::Tensor snap(const at::Tensor& steps, const Grid& grid) {
-  return steps.round_().clamp_(grid.code_min - grid.zero_point, grid.code_max - grid.zero_point);
+float unit_of(const std::optional<Grid>& grid) { return grid ? grid->scale : 1.0F; }
+
+// Whether a layer's product goes straight to its output grid, with no more than a clamp.
+bool ends_at_product(const Node& node) {
+  return node.residual == kNoNode && !is_curved(node.activation);
 }
 
 // Whether every partial sum, in any order and for any input, is below 2^24.
@@ -46,8 +52,8 @@ bool sums_fit_float(const at::Tensor& weights, const Grid& input) {
   const at::Tensor rows = weights.flatten(1).to(at::kDouble);
   const at::Tensor positive = rows.clamp_min(0).sum(1);
   const at::Tensor negative = rows.clamp_max(0).sum(1).neg();
-  const double above = input.code_max - input.zero_point;
-  const double below = input.zero_point - input.code_min;
+  const double above = input.highest_step();
+  const double below = -input.lowest_step();
   const at::Tensor highest = positive.mul(above).add(negative, below);
   const at::Tensor lowest = positive.mul(below).add(negative, above);
   return highest.maximum(lowest).max().item<double>() < 0x1p24;
@@ -73,76 +79,159 @@ at::Tensor tabulate_sums(const Grid& a, const Grid& b, const Grid& sum) {
 }  // namespace
 
 Simulation::Simulation(IntegerModel model, at::Device device) : model_(std::move(model)) {
-  for (NodeId id = 0; id < model_.graph.size(); ++id) layers_.push_back(prepare(id, device));
+  for (NodeId id = 0; id < model_.graph.size(); ++id) {
+    Layer layer = model_.graph[id].has_weights() ? prepare_weights(id, device) : Layer();
+    if (const at::Tensor table = make_table(id); table.defined()) layer.table = table.to(device);
+    layers_.push_back(std::move(layer));
+  }
 }
 
-Simulation::Layer Simulation::prepare(NodeId id, at::Device device) const {
+Simulation::Layer Simulation::prepare_weights(NodeId id, at::Device device) const {
   const Node& node = model_.graph[id];
-  if (!node.has_weights()) return {};
   const IntegerNode& integers = model_.nodes[id];
-  const Grid input = model_.output_grid(node.input);
-  const std::optional<Grid>& product = integers.before_add ? integers.before_add : integers.output;
+  const std::optional<Grid>& input = model_.nodes[node.input].output;
+  const float product_unit = unit_of(ends_at_product(node) ? integers.output : integers.inner);
 
-  const at::Tensor multipliers = integers.weight_scales.clone();
+  const at::Tensor multipliers = at::empty({node.channels}, at::kFloat).fill_(1);
+  if (integers.weight_scales.defined()) multipliers.copy_(integers.weight_scales);
+  if (integers.gains.defined()) multipliers.mul_(integers.gains);
   for (float& multiplier : std::span(multipliers.data_ptr<float>(), node.channels)) {
-    multiplier = input.scale * multiplier / (product ? product->scale : 1.0F);
+    multiplier = unit_of(input) * multiplier / product_unit;
   }
-  Layer layer = {.weights = integers.weights.to(
-                     device, sums_fit_float(integers.weights, input) ? at::kFloat : at::kDouble),
-                 .biases = integers.biases.to(device),
-                 .multipliers = multipliers.to(device)};
-  if (node.op == Op::kConv)
-    layer.weights = layer.weights.contiguous(at::MemoryFormat::ChannelsLast);
-  if (integers.before_add) {
-    layer.sums = tabulate_sums(*integers.before_add, model_.output_grid(node.residual),
-                               model_.output_grid(id))
-                     .to(device);
-  }
-  return layer;
+  const bool sums_integers = input && !integers.biases.is_floating_point();
+  at::Tensor weights = integers.weight_steps();
+  if (sums_integers && !sums_fit_float(weights, *input)) weights = weights.to(at::kDouble);
+  if (node.op == Op::kConv) weights = weights.contiguous(at::MemoryFormat::ChannelsLast);
+  return {
+      .weights = weights.to(device),
+      .biases = (sums_integers ? integers.biases : integers.biases.div(product_unit)).to(device),
+      .multipliers = multipliers.to(device)};
 }
 
-// No activation appears here: a grid that was fitted to one clips where it does.
-at::Tensor Simulation::run(NodeId id, const std::vector<at::Tensor>& values) const {
+at::Tensor Simulation::make_table(NodeId id) const {
   const Node& node = model_.graph[id];
-  const at::Tensor& input = values[node.input];
-  if (node.op == Op::kMaxPool) return max_pool(node.window, input, nullptr).values;
-  if (node.op == Op::kGlobalAveragePool) {
-    const Grid output = model_.output_grid(id);
-    const auto area = static_cast<float>(input.size(1) * input.size(2));
-    const float multiplier = model_.output_grid(node.input).scale / (output.scale * area);
-    return snap(input.sum({1, 2}, true, at::kDouble).to(at::kFloat).mul_(multiplier), output);
+  if (node.op == Op::kChannelSelect) return at::tensor(node.selection, at::kLong);
+  if (ends_at_product(node)) return {};
+  const std::optional<Grid>& operand = model_.operand_grid(id);
+  const std::optional<Grid>& output = model_.nodes[id].output;
+  if (!operand || !output) return {};
+  if (node.residual != kNoNode) {
+    const std::optional<Grid>& residual = model_.nodes[node.residual].output;
+    if (!residual || !model_.runs_on_bytes({operand, residual, output})) return {};
+    return tabulate_sums(*operand, *residual, narrowed(*output, node.activation));
   }
+  if (!model_.has_byte_gate(id)) return {};
+  if (node.activation == Activation::kSilu) {
+    return quantize(
+        at::arange(kCodes, at::kFloat).sub(operand->zero_point).mul(operand->scale).sigmoid(),
+        kGateGrid);
+  }
+  const Grid gate = node.activation == Activation::kHardSigmoid ? *output : kGateGrid;
+  const Grid sum = narrowed(before_division_by_six(gate), Activation::kRelu6);
+  return tabulate_sums(*operand, kThreeGrid, sum).view({kCodes, kCodes}).select(1, 1).contiguous();
+}
 
+at::Tensor Simulation::snap(const at::Tensor& steps, const Grid& grid) const {
+  return reference::round_to_integers(steps, model_.placement.arithmetic.rounding)
+      .clamp_(grid.lowest_step(), grid.highest_step());
+}
+
+// Division by a number would be multiplication by its reciprocal on a GPU.
+at::Tensor Simulation::quantize(const at::Tensor& real, const std::optional<Grid>& grid) const {
+  return grid ? snap(real.div(real.new_full({1}, grid->scale)), *grid) : real;
+}
+
+at::Tensor Simulation::multiply(NodeId id, const at::Tensor& a, const std::optional<Grid>& a_grid,
+                                const at::Tensor& b, const std::optional<Grid>& b_grid) const {
+  const std::optional<Grid>& output = model_.nodes[id].output;
+  at::Tensor steps = a.mul(b).mul_(unit_of(a_grid) * unit_of(b_grid) / unit_of(output));
+  if (!output) return steps;
+  if (!model_.runs_on_bytes({a_grid, b_grid, output})) return snap(steps, *output);
+  // QLinearMul adds the zero point before it rounds.
+  return snap(steps.add_(output->zero_point).round_().sub_(output->zero_point), *output);
+}
+
+at::Tensor Simulation::add_and_activate(NodeId id, const at::Tensor& operand,
+                                        const Values& values) const {
+  const Node& node = model_.graph[id];
+  const std::optional<Grid>& grid = model_.operand_grid(id);
+  const at::Tensor& table = layers_[id].table;
+  const bool adds = node.residual != kNoNode;
+  const Grid residual = model_.nodes[adds ? node.residual : id].output.value_or(Grid());
+  if (!table.defined() || !grid) {
+    const at::Tensor sum = operand.mul(unit_of(grid));
+    if (adds) sum.add_(values[node.residual].mul(residual.scale));
+    return quantize(reference::activate(sum, node.activation, node.leak), model_.nodes[id].output);
+  }
+  const at::Tensor codes = operand.add(grid->zero_point);
+  if (adds) codes.mul_(kCodes).add_(values[node.residual]).add_(residual.zero_point);
+  at::Tensor looked_up = table.take(codes.to(at::kLong));
+  if (adds || node.activation == Activation::kHardSigmoid) return looked_up;
+  return multiply(id, operand, grid, looked_up, kGateGrid);
+}
+
+at::Tensor Simulation::run_weights(NodeId id, const Values& values) const {
+  const Node& node = model_.graph[id];
   const IntegerNode& integers = model_.nodes[id];
   const Layer& layer = layers_[id];
-  at::Tensor product = convolve(node, input.to(layer.weights.scalar_type()), layer.weights, nullptr)
-                           .to(at::kInt)
-                           .add_(layer.biases)
-                           .to(at::kFloat)
-                           .mul_(layer.multipliers);
-  if (!integers.before_add) return integers.output ? snap(product, *integers.output) : product;
+  const at::Tensor sums =
+      convolve(node, values[node.input].to(layer.weights.scalar_type()), layer.weights, nullptr);
+  const at::Tensor product =
+      layer.biases.is_floating_point()
+          ? sums.mul_(layer.multipliers).add_(layer.biases)
+          : sums.to(at::kInt).add_(layer.biases).to(at::kFloat).mul_(layer.multipliers);
+  if (!ends_at_product(node)) {
+    return add_and_activate(id, integers.inner ? snap(product, *integers.inner) : product, values);
+  }
+  return integers.output ? snap(product, narrowed(*integers.output, node.activation))
+                         : reference::activate(product, node.activation, 0);
+}
 
-  const float zero_points =
-      integers.before_add->zero_point * kCodes + model_.output_grid(node.residual).zero_point;
-  const at::Tensor pairs = snap(product, *integers.before_add)
-                               .mul_(kCodes)
-                               .add_(values[node.residual])
-                               .add_(zero_points);
-  return layer.sums.take(pairs.to(at::kLong));
+at::Tensor Simulation::run(NodeId id, const Values& values) const {
+  const Node& node = model_.graph[id];
+  const at::Tensor& input = values[node.input];
+  const auto grid_of = [&](NodeId of) { return model_.nodes[of].output; };
+  const auto real = [&](NodeId of) { return values[of].mul(unit_of(grid_of(of))); };
+  const std::optional<Grid> output = grid_of(id);
+  switch (node.op) {
+    case Op::kMaxPool:
+      return max_pool(node.window, input, nullptr).values;
+    case Op::kChannelSelect:
+      return input.index_select(3, layers_[id].table);
+    case Op::kGlobalAveragePool: {
+      const auto area = static_cast<float>(input.size(1) * input.size(2));
+      at::Tensor steps = input.sum({1, 2}, true, at::kDouble)
+                             .to(at::kFloat)
+                             .mul_(unit_of(grid_of(node.input)) / (unit_of(output) * area));
+      return output ? snap(steps, *output) : steps;
+    }
+    case Op::kAveragePool:
+      return quantize(average_pool(node.window, real(node.input)), output);
+    case Op::kPointwise:
+      return add_and_activate(id, input, values);
+    case Op::kMultiply:
+      return multiply(id, input, grid_of(node.input), values[node.others[0]],
+                      grid_of(node.others[0]));
+    case Op::kConcat: {
+      std::vector<at::Tensor> parts;
+      for (const NodeId read : node.inputs()) parts.push_back(real(read));
+      return quantize(at::cat(parts, 3), output);
+    }
+    default:
+      return run_weights(id, values);
+  }
 }
 
 at::Tensor Simulation::logits(const at::Tensor& images) const {
   const ExactArithmetic exact;
   const Graph& graph = model_.graph;
-  const Grid input = model_.output_grid(0);
-  std::vector<at::Tensor> values(graph.size());
-  values[0] = snap(images.div(images.new_full({1}, input.scale)), input);
+  Values values(graph.size());
+  values[0] = quantize(images, model_.nodes[0].output);
   for (NodeId id = 1; id < graph.size(); ++id) {
     values[id] = run(id, values);
     for (const NodeId done : graph.last_read_by(id)) values[done].reset();
   }
-  const std::optional<Grid>& output = model_.nodes.back().output;
-  return values.back().flatten(1).mul(output ? output->scale : 1.0F);
+  return values.back().flatten(1).mul(unit_of(model_.nodes.back().output));
 }
 
 }  // namespace qat

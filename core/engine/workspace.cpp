@@ -11,6 +11,9 @@ namespace {
 
 // The rows of channel_terms_.
 enum Term : uint8_t {
+  kWeightBelow,
+  kWeightAbove,
+  kLeastScale,
   kGain,
   kShift,
   kUnfold,
@@ -24,18 +27,41 @@ enum Term : uint8_t {
   kTermCount,
 };
 
+constexpr int kMaxOscillatingBits = 4;
+
 WeightLayer describe_layer(const Model& model, NodeId id) {
   const Node& node = model.graph()[id];
+  const Placement& placement = model.placement();
   const BatchNorm norm = node.norm.value_or(BatchNorm());
-  return {.first_weight = model.slot(id).first_weight,
-          .first_channel = static_cast<int32_t>(model.slot(id).first_channel),
-          .channels = static_cast<int32_t>(node.channels),
-          .fan_in = static_cast<int32_t>(model.graph().fan_in(id)),
-          .input_quantizer = model.placement()[node.input].output,
-          .weight_limit = static_cast<float>(model.placement()[id].weight_limit),
-          .norm_eps = static_cast<float>(norm.eps),
-          .norm_momentum = static_cast<float>(norm.momentum),
-          .has_norm = node.norm.has_value()};
+  WeightLayer layer = {.first_weight = model.slot(id).first_weight,
+                       .first_channel = static_cast<int32_t>(model.slot(id).first_channel),
+                       .channels = static_cast<int32_t>(node.channels),
+                       .fan_in = static_cast<int32_t>(model.graph().fan_in(id)),
+                       .norm_eps = static_cast<float>(norm.eps),
+                       .norm_momentum = static_cast<float>(norm.momentum),
+                       .has_norm = node.norm.has_value()};
+  if (const int input = placement[node.input].output; input != kNoQuantizer) {
+    layer.input_quantizer = input;
+    layer.input_start_step = static_cast<int32_t>(placement.quantizers[input].coding.start_step);
+  }
+  const std::optional<Coding>& coding = placement[id].weights;
+  if (!coding) return layer;
+
+  const Method& method = coding->method();
+  const int bias_bits = placement.bias_bits(model.graph(), id);
+  layer.start_step = static_cast<int32_t>(coding->start_step);
+  layer.scheme = coding->scheme;
+  layer.rounding = placement.arithmetic.weight_rounding;
+  layer.per_channel = coding->per_channel;
+  layer.folds_norm = layer.has_norm && placement.arithmetic.folds_norm;
+  layer.bias_limit = bias_bits > 0 ? bias_limit(bias_bits) : 0;
+  layer.short_biases = bias_bits > 0 && placement.arithmetic.short_biases;
+  layer.learns_scale = method.learns_scale;
+  layer.clips_only = method.clips_only;
+  layer.softens = method.softens;
+  layer.squashes = method.squashes;
+  layer.oscillates = coding->bits <= kMaxOscillatingBits && !method.squashes;
+  return layer;
 }
 
 // A node without weights keeps these: the identity, or for the input its normalization.
@@ -58,7 +84,15 @@ Tally make_tally(int64_t quantizers, int64_t channels, const at::TensorOptions& 
           .maxima = all.slice(0, 0, maxima),
           .sums = all.slice(0, maxima),
           .request = all.narrow(0, 0, 1),
-          .loss = all.narrow(0, maxima, 1)};
+          .observed = all.slice(0, 1, maxima).view({quantizers, 2}),
+          .loss = all.narrow(0, maxima, 1),
+          .statistics = all.slice(0, maxima + 1).view({2, channels})};
+}
+
+RangeGradients make_range_gradients(int64_t quantizers, int64_t channels,
+                                    const at::TensorOptions& options) {
+  const at::Tensor all = at::zeros({3 * quantizers + channels}, options);
+  return {all, all.slice(0, 0, 3 * quantizers).view({quantizers, 3}), all.slice(0, 3 * quantizers)};
 }
 
 }  // namespace
@@ -82,21 +116,27 @@ Workspace::Workspace(const Model& model, ElementType type, const Normalization& 
       at::zeros({use == Use::kTraining ? model.parameters().numel() : 2 * channels}, options);
   norm_sums_ = at::zeros({2 * channels}, options.dtype(at::kDouble));
   tally_ = make_tally(model.grids().size(0), channels, options);
+  range_gradients_ = make_range_gradients(model.grids().size(0), channels, options);
 
   auto* parameters = model.parameters().data_ptr<float>();
   auto* running = model.running_statistics().data_ptr<float>();
   auto* gradients = gradients_.data_ptr<float>();
-  float* statistics = tally_.loss.data_ptr<float>() + 1;
+  float* statistics = tally_.statistics.data_ptr<float>();
   const auto term = [&](Term row) { return channel_terms_.data_ptr<float>() + row * channels; };
   view_ = {.channels = {.gamma = parameters,
                         .beta = parameters + channels,
                         .running_mean = running,
                         .running_variance = running + channels,
-                        .weight_scale = model.weight_scales().data_ptr<float>(),
+                        .weight_grid = static_cast<Grid*>(model.weight_grids().data_ptr()),
+                        .weight_clip = model.weight_clips().data_ptr<float>(),
                         .gamma_gradient = gradients,
                         .beta_gradient = gradients + channels,
                         .batch_mean = statistics,
                         .batch_variance = statistics + channels,
+                        .stretch_gradient = range_gradients_.stretches.data_ptr<float>(),
+                        .weight_below = term(kWeightBelow),
+                        .weight_above = term(kWeightAbove),
+                        .least_scale = term(kLeastScale),
                         .gain = term(kGain),
                         .shift = term(kShift),
                         .unfold = term(kUnfold),
@@ -118,7 +158,7 @@ Workspace::Workspace(const Model& model, ElementType type, const Normalization& 
            .type = type,
            .grids = static_cast<Grid*>(model.grids().data_ptr()),
            .ranges = static_cast<Extent*>(model.ranges().data_ptr()),
-           .observed = static_cast<Extent*>(tally_.maxima.slice(0, 1).data_ptr()),
+           .observed = static_cast<Extent*>(tally_.observed.data_ptr()),
            .quantizer_count = static_cast<int32_t>(model.grids().size(0))};
 }
 

@@ -11,10 +11,19 @@ namespace qat {
 // What one step adds up, in one buffer. Ranks combine `maxima` and `sums` with a collective each.
 struct Tally {
   at::Tensor all;
-  at::Tensor maxima;   // request, observed
-  at::Tensor sums;     // loss, batch statistics
-  at::Tensor request;  // A number that any rank may raise and all ranks then see.
+  at::Tensor maxima;    // request, observed
+  at::Tensor sums;      // loss, batch statistics
+  at::Tensor request;   // A number that any rank may raise and all ranks then see.
+  at::Tensor observed;  // An Extent for each quantizer.
   at::Tensor loss;
+  at::Tensor statistics;  // Laid out like the running ones.
+};
+
+// What backward adds up for the ranges that are learned.
+struct RangeGradients {
+  at::Tensor all;
+  at::Tensor sums;       // RangeSums for each quantizer.
+  at::Tensor stretches;  // Each channel's stretch_gradient.
 };
 
 // Everything that running a model needs besides its state, allocated once. Nothing in it outlives a
@@ -29,6 +38,7 @@ class Workspace {
 
   [[nodiscard]] const ModelView& view() const { return view_; }
   [[nodiscard]] const Tally& tally() const { return tally_; }
+  [[nodiscard]] const RangeGradients& range_gradients() const { return range_gradients_; }
   // Both are laid out like the model's parameters.
   [[nodiscard]] const at::Tensor& gradients() const { return gradients_; }
   [[nodiscard]] const at::Tensor& staged_weights() const { return staged_weights_; }
@@ -44,6 +54,7 @@ class Workspace {
   at::Tensor gradients_;
   at::Tensor norm_sums_;
   Tally tally_;
+  RangeGradients range_gradients_;
   ModelView view_ = {};
 };
 

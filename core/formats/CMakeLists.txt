@@ -5,7 +5,8 @@ target_include_directories(qat_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_D
 target_link_libraries(qat_onnx_proto PUBLIC protobuf::libprotobuf)
 
 qat_library(qat_formats TORCH
-  SOURCES model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
+  SOURCES companions.cpp graph_json.cpp onnx_builder.cpp placement_json.cpp
+          model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
           weights_file.cpp
   PUBLIC qat_engine
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)

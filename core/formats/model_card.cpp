@@ -5,7 +5,9 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.h"
-#include "core/quant/target.h"
+#include "core/formats/graph_json.h"
+#include "core/formats/json_names.h"
+#include "core/formats/placement_json.h"
 
 namespace qat {
 namespace {
@@ -19,60 +21,12 @@ constexpr int64_t kMaxImageSize = 1 << 14;
 
 // In the order of each enumeration.
 constexpr std::array kKindNames = {"float", "int8", "checkpoint"};
-constexpr std::array kOpNames = {"input", "conv", "linear", "max_pool", "global_average_pool"};
-constexpr std::array kActivationNames = {"none", "relu", "relu6"};
 constexpr std::array kInterpolationNames = {"bilinear", "bicubic"};
-
-template <class Enum, size_t kCount>
-const char* name_in(const std::array<const char*, kCount>& names, Enum value) {
-  return names.at(static_cast<size_t>(value));
-}
-
-template <class Enum, size_t kCount>
-Enum value_in(const std::array<const char*, kCount>& names, const std::string& name) {
-  const auto found = std::ranges::find(names, name);
-  if (found == names.end()) throw InputError("'{}' is unknown", name);
-  return static_cast<Enum>(found - names.begin());
-}
-
-Json node_to_json(const Node& node) {
-  Json json = {{"op", name_in(kOpNames, node.op)},
-               {"name", node.name},
-               {"input", node.input},
-               {"channels", node.channels},
-               {"window", node.window.size},
-               {"stride", node.window.stride},
-               {"padding", node.window.padding},
-               {"groups", node.groups},
-               {"activation", name_in(kActivationNames, node.activation)}};
-  if (const auto& norm = node.norm) {
-    json["norm"] = {{"name", norm->name}, {"eps", norm->eps}, {"momentum", norm->momentum}};
-  }
-  if (node.residual != kNoNode) json["residual"] = node.residual;
-  if (node.input_dropout != 0) json["input_dropout"] = node.input_dropout;
-  return json;
-}
-
-Node node_from_json(const Json& json) {
-  Node node = {.op = value_in<Op>(kOpNames, json.at("op")),
-               .name = json.at("name"),
-               .input = json.at("input"),
-               .channels = json.at("channels"),
-               .window = {json.at("window"), json.at("stride"), json.at("padding")},
-               .groups = json.at("groups"),
-               .residual = json.value("residual", kNoNode),
-               .activation = value_in<Activation>(kActivationNames, json.at("activation")),
-               .input_dropout = json.value("input_dropout", 0.0)};
-  if (json.contains("norm")) {
-    const Json& norm = json["norm"];
-    node.norm = {norm.at("name"), norm.at("eps"), norm.at("momentum")};
-  }
-  return node;
-}
 
 ModelCard card_from_json(const Json& json) {
   const Json& steps = json.at("preprocessing");
   ModelCard card = {.architecture = json.at("architecture"),
+                    .graph = graph_from_json(json.at("layers")),
                     .class_names = json.at("class_names"),
                     .preprocessing = {.image_size = steps.at("image_size"),
                                       .resize_size = steps.at("resize_size"),
@@ -84,7 +38,11 @@ ModelCard card_from_json(const Json& json) {
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
   find_target(card.target);
-  for (const Json& node : json.at("layers")) card.graph.add(node_from_json(node));
+  card.placement =
+      json.contains("placement")
+          ? placement_from_json(json["placement"], card.graph)
+          : place_quantizers(
+                card.graph, {.target = card.target, .full_range_weights = card.full_range_weights});
   if (std::cmp_not_equal(card.class_names.size(), card.graph.classes())) {
     throw InputError("the classes do not match the last layer");
   }
@@ -97,11 +55,9 @@ ModelCard card_from_json(const Json& json) {
 }  // namespace
 
 std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& card) {
-  Json layers = Json::array();
-  for (NodeId id = 1; id < card.graph.size(); ++id) layers.push_back(node_to_json(card.graph[id]));
   const Preprocessing& steps = card.preprocessing;
   Json model = {{"architecture", card.architecture},
-                {"layers", layers},
+                {"layers", graph_to_json(card.graph)},
                 {"class_names", card.class_names},
                 {"preprocessing",
                  {{"image_size", steps.image_size},
@@ -110,7 +66,8 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
                   {"mean", steps.mean},
                   {"std", steps.stddev}}},
                 {"target", card.target},
-                {"full_range_weights", card.full_range_weights}};
+                {"full_range_weights", card.full_range_weights},
+                {"placement", placement_to_json(card.placement)}};
   if (steps.exif_rotation) model["preprocessing"]["exif_rotation"] = true;
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},

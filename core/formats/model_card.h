@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/graph/graph.h"
+#include "core/quant/placement.h"
 #include "data/preprocessing.h"
 
 namespace qat {
@@ -21,6 +21,7 @@ struct ModelCard {
   Preprocessing preprocessing;
   std::string target;
   bool full_range_weights = false;
+  Placement placement;
 };
 
 struct FileHeader {

@@ -7,10 +7,6 @@
 namespace qat {
 namespace {
 
-Placement placement_of(const ModelCard& card) {
-  return place_quantizers(card.graph, find_target(card.target), card.full_range_weights);
-}
-
 TensorFile with_header(FileKind kind, const ModelCard& card, NamedTensors tensors) {
   TensorFile file = {std::move(tensors), to_metadata(kind, card)};
   file.metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
@@ -40,10 +36,10 @@ class TensorSource {
     return values;
   }
 
-  [[nodiscard]] float code(const std::string& name, const ActivationQuantizer& quantizer) const {
-    const int value = get(name, {}, at::kInt).item<int>();
-    if (value < quantizer.code_min || value > quantizer.code_max) fail(name, "is not a code");
-    return static_cast<float>(value);
+  [[nodiscard]] float code(const std::string& name, const Scheme& scheme) const {
+    const auto value = get(name, {}, at::kInt).item<float>();
+    if (value < scheme.code_min || value > scheme.code_max) fail(name, "is not a code");
+    return value;
   }
 
  private:
@@ -56,10 +52,31 @@ class TensorSource {
   const std::string& source_;
 };
 
+IntegerNode read_layer(const TensorSource& file, const ModelCard& card, NodeId id) {
+  const Node& node = card.graph[id];
+  const std::optional<Coding>& coding = card.placement[id].weights;
+  const auto per_channel = [&](const char* suffix, at::ScalarType type) {
+    return file.get(node.name + suffix, {node.channels}, type);
+  };
+  IntegerNode layer = {
+      .weights = file.get(node.name + ".weight", card.graph.weight_shape(id),
+                          coding ? code_type(coding->scheme) : at::kFloat),
+      .biases = per_channel(".bias",
+                            card.placement.bias_bits(card.graph, id) > 0 ? at::kInt : at::kFloat)};
+  if (!coding) return layer;
+  layer.weight_scales = file.scales(node.name + ".weight_scale", {node.channels});
+  if (coding->scheme.has_zero_point()) {
+    layer.weight_zero_points = per_channel(".weight_zero_point", at::kInt);
+  }
+  if (node.norm && !card.placement.arithmetic.folds_norm)
+    layer.gains = per_channel(".gain", at::kFloat);
+  return layer;
+}
+
 }  // namespace
 
 Model make_model(const ModelCard& card, at::Device device) {
-  return {card.graph, placement_of(card), device};
+  return {card.graph, card.placement, device};
 }
 
 TensorFile to_float_file(const ModelCard& card, const Model& model, int64_t steps) {
@@ -73,7 +90,7 @@ TensorFile to_float_file(const ModelCard& card, const Model& model, int64_t step
 }
 
 TensorFile to_int8_file(const ModelCard& card, const IntegerModel& model) {
-  const Placement placement = placement_of(card);
+  const Placement& placement = card.placement;
   NamedTensors tensors;
   const auto add_grid = [&](int quantizer, const std::optional<Grid>& grid) {
     if (!grid) return;
@@ -83,38 +100,36 @@ TensorFile to_int8_file(const ModelCard& card, const IntegerModel& model) {
   };
   for (NodeId id = 0; id < model.graph.size(); ++id) {
     const IntegerNode& node = model.nodes[id];
-    add_grid(placement[id].before_add, node.before_add);
+    add_grid(placement[id].inner, node.inner);
     add_grid(placement[id].output, node.output);
-    if (!model.graph[id].has_weights()) continue;
-    const std::string& name = model.graph[id].name;
-    tensors[name + ".weight"] = node.weights;
-    tensors[name + ".weight_scale"] = node.weight_scales;
-    tensors[name + ".bias"] = node.biases;
+    for (const auto& [suffix, tensor] :
+         {std::pair(".weight", node.weights), std::pair(".weight_scale", node.weight_scales),
+          std::pair(".weight_zero_point", node.weight_zero_points), std::pair(".gain", node.gains),
+          std::pair(".bias", node.biases)}) {
+      if (tensor.defined()) tensors[model.graph[id].name + suffix] = tensor;
+    }
   }
   return with_header(FileKind::kInt8, card, std::move(tensors));
 }
 
 IntegerModel read_int8_file(const ModelCard& card, const NamedTensors& tensors,
                             const std::string& source) {
-  const Placement placement = placement_of(card);
+  const Placement& placement = card.placement;
   const TensorSource file(tensors, source);
   const auto read_grid = [&](int index) -> std::optional<Grid> {
     if (index == kNoQuantizer) return std::nullopt;
     const ActivationQuantizer& quantizer = placement.quantizers[index];
+    const Scheme& scheme = quantizer.coding.scheme;
     return Grid{file.scales(quantizer.name + ".scale", {}).item<float>(),
-                file.code(quantizer.name + ".zero_point", quantizer),
-                static_cast<float>(quantizer.code_min), static_cast<float>(quantizer.code_max)};
+                file.code(quantizer.name + ".zero_point", scheme), scheme.code_min,
+                scheme.code_max};
   };
-  IntegerModel model = {card.graph, {}};
+  IntegerModel model = {card.graph, {}, placement};
   for (NodeId id = 0; id < card.graph.size(); ++id) {
-    const Node& node = card.graph[id];
-    IntegerNode integers = {.before_add = read_grid(placement[id].before_add),
-                            .output = read_grid(placement[id].output)};
-    if (node.has_weights()) {
-      integers.weights = file.get(node.name + ".weight", card.graph.weight_shape(id), at::kChar);
-      integers.weight_scales = file.scales(node.name + ".weight_scale", {node.channels});
-      integers.biases = file.get(node.name + ".bias", {node.channels}, at::kInt);
-    }
+    IntegerNode integers =
+        card.graph[id].has_weights() ? read_layer(file, card, id) : IntegerNode();
+    integers.inner = read_grid(placement[id].inner);
+    integers.output = read_grid(placement[id].output);
     model.nodes.push_back(std::move(integers));
   }
   return model;

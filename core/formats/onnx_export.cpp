@@ -1,50 +1,31 @@
 #include "core/formats/onnx_export.h"
 
-#include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros_like.h>
+#include <fmt/format.h>
 
-#include <vector>
-
-#include "onnx.pb.h"
+#include "core/formats/onnx_builder.h"
 
 namespace qat {
 namespace {
 
-// The first to have per-channel scales, and so the most widely read.
-constexpr int64_t kOpset = 13;
-constexpr int64_t kIrVersion = 7;
+struct Version {
+  int64_t opset;
+  int64_t ir;
+};
 
-onnx::DataType data_type_of(const at::Tensor& tensor) {
-  switch (tensor.scalar_type()) {
-    case at::kByte:
-      return onnx::UINT8;
-    case at::kChar:
-      return onnx::INT8;
-    case at::kInt:
-      return onnx::INT32;
-    default:
-      TORCH_CHECK(tensor.scalar_type() == at::kFloat);
-      return onnx::FLOAT;
-  }
+// The first to have per-channel scales, and so the most widely read; and the first with 16 bits.
+constexpr Version kByteVersion = {13, 7};
+constexpr Version kWideVersion = {21, 10};
+
+at::ScalarType storage_type(float code_min, float code_max) {
+  if (code_max - code_min > 255) return code_min < 0 ? at::kShort : at::kUInt16;
+  return code_min < 0 ? at::kChar : at::kByte;
 }
 
-void set_int(onnx::Node& node, const char* name, int64_t value) {
-  onnx::Attribute& attribute = *node.add_attribute();
-  attribute.set_name(name);
-  attribute.set_type(onnx::Attribute::INT);
-  attribute.set_i(value);
-}
-
-void set_window(onnx::Node& node, const Window& window) {
-  const auto set_repeated = [&](const char* name, int count, int64_t value) {
-    onnx::Attribute& attribute = *node.add_attribute();
-    attribute.set_name(name);
-    attribute.set_type(onnx::Attribute::INTS);
-    for (int i = 0; i < count; ++i) attribute.add_ints(value);
-  };
-  set_repeated("kernel_shape", 2, window.size);
-  set_repeated("strides", 2, window.stride);
-  set_repeated("pads", 4, window.padding);
+bool fills_storage(const Grid& grid) {
+  const float steps = grid.code_max - grid.code_min;
+  return steps == 255 || steps == 65535;
 }
 
 void describe_batch(onnx::Value& value, const char* name, const std::vector<int64_t>& shape) {
@@ -55,122 +36,321 @@ void describe_batch(onnx::Value& value, const char* name, const std::vector<int6
   for (const int64_t extent : shape) type.mutable_shape()->add_dim()->set_dim_value(extent);
 }
 
-// Writes no Relu or Clip: a grid that was fitted to an activation's output clips where it does.
+// The linear layers that only others like them follow. Their outputs are matrices, and all the
+// rest are maps.
+std::vector<bool> find_head(const Graph& graph) {
+  std::vector<bool> in_head(graph.size(), true);
+  for (NodeId id = graph.output(); id >= 0; --id) {
+    if (graph[id].op != Op::kLinear || graph[id].residual != kNoNode) in_head[id] = false;
+    if (in_head[id]) continue;
+    for (const NodeId read : graph[id].inputs()) in_head[read] = false;
+  }
+  return in_head;
+}
+
 class GraphWriter {
  public:
-  GraphWriter(const IntegerModel& model, onnx::Graph& graph) : model_(model), graph_(graph) {}
+  GraphWriter(const IntegerModel& model, OnnxStyle style, OnnxBuilder& onnx, OnnxFile& file)
+      : model_(model), style_(style), onnx_(onnx), file_(file), in_head_(find_head(model.graph)) {}
 
   void write() {
     for (NodeId id = 0; id < model_.graph.size(); ++id) {
-      const std::string value = write_operator(id);
-      const std::optional<Grid>& grid = model_.nodes[id].output;
-      outputs_.push_back(grid ? quantized(model_.graph[id].name + ".output", value, *grid) : value);
+      outputs_.push_back(write_output(id, write_operator(id)));
     }
-    graph_.mutable_node()->rbegin()->set_output(0, kOnnxOutput);
+    if (!in_head_.back()) onnx_.node("Flatten", "flatten", {outputs_.back()});
+    onnx_.rename_output(kOnnxOutput);
+    for (RangedTensor& tensor : file_.activations) {
+      if (in_head_.back() && tensor.name == outputs_.back()) tensor.name = kOnnxOutput;
+    }
   }
 
  private:
-  std::string constant(const std::string& name, const at::Tensor& values) {
-    onnx::Tensor& tensor = *graph_.add_initializer();
-    tensor.set_name(name);
-    tensor.set_data_type(data_type_of(values));
-    for (const int64_t extent : values.sizes()) tensor.add_dims(extent);
-    const at::Tensor dense = values.contiguous();
-    tensor.set_raw_data(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
-    return name;
+  std::string clip(const std::string& name, const std::string& value, double low, double high,
+                   at::ScalarType type = at::kFloat) {
+    return onnx_.node(
+        "Clip", name,
+        {value, onnx_.scalar(name + ".min", low, type), onnx_.scalar(name + ".max", high, type)});
   }
 
-  // Its output has its name.
-  onnx::Node& add(const char* op, const std::string& name, const std::vector<std::string>& inputs) {
-    onnx::Node& node = *graph_.add_node();
-    node.set_op_type(op);
-    node.set_name(name);
-    node.add_output(name);
-    for (const std::string& input : inputs) node.add_input(input);
-    return node;
+  // Keeps to the codes of `grid`. `read_scale`, if given, is what they are then read at.
+  std::string round_trip(const std::string& name, std::string value, const Grid& grid,
+                         at::ScalarType type, bool clips, float read_scale = 0) {
+    // A Clip on floats would keep ONNX Runtime from fusing the operator before it.
+    const bool clips_codes = clips && model_.runs_on_bytes({grid}) && type == at::kByte;
+    if (clips && !clips_codes) {
+      value = clip(name + ".clip", value, grid.lowest_step() * grid.scale,
+                   grid.highest_step() * grid.scale);
+    }
+    const std::string scale = onnx_.scalar(name + ".scale", grid.scale);
+    const std::string zero_point = onnx_.scalar(name + ".zero_point", grid.zero_point, type);
+    value = onnx_.node("QuantizeLinear", name + ".codes", {value, scale, zero_point});
+    if (clips_codes) value = clip(name + ".clip", value, grid.code_min, grid.code_max, type);
+    return onnx_.node(
+        "DequantizeLinear", name,
+        {value, read_scale > 0 ? onnx_.scalar(name + ".read_scale", read_scale) : scale,
+         zero_point});
   }
 
-  std::string quantized(const std::string& name, const std::string& value, const Grid& grid) {
-    const std::string scale = constant(name + ".scale", at::scalar_tensor(grid.scale, at::kFloat));
-    const std::string zero_point =
-        constant(name + ".zero_point", at::scalar_tensor(grid.zero_point, at::kByte));
-    const std::string codes =
-        add("QuantizeLinear", name + ".codes", {value, scale, zero_point}).name();
-    return add("DequantizeLinear", name, {codes, scale, zero_point}).name();
+  // For values that are already on the grid, which a QDQ file has to say again.
+  std::string requantized(const std::string& name, const std::string& value,
+                          const std::optional<Grid>& grid) {
+    if (!grid || style_ != OnnxStyle::kQdq) return value;
+    return round_trip(name, value, *grid, storage_type(grid->code_min, grid->code_max), false);
   }
 
-  std::string per_channel(const std::string& name, const at::Tensor& codes,
-                          const at::Tensor& scales) {
-    onnx::Node& node =
-        add("DequantizeLinear", name,
-            {constant(name + ".codes", codes), constant(name + ".scale", scales),
-             constant(name + ".zero_point", at::zeros_like(scales, codes.scalar_type()))});
-    set_int(node, "axis", 0);
-    return name;
+  // A QDQ file also applies `clamp`.
+  std::string quantized(const std::string& name, std::string value, const Grid& grid, int quantizer,
+                        Activation clamp = Activation::kNone) {
+    if (style_ == OnnxStyle::kQdq) {
+      const Grid kept = narrowed(grid, clamp);
+      return round_trip(name, value, kept, storage_type(grid.code_min, grid.code_max),
+                        !fills_storage(kept));
+    }
+    // TIDL takes the threshold, which is one step past the last code.
+    if (style_ == OnnxStyle::kClips) {
+      value = clip(name, value, grid.lowest_step() * grid.scale,
+                   (grid.highest_step() + 1) * grid.scale);
+    }
+    file_.activations.push_back({value, model_.placement.quantizers[quantizer].coding, {grid}});
+    return value;
   }
 
+  std::string write_activation(const Node& node, const std::string& x) {
+    int parts = 0;
+    const auto op = [&](const char* type, const std::vector<std::string>& inputs) {
+      return onnx_.node(type, fmt::format("{}.activation{}", node.name, parts++), inputs);
+    };
+    const auto number = [&](double value) { return onnx_.scalar(node.name + ".constant", value); };
+    const auto with_alpha = [&](const char* type, double alpha) {
+      std::string result = op(type, {x});
+      onnx_.set_float("alpha", alpha);
+      return result;
+    };
+    switch (node.activation) {
+      case Activation::kNone:
+        break;
+      case Activation::kRelu:
+        return op("Relu", {x});
+      case Activation::kRelu6:
+        return clip(node.name + ".relu6", x, 0, 6);
+      case Activation::kHardSwish:
+        return op("Mul", {x, with_alpha("HardSigmoid", 1.0 / 6)});
+      case Activation::kHardSigmoid:
+        return with_alpha("HardSigmoid", 1.0 / 6);
+      case Activation::kLeakyRelu:
+        return with_alpha("LeakyRelu", node.leak);
+      case Activation::kSilu:
+        return op("Mul", {x, op("Sigmoid", {x})});
+      case Activation::kSigmoid:
+        return op("Sigmoid", {x});
+      case Activation::kTanh:
+        return op("Tanh", {x});
+      case Activation::kGelu: {
+        const std::string bend = op("Mul", {op("Mul", {x, x}), number(1.59576912 * 0.044715)});
+        return op("Mul",
+                  {x, op("Sigmoid", {op("Mul", {x, op("Add", {bend, number(1.59576912)})})})});
+      }
+    }
+    return x;
+  }
+
+  std::string write_hard_gate(const std::string& name, const std::string& x, const Grid& gate) {
+    const std::string three = onnx_.node("DequantizeLinear", name + ".three",
+                                         {onnx_.scalar(name + ".three.codes", 1, at::kByte),
+                                          onnx_.scalar(name + ".three.scale", kThreeGrid.scale),
+                                          onnx_.scalar(name + ".three.zero_point", 0, at::kByte)});
+    const Grid sum = narrowed(before_division_by_six(gate), Activation::kRelu6);
+    return round_trip(name, onnx_.node("Add", name + ".sum", {x, three}), sum, at::kByte,
+                      !fills_storage(sum), gate.scale);
+  }
+
+  // The activation, and the output's quantizer.
+  std::string write_output(NodeId id, std::string value) {
+    const Node& node = model_.graph[id];
+    const std::string name = node.name + ".output";
+    const std::optional<Grid>& grid = model_.nodes[id].output;
+    if (node.only_moves_values()) return requantized(name, value, grid);
+    if (!grid) return write_activation(node, value);
+
+    const int quantizer = model_.placement[id].output;
+    const bool on_bytes = style_ == OnnxStyle::kQdq && model_.runs_on_bytes({grid});
+    // No Relu is written: the grid clips where it does.
+    if (on_bytes && !is_curved(node.activation)) {
+      return quantized(name, value, *grid, quantizer, node.activation);
+    }
+    if (!on_bytes || !model_.has_byte_gate(id)) {
+      return quantized(name, write_activation(node, value), *grid, quantizer);
+    }
+    if (node.activation == Activation::kHardSigmoid) return write_hard_gate(name, value, *grid);
+    const std::string gate =
+        node.activation == Activation::kHardSwish
+            ? write_hard_gate(node.name + ".gate", value, kGateGrid)
+            : requantized(node.name + ".gate",
+                          onnx_.node("Sigmoid", node.name + ".sigmoid", {value}), kGateGrid);
+    return quantized(name, onnx_.node("Mul", node.name + ".gated", {value, gate}), *grid,
+                     quantizer);
+  }
+
+  std::string dequantized(const std::string& name, const at::Tensor& codes,
+                          const at::Tensor& scales, const at::Tensor& zero_points,
+                          bool per_channel) {
+    const auto shaped = [&](const at::Tensor& values) { return per_channel ? values : values[0]; };
+    std::string result = onnx_.node(
+        "DequantizeLinear", name,
+        {onnx_.constant(name + ".codes", codes), onnx_.constant(name + ".scale", shaped(scales)),
+         onnx_.constant(name + ".zero_point", shaped(zero_points).to(codes.scalar_type()))});
+    if (per_channel) onnx_.set_int("axis", 0);
+    return result;
+  }
+
+  std::string write_weights(NodeId id) {
+    const IntegerNode& layer = model_.nodes[id];
+    const std::string name = model_.graph[id].name + ".weight";
+    std::vector<int64_t> shape = layer.weights.sizes().vec();
+    if (!in_head_[id]) shape.resize(4, 1);
+    const std::optional<Coding>& coding = model_.placement[id].weights;
+    if (!coding) return onnx_.constant(name, layer.weights.view(shape));
+
+    const Scheme& scheme = coding->scheme;
+    const at::Tensor& scales = layer.weight_scales;
+    const at::Tensor zero_points =
+        scheme.has_zero_point() ? layer.weight_zero_points : at::zeros_like(scales, at::kInt);
+    if (style_ != OnnxStyle::kQdq) {
+      const at::Tensor real = layer.weight_steps().flatten(1).mul(scales.unsqueeze(1));
+      file_.weights.push_back({onnx_.constant(name, real.view(shape)), *coding});
+      for (int64_t c = 0; c < (coding->per_channel ? scales.numel() : 1); ++c) {
+        file_.weights.back().grids.push_back({scales[c].item<float>(), zero_points[c].item<float>(),
+                                              scheme.code_min, scheme.code_max});
+      }
+      return file_.weights.back().name;
+    }
+    const at::Tensor codes = layer.weights.to(storage_type(scheme.code_min, scheme.code_max));
+    if (scheme.symmetric || !coding->per_channel) {
+      return dequantized(name, codes.view(shape), scales, zero_points, coding->per_channel);
+    }
+    // ONNX Runtime would pick an integer kernel that then refuses a zero point for each channel.
+    return onnx_.node("Reshape", name + ".shaped",
+                      {dequantized(name, codes.view({shape[0], 1, -1}), scales, zero_points, true),
+                       onnx_.constant(name + ".shape", at::tensor(shape, at::kLong))});
+  }
+
+  std::string write_biases(NodeId id) {
+    const Node& node = model_.graph[id];
+    const IntegerNode& layer = model_.nodes[id];
+    const std::optional<Grid>& input = model_.nodes[node.input].output;
+    const std::optional<Coding>& coding = model_.placement[id].weights;
+    const std::string name = node.name + ".bias";
+    if (layer.biases.is_floating_point() || !input || !coding)
+      return onnx_.constant(name, layer.biases);
+    const at::Tensor scales = layer.weight_scales.mul(input->scale);
+    if (style_ != OnnxStyle::kQdq) return onnx_.constant(name, scales.mul(layer.biases));
+    return dequantized(name, layer.biases, scales, at::zeros_like(scales), coding->per_channel);
+  }
+
+  std::string write_layer(NodeId id) {
+    const Node& node = model_.graph[id];
+    const IntegerNode& layer = model_.nodes[id];
+    std::vector<std::string> inputs = {outputs_[node.input]};
+    if (in_head_[id] && !in_head_[node.input]) {
+      inputs[0] =
+          requantized(node.name + ".input", onnx_.node("Flatten", node.name + ".flatten", inputs),
+                      model_.nodes[node.input].output);
+    }
+    inputs.push_back(write_weights(id));
+    if (!layer.gains.defined()) inputs.push_back(write_biases(id));
+    std::string value = onnx_.node(in_head_[id] ? "Gemm" : "Conv", node.name, inputs);
+    if (in_head_[id]) {
+      onnx_.set_int("transB", 1);
+    } else {
+      onnx_.set_window(node.window);
+      onnx_.set_int("group", node.groups);
+    }
+    if (layer.gains.defined()) {
+      const auto apply = [&](const char* op, const std::string& name, const at::Tensor& values) {
+        const at::Tensor shaped = in_head_[id] ? values : values.view({-1, 1, 1});
+        value = onnx_.node(op, name + ".applied", {value, onnx_.constant(name, shaped)});
+      };
+      apply("Mul", node.name + ".gain", layer.gains);
+      apply("Add", node.name + ".bias", layer.biases);
+    }
+    if (!layer.inner) return value;
+    const int quantizer = model_.placement[id].inner;
+    return quantized(model_.placement.quantizers[quantizer].name, value, *layer.inner, quantizer);
+  }
+
+  // Up to what enters the activation.
   std::string write_operator(NodeId id) {
     const Node& node = model_.graph[id];
-    if (node.op == Op::kInput) return kOnnxInput;
-    std::string input = outputs_[node.input];
-    if (node.op == Op::kGlobalAveragePool)
-      return add("GlobalAveragePool", node.name, {input}).name();
-    if (node.op == Op::kMaxPool) {
-      set_window(add("MaxPool", node.name, {input}), node.window);
-      return node.name;
+    std::vector<std::string> inputs;
+    for (const NodeId read : node.inputs()) inputs.push_back(outputs_[read]);
+    std::string value = kOnnxInput;
+    switch (node.op) {
+      case Op::kInput:
+        break;
+      case Op::kGlobalAveragePool:
+        return onnx_.node("GlobalAveragePool", node.name, inputs);
+      case Op::kMultiply:
+        return onnx_.node("Mul", node.name, inputs);
+      case Op::kMaxPool:
+      case Op::kAveragePool:
+        value = onnx_.node(node.op == Op::kMaxPool ? "MaxPool" : "AveragePool", node.name, inputs);
+        onnx_.set_window(node.window);
+        break;
+      case Op::kChannelSelect:
+        inputs.push_back(
+            onnx_.constant(node.name + ".channels", at::tensor(node.selection, at::kLong)));
+        [[fallthrough]];
+      case Op::kConcat:
+        value = onnx_.node(node.op == Op::kConcat ? "Concat" : "Gather", node.name, inputs);
+        onnx_.set_int("axis", 1);
+        break;
+      case Op::kPointwise:
+      case Op::kConv:
+      case Op::kLinear:
+        value = node.has_weights() ? write_layer(id) : inputs.front();
+        if (node.residual != kNoNode)
+          value = onnx_.node("Add", node.name + ".add", {value, inputs.back()});
     }
-
-    const IntegerNode& integers = model_.nodes[id];
-    const Grid input_grid = model_.output_grid(node.input);
-    if (node.op == Op::kLinear) {
-      const std::string flat = add("Flatten", node.name + ".flatten", {input}).name();
-      input = quantized(node.name + ".input", flat, input_grid);
-    }
-    const std::vector<std::string> inputs = {
-        input, per_channel(node.name + ".weight", integers.weights, integers.weight_scales),
-        per_channel(node.name + ".bias", integers.biases,
-                    integers.weight_scales.mul(input_grid.scale))};
-    if (node.op == Op::kLinear) {
-      set_int(add("Gemm", node.name, inputs), "transB", 1);
-    } else {
-      onnx::Node& convolution = add("Conv", node.name, inputs);
-      set_window(convolution, node.window);
-      set_int(convolution, "group", node.groups);
-    }
-    if (node.residual == kNoNode) return node.name;
-    const std::string branch =
-        integers.before_add ? quantized(node.name + ".before_add", node.name, *integers.before_add)
-                            : node.name;
-    return add("Add", node.name + ".add", {branch, outputs_[node.residual]}).name();
+    return value;
   }
 
   const IntegerModel& model_;
-  onnx::Graph& graph_;
+  OnnxStyle style_;
+  OnnxBuilder& onnx_;
+  OnnxFile& file_;
+  std::vector<bool> in_head_;
   std::vector<std::string> outputs_;
 };
 
 }  // namespace
 
-std::string to_onnx(const ModelCard& card, const IntegerModel& model) {
-  onnx::Model file;
-  file.set_ir_version(kIrVersion);
-  file.set_producer_name("qat-train");
-  onnx::OperatorSet& opset = *file.add_opset_import();
-  opset.set_domain("");
-  opset.set_version(kOpset);
+OnnxFile to_onnx(const ModelCard& card, const IntegerModel& model, OnnxStyle style) {
+  onnx::Model message;
+  message.set_producer_name("qat-train");
   for (const auto& [key, value] : to_metadata(FileKind::kInt8, card)) {
-    onnx::Entry& entry = *file.add_metadata_props();
+    onnx::Entry& entry = *message.add_metadata_props();
     entry.set_key(key);
     entry.set_value(value);
   }
 
-  onnx::Graph& graph = *file.mutable_graph();
+  onnx::Graph& graph = *message.mutable_graph();
   graph.set_name(card.architecture);
   const int64_t size = card.preprocessing.image_size;
   describe_batch(*graph.add_input(), kOnnxInput, {3, size, size});
   describe_batch(*graph.add_output(), kOnnxOutput, {model.graph.classes()});
-  GraphWriter(model, graph).write();
-  return file.SerializeAsString();
+  OnnxBuilder builder(graph);
+  builder.reserve(kOnnxInput);
+  builder.reserve(kOnnxOutput);
+  OnnxFile file;
+  GraphWriter(model, style, builder, file).write();
+
+  const Version version = builder.uses_16_bits() ? kWideVersion : kByteVersion;
+  message.set_ir_version(version.ir);
+  onnx::OperatorSet& opset = *message.add_opset_import();
+  opset.set_domain("");
+  opset.set_version(version.opset);
+  file.bytes = message.SerializeAsString();
+  return file;
 }
 
 }  // namespace qat

@@ -38,15 +38,21 @@ OnnxSession::OnnxSession(std::string_view bytes, const std::string& source, int 
   options.SetIntraOpNumThreads(threads);
   // Spinning threads would take the cores from the image decoders.
   options.AddConfigEntry("session.intra_op.allow_spinning", "0");
-  try {
-    runtime_->session = Ort::Session(runtime_->environment, bytes.data(), bytes.size(), options);
-  } catch (const Ort::Exception& error) {
-    throw InputError(
-        "{}: neither a safetensors file nor an ONNX model that loads ({}). Give one of the model "
-        "files from a run's output folder",
-        source, error.what());
-  }
+  const auto load = [&] {
+    try {
+      runtime_->session = Ort::Session(runtime_->environment, bytes.data(), bytes.size(), options);
+    } catch (const Ort::Exception& error) {
+      throw InputError(
+          "{}: neither a safetensors file nor an ONNX model that loads ({}). Give one of the model "
+          "files from a run's output folder",
+          source, error.what());
+    }
+  };
+  load();
   card_ = parse_metadata(metadata_of(runtime_->session), source).card;
+  if (card_.placement.arithmetic.onnx_kernels) return;
+  options.AddConfigEntry("session.disable_quant_qdq", "1");
+  load();
 }
 
 OnnxSession::~OnnxSession() = default;

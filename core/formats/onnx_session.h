@@ -10,7 +10,9 @@
 
 namespace qat {
 
-// An exported model in ONNX Runtime on the CPU, with the options that a user gets by default.
+// An exported model in ONNX Runtime on the CPU. One for the onnxruntime target runs with the
+// options that a user gets by default. Any other runs node by node as it is written, since the
+// integer kernels that would replace its nodes can saturate.
 class OnnxSession {
  public:
   // Throws InputError, which names `source`, if the bytes are not a model that we exported.

@@ -1,15 +1,17 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
-qat_library(qat_cpu_kernels SOURCES cpu/cpu_kernels.cpp cpu/epilogue.cpp PRIVATE OpenMP::OpenMP_CXX)
+qat_library(qat_cpu_kernels SOURCES cpu/cpu_kernels.cpp cpu/epilogue.cpp cpu/ranges.cpp
+  PRIVATE OpenMP::OpenMP_CXX)
 # GCC vectorizes selections and square roots only if they need not trap or set errno.
 target_compile_options(qat_cpu_kernels PRIVATE -O3 -fno-trapping-math -fno-math-errno)
 
 qat_library(qat_kernels TORCH
-  SOURCES reference/epilogue.cpp reference/updates.cpp reference/weights.cpp
+  SOURCES reference/activation.cpp reference/epilogue.cpp reference/updates.cpp reference/weights.cpp
   PUBLIC qat_cpu_kernels qat_quant)
 
 if(QAT_CUDA)
-  qat_library(qat_cuda_kernels SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu cuda/windows.cu
+  qat_library(qat_cuda_kernels
+    SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu cuda/ranges.cu cuda/windows.cu
     PUBLIC qat_cuda_deps)
   # A kernel that spills registers is a warning, and so fails the build.
   target_compile_options(qat_cuda_kernels PRIVATE

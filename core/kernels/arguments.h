@@ -9,6 +9,7 @@
 
 #include <cstdint>
 
+#include "core/graph/activation.h"
 #include "core/kernels/optimizer_options.h"
 #include "core/quant/grid.h"
 
@@ -25,7 +26,10 @@ enum class ElementType : uint8_t { kFloat32, kBFloat16, kFloat16 };
 struct Mode {
   bool quantize = false;
   bool live_norm = false;  // Batch norm uses the batch's statistics, not the running ones.
+  int32_t step = 0;        // Since QAT began. Each quantizer waits for its start step.
 };
+
+inline constexpr int32_t kNever = INT32_MAX;
 
 // Each array has an entry for every output channel of the model.
 struct ChannelArrays {
@@ -34,13 +38,20 @@ struct ChannelArrays {
   float* beta;
   float* running_mean;
   float* running_variance;
-  float* weight_scale;
+  Grid* weight_grid;
+  float* weight_clip;  // The share of its weights' extent that the grid spans.
 
   // What a step adds up, and ranks exchange.
   float* gamma_gradient;
   float* beta_gradient;
   float* batch_mean;
   float* batch_variance;
+  float* stretch_gradient;  // By the logarithm of the weight scale, where that is learned.
+
+  // What fit_weight_scales() measures first: the extent of the weights, and the bias's least scale.
+  float* weight_below;
+  float* weight_above;
+  float* least_scale;
 
   // A layer computes gain * convolution + shift, for the real input and the staged weights.
   float* gain;
@@ -52,7 +63,8 @@ struct ChannelArrays {
   // (stored convolution - mean) * inverse_deviation is the normalized value.
   float* mean;
   float* inverse_deviation;
-  // The sums of the gradient, and of its product with the normalized value.
+  // The sums of the gradient, and of its product with the normalized value or, unless batch norm
+  // is live, with the stored convolution.
   float* gradient_sum;
   float* gradient_moment;
   // What live batch norm adds to the convolution's gradient: slope * stored convolution + offset.
@@ -61,15 +73,30 @@ struct ChannelArrays {
 };
 
 struct WeightLayer {
-  int64_t first_weight;
-  int32_t first_channel;
-  int32_t channels;
-  int32_t fan_in;
-  int32_t input_quantizer;
-  float weight_limit;
-  float norm_eps;
-  float norm_momentum;
-  bool has_norm;
+  int64_t first_weight = 0;
+  int32_t first_channel = 0;
+  int32_t channels = 0;
+  int32_t fan_in = 0;
+  float norm_eps = 0;
+  float norm_momentum = 0;
+  bool has_norm = false;
+
+  int32_t input_quantizer = 0;
+  int32_t input_start_step = kNever;
+  int32_t start_step = kNever;
+
+  Scheme scheme;
+  Rounding rounding = Rounding::kHalfEven;
+  bool per_channel = true;
+  bool folds_norm = false;
+  float bias_limit = 0;  // 0: the bias is float.
+  bool short_biases = false;
+  // These are the traits of its Method.
+  bool learns_scale = false;
+  bool clips_only = false;
+  bool softens = false;
+  bool squashes = false;
+  bool oscillates = false;  // It has so few codes that oscillations matter.
 };
 
 // The whole model, for the kernels that handle every layer in one launch.
@@ -83,24 +110,44 @@ struct ModelView {
   int32_t layer_count;
 
   // A channel's weights are contiguous, and lie at the same position in all three.
-  const float* weights;
+  float* weights;
   float* weight_gradients;
   void* staged_weights;  // What convolutions read, of `type`.
   ElementType type;
 
-  Grid* grids;
+  const Grid* grids;
   Extent* ranges;
   Extent* observed;
   int32_t quantizer_count;
 };
 
+// What a learned range needs of the gradient g of a quantizer's output.
+struct RangeSums {
+  float rounding = 0;  // Of g * (code - position), over the values that are not clipped.
+  float below = 0;     // Of g, over those that are.
+  float above = 0;
+};
+
+// A histogram has these bins over its span, and one more for exact zeros. Values beyond the span
+// count in the bins at its ends.
+inline constexpr int kBins = 2048;
+
+struct Histogram {
+  int64_t* counts = nullptr;  // Null: none is kept.
+  const Extent* span = nullptr;
+};
+
 struct Quantizer {
   const Grid* grid = nullptr;  // Null: values stay float.
   Extent* observed = nullptr;  // Null: nothing is recorded.
+  RangeSums* sums = nullptr;   // Null: its range is not being learned.
+  Histogram histogram;
+  bool clips_only = false;  // As in Method.
 };
 
 // The fused operator that follows a convolution, on rows x channels elements of `type`:
-//   output(activation(before_add(gain * convolution + shift) + residual))
+//   output(activation(inner(gain * convolution + shift) + residual))
+// There is no inner quantizer without a residual or a curved activation, and never both of those.
 struct Epilogue {
   ElementType type = ElementType::kFloat32;
   int64_t rows = 0;
@@ -112,10 +159,22 @@ struct Epilogue {
   const Grid* input_grid = nullptr;  // Of what was convolved; null if that was float.
   const void* residual = nullptr;
   const Grid* residual_grid = nullptr;
-  Quantizer before_add;
-  float activation_min = -kInfinity;
-  float activation_max = kInfinity;
+  Quantizer inner;
+  Activation activation = Activation::kNone;
+  float leak = 0;
   Quantizer output;
+  Rounding rounding = Rounding::kHalfEven;
+};
+
+// The elements that a histogram counts: of each image's, the first and then every `stride`th.
+struct Sample {
+  int32_t images = 0;
+  int32_t image_elements = 0;
+  int32_t stride = 1;
+
+  [[nodiscard]] QAT_HOST_DEVICE int32_t per_image() const {
+    return (image_elements + stride - 1) / stride;
+  }
 };
 
 // Batch norm over the batch that is in flight.
@@ -173,8 +232,23 @@ struct ParameterUpdate {
 
 struct StatisticsUpdate {
   bool norms = false;
-  float range_momentum = 0;          // 0: ranges stay as they are.
+  // How far each range moves towards `observed`. Null: they stay as they are.
+  const float* range_rates = nullptr;
   const Verdict* verdict = nullptr;  // Null: accepted.
 };
+
+// Nagel et al., "Overcoming Oscillations in Quantization-Aware Training" (2022). Each array is laid
+// out like the weights. Codes are without their zero point.
+struct Oscillations {
+  float* code = nullptr;
+  float* direction = nullptr;  // Of the code's last change.
+  float* frequency = nullptr;  // Of changes of direction. kFrozenWeight once the code is pinned.
+  float* mean_code = nullptr;
+  const float* threshold = nullptr;  // A higher frequency pins the code.
+  const Verdict* verdict = nullptr;  // Null: this only notes the codes from which weights start.
+};
+
+inline constexpr float kOscillationMomentum = 0.01F;
+inline constexpr float kFrozenWeight = 2;
 
 }  // namespace qat

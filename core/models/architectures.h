@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 
 #include "core/models/registry.h"
@@ -8,8 +9,23 @@ namespace qat {
 
 enum class ResidualBlock : uint8_t { kBasic, kBottleneck };
 
+struct ResNetLayout {
+  ResidualBlock block;
+  std::array<int, 4> depths;
+  int64_t groups = 1;  // ResNeXt's cardinality.
+  int64_t group_width = 64;
+};
+
 Graph mobilenet_v2(const ModelShape& shape);
-Graph resnet(const ModelShape& shape, ResidualBlock block, const std::array<int, 4>& depths);
+Graph mobilenet_v3_large(const ModelShape& shape);
+Graph mobilenet_v3_small(const ModelShape& shape);
+Graph resnet(const ModelShape& shape, const ResNetLayout& layout);
+
+// The nearest multiple of 8 that loses no more than a tenth, as the MobileNets round their widths.
+inline int64_t rounded_width(double channels) {
+  const int64_t nearest = std::max<int64_t>(8, static_cast<int64_t>(channels + 4) / 8 * 8);
+  return static_cast<double>(nearest) < 0.9 * channels ? nearest + 8 : nearest;
+}
 
 // A convolution that keeps the resolution at stride 1, followed by batch norm.
 inline Node conv_norm(std::string name, std::string norm_name, NodeId input, int64_t channels,
@@ -18,7 +34,7 @@ inline Node conv_norm(std::string name, std::string norm_name, NodeId input, int
           .name = std::move(name),
           .input = input,
           .channels = channels,
-          .window = {.size = size, .stride = stride, .padding = size / 2},
+          .window = square_window(size, stride, size / 2),
           .norm = BatchNorm{.name = std::move(norm_name)},
           .activation = activation};
 }

@@ -53,13 +53,17 @@ Graph mobilenet_v2(const ModelShape& shape) {
   Graph graph;
   int feature = 0;
   const auto next_name = [&] { return fmt::format("features.{}", feature++); };
-  graph.add(conv_relu6(next_name(), 0, 32, 3, shape.small_stem ? 1 : 2));
-  for (const Stage& stage : kStages) {
+  const auto widened = [&](int64_t channels) {
+    return rounded_width(static_cast<double>(channels) * shape.width);
+  };
+  graph.add(conv_relu6(next_name(), 0, widened(32), 3, shape.small_stem ? 1 : 2));
+  for (Stage stage : kStages) {
+    stage.channels = widened(stage.channels);
     for (int block = 0; block < stage.blocks; ++block) {
       add_inverted_residual(graph, next_name(), stage, block == 0 ? stage.stride : 1);
     }
   }
-  graph.add(conv_relu6(next_name(), graph.output(), 1280, 1, 1));
+  graph.add(conv_relu6(next_name(), graph.output(), std::max<int64_t>(widened(1280), 1280), 1, 1));
   graph.add({.op = Op::kGlobalAveragePool, .name = "avgpool", .input = graph.output()});
   graph.add({.op = Op::kLinear,
              .name = "classifier.1",

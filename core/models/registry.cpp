@@ -13,16 +13,24 @@ struct Architecture {
   Graph (*build)(const ModelShape&);
 };
 
-template <ResidualBlock kBlock, int... kDepths>
+template <ResNetLayout kLayout>
 Graph resnet_of(const ModelShape& shape) {
-  return resnet(shape, kBlock, {kDepths...});
+  if (shape.width != 1) throw InputError("only the MobileNets have a width. Remove model.width");
+  return resnet(shape, kLayout);
 }
 
+using enum ResidualBlock;
 constexpr auto kArchitectures = std::to_array<Architecture>({
     {"mobilenet_v2", mobilenet_v2},
-    {"resnet18", resnet_of<ResidualBlock::kBasic, 2, 2, 2, 2>},
-    {"resnet34", resnet_of<ResidualBlock::kBasic, 3, 4, 6, 3>},
-    {"resnet50", resnet_of<ResidualBlock::kBottleneck, 3, 4, 6, 3>},
+    {"mobilenet_v3_large", mobilenet_v3_large},
+    {"mobilenet_v3_small", mobilenet_v3_small},
+    {"resnet18", resnet_of<ResNetLayout{kBasic, {2, 2, 2, 2}}>},
+    {"resnet34", resnet_of<ResNetLayout{kBasic, {3, 4, 6, 3}}>},
+    {"resnet50", resnet_of<ResNetLayout{kBottleneck, {3, 4, 6, 3}}>},
+    {"resnet101", resnet_of<ResNetLayout{kBottleneck, {3, 4, 23, 3}}>},
+    {"resnext50_32x4d", resnet_of<ResNetLayout{kBottleneck, {3, 4, 6, 3}, 32, 4}>},
+    {"resnext101_32x8d", resnet_of<ResNetLayout{kBottleneck, {3, 4, 23, 3}, 32, 8}>},
+    {"resnext101_64x4d", resnet_of<ResNetLayout{kBottleneck, {3, 4, 23, 3}, 64, 4}>},
 });
 
 }  // namespace

@@ -1,5 +1,5 @@
 // He et al., "Deep Residual Learning for Image Recognition" (2015), with a bottleneck's stride on
-// its 3x3 convolution, as in torchvision.
+// its 3x3 convolution, as in torchvision. ResNeXt (Xie et al., 2017) gives that one groups.
 
 #include <fmt/format.h>
 
@@ -8,8 +8,9 @@
 namespace qat {
 namespace {
 
-void add_block(Graph& graph, const std::string& prefix, ResidualBlock block, int64_t width,
+void add_block(Graph& graph, const std::string& prefix, const ResNetLayout& layout, int64_t width,
                int64_t stride) {
+  const ResidualBlock block = layout.block;
   const NodeId input = graph.output();
   const int64_t channels = block == ResidualBlock::kBottleneck ? 4 * width : width;
   NodeId shortcut = input;
@@ -25,8 +26,11 @@ void add_block(Graph& graph, const std::string& prefix, ResidualBlock block, int
                      from, to_channels, size, conv_stride, Activation::kRelu);
   };
   NodeId branch = input;
-  if (block == ResidualBlock::kBottleneck) branch = graph.add(conv(branch, width, 1, 1));
-  branch = graph.add(conv(branch, width, 3, stride));
+  const int64_t hidden = width * layout.group_width / 64 * layout.groups;
+  if (block == ResidualBlock::kBottleneck) branch = graph.add(conv(branch, hidden, 1, 1));
+  Node spatial = conv(branch, hidden, 3, stride);
+  spatial.groups = layout.groups;
+  branch = graph.add(spatial);
   Node last = conv(branch, channels, block == ResidualBlock::kBottleneck ? 1 : 3, 1);
   last.residual = shortcut;
   graph.add(last);
@@ -34,7 +38,7 @@ void add_block(Graph& graph, const std::string& prefix, ResidualBlock block, int
 
 }  // namespace
 
-Graph resnet(const ModelShape& shape, ResidualBlock block, const std::array<int, 4>& depths) {
+Graph resnet(const ModelShape& shape, const ResNetLayout& layout) {
   Graph graph;
   if (shape.small_stem) {
     graph.add(conv_norm("conv1", "bn1", 0, 64, 3, 1, Activation::kRelu));
@@ -43,11 +47,11 @@ Graph resnet(const ModelShape& shape, ResidualBlock block, const std::array<int,
     graph.add({.op = Op::kMaxPool,
                .name = "maxpool",
                .input = graph.output(),
-               .window = {.size = 3, .stride = 2, .padding = 1}});
+               .window = square_window(3, 2, 1)});
   }
-  for (size_t stage = 0; stage < depths.size(); ++stage) {
-    for (int index = 0; index < depths[stage]; ++index) {
-      add_block(graph, fmt::format("layer{}.{}", stage + 1, index), block, int64_t{64} << stage,
+  for (size_t stage = 0; stage < layout.depths.size(); ++stage) {
+    for (int index = 0; index < layout.depths[stage]; ++index) {
+      add_block(graph, fmt::format("layer{}.{}", stage + 1, index), layout, int64_t{64} << stage,
                 stage > 0 && index == 0 ? 2 : 1);
     }
   }

@@ -1,35 +1,221 @@
 #include "core/quant/placement.h"
 
+#include <algorithm>
 #include <utility>
 
-namespace qat {
+#include "core/base/error.h"
+#include "core/quant/rules.h"
 
-Placement place_quantizers(const Graph& graph, const Target& target, bool full_range_weights) {
-  Placement placement;
-  const auto add_quantizer = [&](std::string name) {
-    placement.quantizers.push_back({std::move(name), target.activation_min, target.activation_max});
-    return static_cast<int>(placement.quantizers.size()) - 1;
-  };
-  for (NodeId id = 0; id < graph.size(); ++id) {
+namespace qat {
+namespace {
+
+constexpr Extent kUnbounded = {kInfinity, kInfinity};
+
+bool is_gate(Activation activation) {
+  return activation == Activation::kSigmoid || activation == Activation::kHardSigmoid;
+}
+
+bool is_relu(Activation activation) {
+  return activation == Activation::kRelu || activation == Activation::kRelu6;
+}
+
+std::vector<Extent> output_bounds(const Graph& graph) {
+  std::vector<Extent> bounds(graph.size(), kUnbounded);
+  for (NodeId id = 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    NodePlacement placed;
-    if (node.has_weights()) {
-      // Depthwise kernels widen to 16 bits before they multiply, so they never saturate.
-      placed.weight_limit = full_range_weights || graph.is_depthwise(id)
-                                ? target.weight_limit
-                                : target.saturation_safe_weight_limit;
+    if (is_relu(node.activation) || is_gate(node.activation) ||
+        (!node.has_weights() && std::ranges::all_of(node.inputs(), [&](NodeId read) {
+          return bounds[read].below == 0;
+        }))) {
+      bounds[id].below = 0;
     }
-    if (node.residual != kNoNode && target.quantizes_before_add) {
-      placed.before_add = add_quantizer(node.name + ".before_add");
-    }
-    if (node.op == Op::kMaxPool) {
-      placed.output = placement[node.input].output;
-    } else if (id != graph.output() || target.quantizes_logits) {
-      placed.output = add_quantizer(node.name + ".output");
-    }
-    placement.nodes.push_back(placed);
+    if (node.activation == Activation::kRelu6) bounds[id].above = 6;
+    if (is_gate(node.activation)) bounds[id].above = 1;
   }
-  return placement;
+  return bounds;
+}
+
+// What the layers around a tensor want of it.
+struct Wish {
+  bool quantized = false;
+  CodingOptions options;
+  const Rule* rule = nullptr;  // The last to have a say.
+};
+
+class Placer {
+ public:
+  Placer(const Graph& graph, const QuantizationOptions& options)
+      : graph_(graph),
+        options_(options),
+        target_(options.target == kCustomTarget ? options.custom : find_target(options.target)),
+        rules_(match_rules(graph, options.rules)),
+        bounds_(output_bounds(graph)),
+        owners_(graph.size()),
+        wishes_(graph.size()) {
+    for (NodeId id = 0; id < graph.size(); ++id) gather_wishes(id);
+  }
+
+  Placement place() && {
+    placement_.arithmetic = target_.arithmetic;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      NodePlacement placed = {.borrows_output = owners_[id] != id};
+      if (graph_[id].has_weights() && !is_excluded(id)) {
+        placed.weights = place_weights(id);
+        placed.inner = place_inner(id);
+      }
+      placed.output = placed.borrows_output ? placement_[owners_[id]].output : place_output(id);
+      placement_.nodes.push_back(std::move(placed));
+    }
+    return std::move(placement_);
+  }
+
+ private:
+  [[nodiscard]] bool is_excluded(NodeId id) const {
+    return rules_[id] != nullptr && rules_[id]->exclude;
+  }
+
+  [[nodiscard]] bool keeps_8_bits(NodeId id) const {
+    const Node& node = graph_[id];
+    if (!target_.ends_keep_8_bits || !node.has_weights()) return false;
+    for (NodeId later = id + 1; later < graph_.size(); ++later) {
+      if (graph_[later].has_weights()) return node.input == 0;
+    }
+    return true;
+  }
+
+  static CodingOptions with_8_bits(CodingOptions options) {
+    if (options.bits && *options.bits < 8) options.bits = 8;
+    return options;
+  }
+
+  // The recipe's options for all layers, and then those of this one's rule.
+  [[nodiscard]] CodingOptions options_of(NodeId id, const CodingOptions& general,
+                                         CodingOptions Rule::* own) const {
+    const CodingOptions base = overlaid({.quantizer = options_.quantizer}, general);
+    return rules_[id] != nullptr ? overlaid(base, rules_[id]->*own) : base;
+  }
+
+  void gather_wishes(NodeId id) {
+    const Node& node = graph_[id];
+    const Coverage& coverage = target_.coverage;
+    const bool pools = node.op == Op::kAveragePool || node.op == Op::kGlobalAveragePool;
+    const bool borrows = node.only_moves_values() || (pools && coverage.pooling_keeps_grid);
+    owners_[id] = borrows ? owners_[node.input] : id;
+    wishes_[id] = {
+        !is_excluded(id) && (id == graph_.output() ? coverage.logits : coverage.other_operands),
+        options_of(id, options_.activations, &Rule::activations), rules_[id]};
+    // A rule that speaks of a tensor asks for its quantizer, wherever the target puts its own.
+    const Rule* rule = rules_[id];
+    if (rule != nullptr && rule->activations.bits) wishes_[id].quantized = true;
+    if (is_excluded(id) || node.only_moves_values()) return;
+
+    for (const NodeId read : node.inputs()) {
+      if (!coverage.other_operands && !(node.has_weights() && read == node.input)) continue;
+      Wish& wish = wishes_[owners_[read]];
+      if (!std::exchange(wish.quantized, true) && rule != nullptr) wish.rule = rule;
+      const bool has_own_bits =
+          rules_[owners_[read]] != nullptr && rules_[owners_[read]]->activations.bits.has_value();
+      if (keeps_8_bits(id) && !has_own_bits) wish.options = with_8_bits(wish.options);
+      if (rule != nullptr && rule->inputs != CodingOptions()) {
+        wish = {true, overlaid(wish.options, rule->inputs), rule};
+      }
+    }
+  }
+
+  // Runs `choose`, and says in any InputError from it which layer and rule it is about.
+  [[nodiscard]] std::optional<Coding> blaming(NodeId id, const Rule* rule,
+                                              const auto& choose) const {
+    try {
+      std::optional<Coding> coding = choose();
+      if (coding && rule != nullptr) coding->start_step = rule->start_step;
+      return coding;
+    } catch (const InputError& error) {
+      throw InputError("{}layer '{}': {}", rule != nullptr ? rule->origin + ": " : "",
+                       graph_[id].name, error.what());
+    }
+  }
+
+  [[nodiscard]] std::optional<Coding> place_weights(NodeId id) const {
+    const CodingOptions general =
+        keeps_8_bits(id) ? with_8_bits(options_.weights) : options_.weights;
+    return blaming(id, rules_[id], [&] {
+      return weight_coding(target_, options_of(id, general, &Rule::weights),
+                           {graph_.is_depthwise(id), options_.full_range_weights});
+    });
+  }
+
+  int place_inner(NodeId id) {
+    const Node& node = graph_[id];
+    const bool adds = node.residual != kNoNode;
+    if (adds ? !target_.coverage.before_add
+             : !(is_curved(node.activation) && target_.coverage.before_activation)) {
+      return kNoQuantizer;
+    }
+    std::optional<Coding> coding = blaming(id, rules_[id], [&] {
+      return activation_coding(target_, options_of(id, options_.activations, &Rule::activations),
+                               true);
+    });
+    if (!coding) return kNoQuantizer;
+    // The kernels soften only the last rounding of a layer.
+    if (coding->method().softens) coding->quantizer = "fixed";
+    return add({node.name + (adds ? ".before_add" : ".before_activation"), *coding});
+  }
+
+  int place_output(NodeId id) {
+    const Wish& wish = wishes_[id];
+    if (!wish.quantized) return kNoQuantizer;
+    const std::optional<Coding> coding = blaming(id, wish.rule, [&] {
+      return activation_coding(target_, wish.options, bounds_[id].below > 0);
+    });
+    if (!coding) return kNoQuantizer;
+    const Activation activation = graph_[id].activation;
+    ActivationQuantizer quantizer = {graph_[id].name + ".output", *coding, bounds_[id],
+                                     is_gate(activation)};
+    if (coding->method().squashes && is_relu(activation)) {
+      quantizer.bounds.above = 1;
+      quantizer.spans_bounds = true;
+    }
+    // No gradient reaches the images, and a fixed range needs none.
+    if ((id == 0 || quantizer.spans_bounds) &&
+        (coding->method().learns_scale || coding->method().softens)) {
+      quantizer.coding.quantizer = "fixed";
+    }
+    return add(std::move(quantizer));
+  }
+
+  int add(ActivationQuantizer quantizer) {
+    placement_.quantizers.push_back(std::move(quantizer));
+    return static_cast<int>(placement_.quantizers.size()) - 1;
+  }
+
+  const Graph& graph_;
+  const QuantizationOptions& options_;
+  const Target& target_;
+  std::vector<const Rule*> rules_;
+  std::vector<Extent> bounds_;
+  std::vector<NodeId> owners_;  // The node whose quantizer each output has.
+  std::vector<Wish> wishes_;
+  Placement placement_;
+};
+
+}  // namespace
+
+// The sums of wider operands would leave an int32 no room for a bias.
+int Placement::bias_bits(const Graph& graph, NodeId id) const {
+  const std::optional<Coding>& weights = (*this)[id].weights;
+  const int input = (*this)[graph[id].input].output;
+  const bool integer = weights && weights->bits <= 8 && input != kNoQuantizer &&
+                       quantizers[input].coding.bits <= 8 &&
+                       (arithmetic.folds_norm || !graph[id].norm);
+  return integer ? arithmetic.bias_bits : 0;
+}
+
+Placement place_quantizers(const Graph& graph, const QuantizationOptions& options) {
+  return Placer(graph, options).place();
+}
+
+Placement no_quantizers(const Graph& graph) {
+  return {.nodes = std::vector<NodePlacement>(graph.size())};
 }
 
 }  // namespace qat

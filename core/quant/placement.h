@@ -1,10 +1,11 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/graph/graph.h"
-#include "core/quant/target.h"
+#include "core/quant/coding.h"
 
 namespace qat {
 
@@ -12,28 +13,37 @@ inline constexpr int kNoQuantizer = -1;
 
 struct ActivationQuantizer {
   std::string name;
-  int code_min = 0;
-  int code_max = 0;
+  Coding coding;
+  Extent bounds = {kInfinity, kInfinity};  // Which its tensor cannot pass.
+  bool spans_bounds = false;               // They are its range, whatever it sees.
 };
 
 // Quantizers are positions in Placement::quantizers.
 struct NodePlacement {
-  int output = kNoQuantizer;  // Max pooling shares its input's.
-  int before_add = kNoQuantizer;
-  int weight_limit = 0;
+  int output = kNoQuantizer;
+  bool borrows_output = false;  // That quantizer is its input's.
+  int inner = kNoQuantizer;     // Before the residual is added, or before a curved activation.
+  std::optional<Coding> weights;
 };
 
-// A target applied to a graph.
+// A target and a recipe's rules, applied to a graph.
 struct Placement {
+  Arithmetic arithmetic;
   std::vector<ActivationQuantizer> quantizers;
   std::vector<NodePlacement> nodes;
 
   [[nodiscard]] const NodePlacement& operator[](NodeId id) const {
     return nodes[static_cast<size_t>(id)];
   }
+
+  // The bits of a layer's integer bias, or 0 if it is float.
+  [[nodiscard]] int bias_bits(const Graph& graph, NodeId id) const;
 };
 
-// `full_range_weights` gives up safety on CPUs whose 8-bit multiply saturates, for one more bit.
-Placement place_quantizers(const Graph& graph, const Target& target, bool full_range_weights);
+// Throws InputError for a rule that matches nothing, and for what the target cannot run.
+Placement place_quantizers(const Graph& graph, const QuantizationOptions& options = {});
+
+// For a model that only ever runs in float.
+Placement no_quantizers(const Graph& graph);
 
 }  // namespace qat

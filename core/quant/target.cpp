@@ -1,41 +1,105 @@
 #include "core/quant/target.h"
 
-#include <fmt/ranges.h>
-
 #include <array>
 
-#include "core/base/error.h"
+#include "core/quant/named.h"
 
 namespace qat {
 namespace {
+
+constexpr Format kAffine = {};
+constexpr Format kSymmetric = {.symmetric = true};
+constexpr Format kPerChannel = {.symmetric = true, .per_channel = true};
+constexpr Format kPowerOfTwo = {.symmetric = true, .power_of_two = true};
+
+constexpr Format up_to_16_bits(Format format) {
+  format.max_bits = 16;
+  return format;
+}
+
+// Its activations have 7 bits, so that no pair of products saturates 16.
+constexpr Target x86(std::string_view name) {
+  return {.name = name,
+          .weights = kPerChannel,
+          .activations = {.bits = 7},
+          .coverage = {.pooling_keeps_grid = true}};
+}
 
 constexpr auto kTargets = std::to_array<Target>({
     // Without VNNI, x86 adds two uint8 x int8 products in 16 bits: 2 * 255 * 64 is the most that
     // fits. QGemm can give float logits, which spares them the ties of 256 levels.
     {.name = "onnxruntime",
-     .activation_min = 0,
-     .activation_max = 255,
-     .weight_limit = 127,
-     .saturation_safe_weight_limit = 64,
-     .quantizes_before_add = true,
-     .quantizes_logits = false},
+     .weights = up_to_16_bits(kPerChannel),
+     .activations = up_to_16_bits(kAffine),
+     .narrow_weights = true,
+     .dense_weight_limit = 64,
+     .arithmetic = {.onnx_kernels = true},
+     .coverage = {.logits = false}},
+    x86("x86"),
+    x86("fbgemm"),
+    {.name = "qnnpack",
+     .weights = kSymmetric,
+     .freedom = Freedom::kPerChannel,
+     .coverage = {.pooling_keeps_grid = true}},
+    // It adds the residual within the convolution, unless a quantizer stands between them.
+    {.name = "tensorrt",
+     .weights = kPerChannel,
+     .activations = kSymmetric,
+     .narrow_weights = true,
+     .unsigned_after_relu = false,
+     .arithmetic = {.bias_bits = 0},
+     .coverage = {.before_add = false, .before_activation = false, .logits = false},
+     .companion = Companion::kTensorRtRanges},
+    {.name = "openvino",
+     .weights = {.bits = 7, .symmetric = true, .per_channel = true},
+     .activations = kSymmetric,
+     .arithmetic = {.bias_bits = 0},
+     .coverage = {.before_activation = false, .logits = false}},
+    {.name = "snpe", .activations = up_to_16_bits(kAffine), .companion = Companion::kSnpeEncodings},
+    {.name = "vitis",
+     .weights = kPowerOfTwo,
+     .activations = kPowerOfTwo,
+     .quantizer = "tqt",
+     .unsigned_after_relu = false,
+     .arithmetic = {.rounding = Rounding::kHalfUp, .short_biases = true}},
+    {.name = "tidl",
+     .weights = up_to_16_bits(kPowerOfTwo),
+     .activations = up_to_16_bits(kPowerOfTwo),
+     .quantizer = "pact2",
+     .freedom = Freedom::kDepthwisePerChannel,
+     .arithmetic = {.rounding = Rounding::kHalfUp,
+                    .weight_rounding = Rounding::kHalfAway,
+                    .bias_bits = 16,
+                    .short_biases = true},
+     .companion = Companion::kClipModel},
+    {.name = "tengine", .companion = Companion::kLayerTable},
+    {.name = "ppl_w8a16",
+     .activations = {.bits = 16, .max_bits = 16},
+     .arithmetic = {.bias_bits = 0},
+     .companion = Companion::kLayerTable},
+    {.name = "ppl_cuda",
+     .weights = {.per_channel = true},
+     .arithmetic = {.bias_bits = 0},
+     .companion = Companion::kLayerTable},
+    {.name = "academic",
+     .weights = up_to_16_bits(kPerChannel),
+     .activations = up_to_16_bits(kAffine),
+     .freedom = Freedom::kAny,
+     .ends_keep_8_bits = true,
+     .arithmetic = {.bias_bits = 0, .folds_norm = false},
+     .coverage = {false, false, false, false},
+     .companion = Companion::kLayerTable},
+    {.name = kCustomTarget,
+     .weights = up_to_16_bits(kPerChannel),
+     .activations = up_to_16_bits(kAffine),
+     .freedom = Freedom::kAny,
+     .companion = Companion::kLayerTable},
 });
 
 }  // namespace
 
-std::vector<std::string> target_names() {
-  std::vector<std::string> names;
-  names.reserve(kTargets.size());
-  for (const Target& target : kTargets) names.emplace_back(target.name);
-  return names;
-}
+std::vector<std::string> target_names() { return names_in(kTargets); }
 
-const Target& find_target(std::string_view name) {
-  for (const Target& target : kTargets) {
-    if (target.name == name) return target;
-  }
-  throw InputError("there is no target '{}'. Use one of: {}", name,
-                   fmt::join(target_names(), ", "));
-}
+const Target& find_target(std::string_view name) { return row_named(kTargets, name, "target"); }
 
 }  // namespace qat

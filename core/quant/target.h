@@ -4,20 +4,66 @@
 #include <string_view>
 #include <vector>
 
+#include "core/quant/grid.h"
+
 namespace qat {
 
-// What a runtime can compute in integers: how tensors are coded and where quantizers sit.
-// Activations are affine and per tensor; weights are symmetric and per output channel.
+// How a target codes weights or activations, unless the recipe says otherwise.
+struct Format {
+  int bits = 8;
+  int max_bits = 8;
+  bool symmetric = false;
+  bool per_channel = false;
+  bool power_of_two = false;
+};
+
+// What a runtime computes from the codes.
+struct Arithmetic {
+  Rounding rounding = Rounding::kHalfEven;
+  Rounding weight_rounding = Rounding::kHalfEven;
+  int bias_bits = 32;         // In steps of input scale x weight scale. 0: float.
+  bool short_biases = false;  // They are first rounded as short_bias() does.
+  bool folds_norm = true;
+  // The export is laid out for ONNX Runtime's integer kernels, and the simulation copies those.
+  bool onnx_kernels = false;
+};
+
+// Which tensors are quantized, besides those that convolutions and linear layers read.
+struct Coverage {
+  bool other_operands = true;     // Of additions, products, concatenations and pooling.
+  bool before_add = true;         // A convolution's result, before a residual joins it.
+  bool before_activation = true;  // The same, before an activation that is more than a clamp.
+  bool logits = true;
+  bool pooling_keeps_grid = false;
+};
+
+// What a toolchain reads besides int8.onnx.
+enum class Companion : uint8_t { kNone, kTensorRtRanges, kSnpeEncodings, kClipModel, kLayerTable };
+
+enum class Freedom : uint8_t {
+  kNone,  // A symmetric, per-tensor or power-of-two format must stay so.
+  kDepthwisePerChannel,
+  kPerChannel,
+  kAny,
+};
+
 struct Target {
   std::string_view name;
-  int activation_min = 0;
-  int activation_max = 0;
-  int weight_limit = 0;  // Codes span -limit..limit.
-  // The limit of layers that the runtime multiplies with a saturating instruction on some CPUs.
-  int saturation_safe_weight_limit = 0;
-  bool quantizes_before_add = false;
-  bool quantizes_logits = false;
+  Format weights;
+  Format activations;
+  std::string_view quantizer = "fixed";
+  Freedom freedom = Freedom::kNone;
+  bool narrow_weights = false;      // Symmetric weights leave out the lowest code.
+  bool unsigned_after_relu = true;  // Symmetric activations that cannot be negative.
+  // The largest code of weights that some CPUs multiply with a saturating instruction. 0: any.
+  int dense_weight_limit = 0;
+  bool ends_keep_8_bits = false;  // The first and last layers, and what they read.
+  Arithmetic arithmetic;
+  Coverage coverage;
+  Companion companion = Companion::kNone;
 };
+
+inline constexpr std::string_view kCustomTarget = "custom";
 
 std::vector<std::string> target_names();
 

@@ -36,7 +36,14 @@ void check_phase(const Phase& phase, const Node& node, const std::string& prefix
     const auto origin = origins.find(dotted(prefix, key));
     return origin == origins.end() ? node.origin : origin->second;
   };
-  if (phase.epochs == 0 && phase.steps == 0) {
+  const bool has_length = phase.epochs != 0 || phase.steps != 0;
+  if (phase.kind == PhaseKind::kPtq && has_length) {
+    throw InputError(
+        "{}: {} is ptq, which takes no steps. Remove its length, and set "
+        "quantization.calibration_images",
+        node.origin, prefix);
+  }
+  if (phase.kind != PhaseKind::kPtq && !has_length) {
     throw InputError("{}: {} has no length. Give it epochs or steps, as in epochs: 1", node.origin,
                      prefix);
   }
@@ -99,7 +106,7 @@ std::vector<Phase> read_phases(const Node& root, Origins& origins) {
     if (before != nullptr && phase.kind <= before->kind) {
       throw InputError(
           "{}: {}.kind is '{}', which cannot follow '{}'. Phases come at most once each, in the "
-          "order float, qat, freeze_bn, freeze_ranges",
+          "order float, ptq, qat, freeze_bn, freeze_ranges",
           origins.at(dotted(prefix, "kind")), prefix, name_of(phase.kind), name_of(before->kind));
     }
     phases.push_back(phase);

@@ -6,6 +6,7 @@
 #include "core/recipe/map_reader.h"
 #include "core/recipe/overrides.h"
 #include "core/recipe/phase_reader.h"
+#include "core/recipe/quantization_keys.h"
 #include "core/recipe/recipe_file.h"
 
 namespace qat {
@@ -40,6 +41,7 @@ Recipe read_recipe(const Node& root) {
   require_data_paths(recipe.data, (data == nullptr ? root : *data).origin);
   recipe.phases = read_phases(root, recipe.origins);
   fill_in_derived_defaults(recipe);
+  check_quantization(recipe);
   return recipe;
 }
 

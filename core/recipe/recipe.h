@@ -6,16 +6,18 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "core/kernels/optimizer_options.h"
+#include "core/quant/options.h"
 #include "core/recipe/data_options.h"
 
 namespace qat {
 
-enum class PhaseKind : uint8_t { kFloat, kQat, kFreezeBn, kFreezeRanges };
+enum class PhaseKind : uint8_t { kFloat, kPtq, kQat, kFreezeBn, kFreezeRanges };
 enum class ScheduleKind : uint8_t { kConstant, kStep, kMultiStep, kExponential, kCosine };
 enum class Precision : uint8_t { kAuto, kFp32, kTf32, kBf16, kFp16 };
 enum class KernelChoice : uint8_t { kFused, kReference };
@@ -25,13 +27,13 @@ struct ModelOptions {
   std::string name;
   std::filesystem::path weights;  // Empty: start from scratch.
   Stem stem = Stem::kImageNet;
+  double width = 1;
 };
 
-struct QuantizationOptions {
-  std::string target = "onnxruntime";
-  int64_t calibration_images = 1024;
-  double range_momentum = 0.01;
-  bool full_range_weights = false;
+struct DistillationOptions {
+  double share = 0;  // Of the loss. 0: there is no teacher.
+  double temperature = 1;
+  std::optional<ModelOptions> teacher;  // None: the model itself, as it was when QAT began.
 };
 
 struct ScheduleOptions {
@@ -47,7 +49,7 @@ struct ScheduleOptions {
 // What a phase does not set is already filled in from the phase before.
 struct Phase {
   PhaseKind kind = PhaseKind::kFloat;
-  int64_t epochs = 0;  // Exactly one of epochs and steps is not 0.
+  int64_t epochs = 0;  // Exactly one of epochs and steps is not 0, except in ptq.
   int64_t steps = 0;
   double lr = 0;
   OptimizerOptions optimizer;
@@ -61,6 +63,8 @@ struct TrainingOptions {
   double clip_grad_norm = 0;  // 0: no clipping.
   int64_t accumulation = 1;
   bool sync_bn = false;
+  double weight_average = 0;  // Its decay. 0: none is kept.
+  int64_t reestimate_bn_batches = 0;
 };
 
 // How a run is carried out. A resume may change any of these.
@@ -81,6 +85,7 @@ struct Recipe {
   QuantizationOptions quantization;
   std::vector<Phase> phases;
   TrainingOptions training;
+  DistillationOptions distillation;
   RuntimeOptions runtime;
   int64_t seed = 0;
   std::filesystem::path output;

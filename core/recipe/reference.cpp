@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "core/recipe/quantization_keys.h"
 #include "core/recipe/recipe_file.h"
 #include "core/recipe/schema.h"
 
@@ -47,6 +48,14 @@ std::string all_chapters() {
   for (const Section& section : sections_of(recipe)) {
     chapters.push_back(chapter(section.name, "", section.name, section.keys));
   }
+  Rule rule;
+  chapters.push_back(chapter("Weights and activations",
+                             "Activations have the same keys but `per_channel`, and also the "
+                             "observers `moving_average`, `percentile` and `entropy`.\n\n",
+                             "weights", weight_keys(rule.weights)));
+  chapters.push_back(chapter("A rule", "", "quantization.rules.N", rule_keys(rule, "")));
+  chapters.push_back(chapter("A custom target", "", "quantization.custom",
+                             custom_target_keys(recipe.quantization.custom)));
   chapters.push_back(chapter(kPhasesKey, kPhasesIntroduction, "phases.N", phase_keys(phase)));
   chapters.push_back(chapter("A phase's optimizer", kNamedMapIntroduction, kOptimizerKey,
                              optimizer_keys(phase.optimizer)));

@@ -8,14 +8,15 @@
 #include <utility>
 
 #include "core/models/registry.h"
-#include "core/quant/target.h"
 #include "core/recipe/key_helpers.h"
+#include "core/recipe/nested_values.h"
+#include "core/recipe/quantization_keys.h"
 
 namespace qat::schema {
 namespace {
 
 // Each is in the order of its enum.
-constexpr auto kPhaseNames = names("float", "qat", "freeze_bn", "freeze_ranges");
+constexpr auto kPhaseNames = names("float", "ptq", "qat", "freeze_bn", "freeze_ranges");
 constexpr auto kOptimizerNames = names("sgd", "adam", "adamw", "rmsprop");
 constexpr auto kScheduleNames = names("constant", "step", "multistep", "exponential", "cosine");
 constexpr auto kPrecisionNames = names("auto", "fp32", "tf32", "bf16", "fp16");
@@ -45,19 +46,22 @@ Keys model_keys(ModelOptions& model) {
                       "starts from scratch."}),
       {"stem", one_of(model.stem, kStemNames),
        "`small` keeps the resolution through the first layers, for images of about 32 px."},
+      {"width", number(model.width, {.low = 0.1, .high = 8}), "Multiplies a MobileNet's channels."},
   };
 }
 
-Keys quantization_keys(QuantizationOptions& quantization) {
+Keys distillation_keys(DistillationOptions& distillation) {
+  const auto model = [](ModelOptions& teacher) {
+    return map_of("distillation.teacher", [&teacher] { return model_keys(teacher); });
+  };
   return {
-      {"target", one_of(quantization.target, target_names()),
-       "The runtime that will run the int8 model."},
-      {"calibration_images", integer(quantization.calibration_images, 1, kMaxCount),
-       "How many training images set the activation ranges when QAT starts."},
-      {"range_momentum", number(quantization.range_momentum, kPositiveToOne),
-       "The weight of each step in the moving average of an activation's range."},
-      {"full_range_weights", boolean(quantization.full_range_weights),
-       "Gives all weights the full 8 bits, which can saturate on x86 CPUs without VNNI."},
+      {"share", number(distillation.share, kZeroToOne),
+       "The share of the loss that matches a teacher's logits, and not the labels."},
+      {"temperature", number(distillation.temperature, {.low = 0.1, .high = 100}),
+       "Divides both models' logits in that part."},
+      free_on_resume({"teacher", if_set(distillation.teacher, model),
+                      "Another model, with the same preprocessing, that teaches in every phase.",
+                      "the float model, from the start of QAT"}),
   };
 }
 
@@ -71,6 +75,12 @@ Keys training_keys(TrainingOptions& training) {
        "How many passes add up their gradients for one step."},
       {"sync_bn", boolean(training.sync_bn),
        "Normalizes with the batch statistics of all processes together."},
+      {"weight_average", number(training.weight_average, kBelowOne),
+       "The decay, each step, of a moving average of the weights that is validated and exported in "
+       "their place. 0 keeps none."},
+      {"reestimate_bn_batches", integer(training.reestimate_bn_batches, 0, kMaxCount),
+       "Before each validation, until batch norm is frozen, takes its statistics anew from so many "
+       "training batches."},
   };
 }
 
@@ -104,6 +114,7 @@ std::vector<Section> sections_of(Recipe& recipe) {
           {"data", data_keys(recipe.data)},
           {"quantization", quantization_keys(recipe.quantization)},
           {"training", training_keys(recipe.training)},
+          {"distillation", distillation_keys(recipe.distillation)},
           {"runtime", runtime_keys(recipe.runtime)}};
 }
 
@@ -119,9 +130,11 @@ Keys top_level_keys(Recipe& recipe) {
 Keys phase_keys(Phase& phase) {
   return {
       required({"kind", one_of(phase.kind, kPhaseNames),
-                "Any of these may be left out; the rest come in this order."}),
-      used_if(phase.steps == 0, {"epochs", integer(phase.epochs, 1, kMaxEpochs),
-                                 "The length of the phase.", "required, or `steps`"}),
+                "Any of these may be left out; the rest come in this order. `ptq` calibrates and "
+                "exports, and has no length."}),
+      used_if(phase.steps == 0 && phase.kind != PhaseKind::kPtq,
+              {"epochs", integer(phase.epochs, 1, kMaxEpochs), "The length of the phase.",
+               "required, or `steps`"}),
       used_if(phase.steps != 0,
               {"steps", integer(phase.steps, 1, kMaxCount),
                "Its length in optimizer steps, in place of `epochs`.", "not set"}),

@@ -198,6 +198,26 @@ Value increasing(std::vector<double>& field, Range range) {
           .write = [&field] { return list_text(field); }};
 }
 
+Value texts(std::vector<std::string>& field) {
+  return {.allowed = "a text, or a list of them",
+          .read =
+              [&field](const Node& node) {
+                field.clear();
+                const bool list = node.kind == Node::Kind::kList;
+                for (const Node& item : list ? std::span(node.children) : std::span(&node, 1)) {
+                  if (item.text.empty() || item.text.find('\0') != std::string::npos) return false;
+                  field.push_back(item.text);
+                }
+                return !field.empty();
+              },
+          .write =
+              [&field] {
+                std::vector<std::string> items(field.size());
+                std::ranges::transform(field, items.begin(), quoted_text);
+                return fmt::format("[{}]", fmt::join(items, ", "));
+              }};
+}
+
 Value path(fs::path& field) {
   return {.allowed = "a path",
           .read =

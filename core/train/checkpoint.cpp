@@ -8,9 +8,10 @@
 namespace qat {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, images, top1_hits, top5_hits)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Progress, phase, epochs_in_phase, steps_in_phase, epochs, steps,
-                                   images_in_epoch, images_per_step, calibrated, metrics_bytes,
-                                   last_scores, best_scores)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase, steps_in_phase,
+                                                epochs, steps, quantized_steps, images_in_epoch,
+                                                images_per_step, calibrated, metrics_bytes,
+                                                last_scores, best_scores)
 
 namespace {
 

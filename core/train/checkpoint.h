@@ -17,6 +17,7 @@ struct Progress {
   int64_t steps_in_phase = 0;
   int64_t epochs = 0;
   int64_t steps = 0;
+  int64_t quantized_steps = 0;
   int64_t images_in_epoch = 0;  // Used by all ranks together.
   int64_t images_per_step = 0;
   bool calibrated = false;

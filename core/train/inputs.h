@@ -11,6 +11,12 @@
 
 namespace qat {
 
+// A model to distil from. Its weights are a whole float_state().
+struct TeacherInputs {
+  Graph graph;
+  NamedTensors weights;
+};
+
 // What a recipe's paths lead to.
 struct Inputs {
   ImageFolder train;
@@ -19,6 +25,7 @@ struct Inputs {
   NamedTensors weights;  // Empty for a model from scratch.
   // Of the file lists and the weights, by what they are.
   std::map<std::string, std::string> digests;
+  std::optional<TeacherInputs> teacher;
 };
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.

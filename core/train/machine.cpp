@@ -20,13 +20,33 @@ bool true_on_all_ranks(Group& group, bool own) {
   return std::ranges::count(group.all_gather(own ? "true" : ""), "") == 0;
 }
 
+bool asks_for_wide_codes(const QuantizationOptions& options) {
+  const auto is_wide = [](const CodingOptions& coding) {
+    return coding.bits > 8 && coding.bits != kFloatBits;
+  };
+  return is_wide(options.weights) ||
+         is_wide(overlaid({.bits = find_target(options.target).activations.bits},
+                          options.activations)) ||
+         std::ranges::any_of(options.rules, [&](const Rule& rule) {
+           return is_wide(rule.weights) || is_wide(rule.activations) || is_wide(rule.inputs);
+         });
+}
+
 // The CPU always computes in fp32, so that one recipe runs on both. GPUs of different ages must
 // agree, since only fp16 scales its gradients.
-Precision resolve(Precision wanted, at::Device device, Group& group) {
+Precision resolve(const Recipe& recipe, at::Device device, Group& group) {
+  const Precision wanted = recipe.runtime.precision;
   if (device.is_cpu()) return Precision::kFp32;
   const cuda::DeviceFacts facts = cuda::facts_of(device);
   const bool has_bf16 = facts.compute_capability >= kFirstWithBf16;
   const bool all_have_bf16 = true_on_all_ranks(group, has_bf16);
+  // Sums of such codes overflow fp16, and bf16 cannot hold them.
+  if (asks_for_wide_codes(recipe.quantization)) {
+    if (wanted == Precision::kFp16) {
+      throw InputError("runtime.precision: fp16 cannot sum codes of over 8 bits. Use bf16 or fp32");
+    }
+    if (wanted == Precision::kAuto) return Precision::kFp32;
+  }
   if (wanted == Precision::kAuto) return all_have_bf16 ? Precision::kBf16 : Precision::kFp16;
   if (wanted == Precision::kBf16 && !has_bf16) {
     throw InputError("runtime.precision: {} has no bf16. Use fp16 or fp32", facts.name);
@@ -54,7 +74,7 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
   const auto given_or = [](int64_t given, int automatic) {
     return given > 0 ? static_cast<int>(given) : std::max(automatic, 1);
   };
-  const Precision precision = resolve(recipe.runtime.precision, device, group);
+  const Precision precision = resolve(recipe, device, group);
   // A GPU needs one thread to feed it, and all the decoding that it can get.
   Machine machine = {
       .device = device,
@@ -86,7 +106,8 @@ std::string describe(const Machine& machine) {
 StepOptions step_options(const Recipe& recipe, const Machine& machine) {
   return {.training = recipe.training,
           .normalization = {recipe.data.preprocessing.mean, recipe.data.preprocessing.stddev},
-          .range_momentum = recipe.quantization.range_momentum,
+          .quantization = recipe.quantization,
+          .distillation = recipe.distillation,
           .type = machine.type,
           .cuda_graph = recipe.runtime.cuda_graph && machine.device.is_cuda() && machine.fused,
           .second_moments = std::ranges::any_of(recipe.phases, [](const Phase& phase) {

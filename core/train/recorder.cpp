@@ -40,25 +40,25 @@ void Recorder::note(const Moment& moment, const char* model, const Score& score)
   run_.console.say(to_text(row));
 }
 
-void Recorder::record_float(const Moment& moment) {
-  require_finite(run_.model.state());
+void Recorder::record_float(const Moment& moment, const Model& model) {
+  require_finite(model.state());
   const ModelCard& card = run_.inputs.card;
   const Score score = validation_.run(
-      float_classifier(run_.model, card.preprocessing, *run_.machine.kernels), "validating float");
+      float_classifier(model, card.preprocessing, *run_.machine.kernels), "validating float");
   if (const RunFolder* folder = run_.folder) {
     report_activity("writing the float model");
-    write_float_model(folder->path(), card, run_.model, moment.step);
+    write_float_model(folder->path(), card, model, moment.step);
     if (beats_best("float", score)) {
-      write_float_model(folder->path() / kBestFolder, card, run_.model, moment.step);
+      write_float_model(folder->path() / kBestFolder, card, model, moment.step);
     }
   }
   note(moment, "float", score);
 }
 
-void Recorder::record_int8(const Moment& moment, bool runs_exported_file) {
-  require_finite(run_.model.state());
+void Recorder::record_int8(const Moment& moment, const Model& model, bool runs_exported_file) {
+  require_finite(model.state());
   const ModelCard& card = run_.inputs.card;
-  const IntegerModel integers = to_integer_model(run_.model);
+  const IntegerModel integers = to_integer_model(model);
   const Score simulated =
       validation_.run(simulated_classifier(integers, card.preprocessing, run_.machine.device),
                       "validating simulated");
@@ -82,10 +82,10 @@ Score Recorder::score_exported_file() {
       "validating int8");
 }
 
-void Recorder::save_checkpoint(const NamedTensors& optimizer_state) {
+void Recorder::save_checkpoint(const NamedTensors& training_state) {
   report_activity("saving a checkpoint");
   NamedTensors tensors = run_.model.state();
-  tensors.insert(optimizer_state.begin(), optimizer_state.end());
+  tensors.insert(training_state.begin(), training_state.end());
   for (auto& [name, tensor] : tensors) tensor = tensor.contiguous().cpu();
   require_finite(tensors);
 

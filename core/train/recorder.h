@@ -34,11 +34,11 @@ class Recorder {
 
   // These write the model's files, into the best epoch's folder too if it is that. They throw
   // Stopped, with nothing recorded, if a signal comes in between.
-  void record_float(const Moment& moment);
-  void record_int8(const Moment& moment, bool runs_exported_file);
+  void record_float(const Moment& moment, const Model& model);
+  void record_int8(const Moment& moment, const Model& model, bool runs_exported_file);
 
   // Throws RunError, and writes nothing, unless the state is finite and the same on all ranks.
-  void save_checkpoint(const NamedTensors& optimizer_state);
+  void save_checkpoint(const NamedTensors& training_state);
 
   void print_summary() const;
 

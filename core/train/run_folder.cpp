@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/formats/companions.h"
 #include "core/formats/model_files.h"
 #include "core/formats/onnx_export.h"
 #include "core/train/checkpoint.h"
@@ -27,7 +28,9 @@ void write_float_model(const fs::path& folder, const ModelCard& card, const Mode
 void write_int8_models(const fs::path& folder, const ModelCard& card, const IntegerModel& model) {
   make_folder(folder);
   write_file_atomically(folder / kInt8File, to_safetensors(to_int8_file(card, model)));
-  write_file_atomically(folder / kOnnxFile, to_onnx(card, model));
+  write_file_atomically(folder / kOnnxFile, to_onnx(card, model).bytes);
+  for (const auto& [name, bytes] : companion_files(card, model))
+    write_file_atomically(folder / name, bytes);
 }
 
 RunFolder::RunFolder(fs::path path) : path_(std::move(path)) {

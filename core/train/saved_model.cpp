@@ -4,6 +4,7 @@
 #include "core/engine/initialization.h"
 #include "core/formats/model_files.h"
 #include "core/train/checkpoint.h"
+#include "core/train/deployed_model.h"
 
 namespace qat {
 
@@ -26,11 +27,11 @@ SavedModel load_saved_model(const std::filesystem::path& path, const Machine& ma
 
   auto model = std::make_unique<Model>(make_model(card, machine.device));
   if (header.kind == FileKind::kCheckpoint && to_checkpoint(file, source).progress.calibrated) {
-    restore_tensors(model->state(), file.tensors, source);
+    restore_deployed(model->state(), file.tensors, source);
     return simulated(to_integer_model(*model));
   }
   const NamedTensors weights = model->float_state();
-  restore_tensors(weights, file.tensors, source);
+  restore_deployed(weights, file.tensors, source);
   // For its checks of the values.
   load_float_weights(*model, weights, source);
   Classifier classifier = float_classifier(*model, card.preprocessing, *machine.kernels);

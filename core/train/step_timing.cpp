@@ -57,7 +57,7 @@ std::vector<double> time_phases(Stepper& stepper, const StepInput& input,
   for (const PhaseKind kind : kPhaseKinds) {
     phases.push_back({.kind = kind, .optimizer = optimizer});
     stepper.begin_phase(rules_of(phases, phases.size() - 1));
-    if (kind == PhaseKind::kQat) stepper.calibrate(input, 0);
+    if (kind == PhaseKind::kQat) stepper.calibrate(input);
     milliseconds.push_back(time_phase(stepper, input, steps));
   }
   return milliseconds;

@@ -5,11 +5,11 @@
 #include <ATen/ops/zeros_like.h>
 
 #include <algorithm>
+#include <cstddef>
 #include <utility>
 
 #include "core/dist/activity.h"
 #include "core/engine/cuda.h"
-#include "core/engine/loss.h"
 
 namespace qat {
 namespace {
@@ -26,25 +26,39 @@ struct RawReport {
   float request;
 };
 
+std::set<int64_t> start_steps_of(const Placement& placement) {
+  std::set<int64_t> steps;
+  for (const ActivationQuantizer& quantizer : placement.quantizers)
+    steps.insert(quantizer.coding.start_step);
+  for (const NodePlacement& placed : placement.nodes) {
+    if (placed.weights) steps.insert(placed.weights->start_step);
+  }
+  return steps;
+}
+
 }  // namespace
 
 Stepper::Stepper(const Model& model, Kernels& kernels, Group& group, StepOptions options)
     : model_(model),
       kernels_(kernels),
       group_(group),
-      options_(options),
-      workspace_(model, options.type, options.normalization, Workspace::Use::kTraining),
+      options_(std::move(options)),
+      workspace_(model, options_.type, options_.normalization, Workspace::Use::kTraining),
       network_(model, workspace_, kernels),
       buckets_(plan_buckets(model)),
+      ranges_(model, workspace_, kernels, group, options_.quantization),
+      oscillations_(model, workspace_, kernels, options_.quantization),
+      start_steps_(start_steps_of(model.placement())),
       first_moments_(at::zeros_like(model.parameters())),
       second_moments_(
-          first_moments_.new_zeros(options.second_moments ? first_moments_.numel() : 0)),
+          first_moments_.new_zeros(options_.second_moments ? first_moments_.numel() : 0)),
       counters_(first_moments_.new_zeros(kFloatsIn<OptimizerCounters>)),
       learning_rate_(first_moments_.new_zeros(1)),
+      range_learning_rate_(first_moments_.new_zeros(1)),
       verdict_(first_moments_.new_zeros(kFloatsIn<Verdict>)),
       report_(first_moments_.new_zeros(kFloatsIn<RawReport>)),
       uploads_(model.device()) {
-  loss_scale().fill_(options.type == ElementType::kFloat16 ? kInitialLossScale : 1);
+  loss_scale().fill_(options_.type == ElementType::kFloat16 ? kInitialLossScale : 1);
 }
 
 void Stepper::begin_phase(const PhaseRules& rules) {
@@ -71,6 +85,8 @@ NamedTensors Stepper::optimizer_state() const {
     if (moments.numel() == 0) continue;
     for (const auto& [name, view] : model_.name_parameters(moments)) state[prefix + name] = view;
   }
+  state.merge(ranges_.state());
+  state.merge(oscillations_.state());
   return state;
 }
 
@@ -90,26 +106,71 @@ Pass Stepper::make_pass(Mode mode) const {
   return pass;
 }
 
-void Stepper::clear_tally() { workspace_.tally().all.slice(0, 1).zero_(); }
+int Stepper::survey(Network& network, const Tally& tally, const Pass& pass, const StepInput& batch,
+                    int request) {
+  tally.maxima.zero_();
+  tally.request.fill_(request);
+  for (const at::Tensor& images :
+       batch.images.to(model_.device()).chunk(options_.training.accumulation)) {
+    network.forward(images, {}, pass);
+  }
+  group_.all_reduce(tally.maxima, Reduction::kMax);
+  const WaitingForPeers waiting;
+  return tally.request.item<int>();
+}
 
 // Batch norm works as it will in the phase that follows, since that is what the ranges must fit.
-int Stepper::calibrate(const StepInput& input, int64_t index, int request) {
-  const ModelView& view = workspace_.view();
+void Stepper::calibrate(const Batches& batches) {
   Pass pass = make_pass({.live_norm = rules_.mode.live_norm});
   pass.observes = true;
-  if (index == 0) model_.ranges().zero_();
-  workspace_.tally().request.fill_(request);
-  clear_tally();
-  kernels_.stage_weights(view, pass.mode);
-  for (const at::Tensor& images :
-       input.images.to(model_.device()).chunk(options_.training.accumulation)) {
-    network_.forward(images, {}, pass);
+  kernels_.stage_weights(workspace_.view(), pass.mode);
+  int64_t index = 0;
+  batches([&](const StepInput& batch, int request) {
+    request = survey(network_, workspace_.tally(), pass, batch, request);
+    ranges_.note_calibration_extents(index++);
+    return request;
+  });
+  pass.histograms = ranges_.calibration_histograms();
+  if (!pass.histograms.empty()) {
+    batches([&](const StepInput& batch, int request) {
+      return survey(network_, workspace_.tally(), pass, batch, request);
+    });
   }
-  group_.all_reduce(workspace_.tally().maxima, Reduction::kMax);
-  kernels_.update_statistics(view, {.range_momentum = 1.0F / static_cast<float>(index + 1)});
-  kernels_.fit_weight_scales(view, /*frozen=*/false);
-  const WaitingForPeers waiting;
-  return workspace_.tally().request.item<int>();
+  report_activity("fitting the ranges");
+  ranges_.finish_calibration();
+  oscillations_.start();
+}
+
+void Stepper::calibrate(const StepInput& batch) {
+  calibrate([&](const BatchVisit& visit) { visit(batch, 0); });
+}
+
+void Stepper::reestimate_norms(const Model& copy, const Batches& batches) {
+  const Workspace workspace(copy, options_.type, options_.normalization,
+                            Workspace::Use::kInference);
+  const Tally& tally = workspace.tally();
+  Network network(copy, workspace, kernels_);
+  Pass pass = make_pass({.quantize = rules_.mode.quantize, .live_norm = true, .step = kNever - 1});
+  pass.statistics_weight = 1;
+  kernels_.stage_weights(workspace.view(), pass.mode);
+  int64_t passes = 0;
+  batches([&](const StepInput& batch, int request) {
+    passes += options_.training.accumulation * group_.size();
+    return survey(network, tally, pass, batch, request);
+  });
+  group_.all_reduce(tally.sums, Reduction::kSum);
+  copy.running_statistics().copy_(tally.statistics.div(passes));
+}
+
+void Stepper::seek(int64_t quantized_step, int64_t quantized_steps) {
+  quantized_step_ = quantized_step;
+  quantized_steps_ = std::max<int64_t>(quantized_steps, 1);
+}
+
+void Stepper::learn_from(Teacher& teacher) {
+  teacher.stage();
+  teacher_ = &teacher;
+  release_graph();
 }
 
 void Stepper::launch(const StepInput& input, double learning_rate, int request) {
@@ -120,6 +181,16 @@ void Stepper::launch(const StepInput& input, double learning_rate, int request) 
       uploads_.send({input.images, input.labels, input.dropout_keys});
   learning_rate_.fill_(learning_rate);
   workspace_.tally().request.fill_(request);
+  if (rules_.mode.quantize) {
+    if (start_steps_.contains(quantized_step_)) release_graph();
+    rules_.mode.step = static_cast<int32_t>(std::min<int64_t>(quantized_step_, kNever - 1));
+    oscillations_.anneal(static_cast<double>(quantized_step_++) /
+                         static_cast<double>(quantized_steps_));
+    if (ranges_.learns()) {
+      range_learning_rate_.fill_(options_.quantization.range_lr *
+                                 (rules_.lr > 0 ? learning_rate / rules_.lr : 1));
+    }
+  }
   if (options_.cuda_graph && steps_since_release_++ == kStepsBeforeCapture) {
     replay_ = cuda::capture([&] { run_step(on_device); });
   }
@@ -154,17 +225,21 @@ void Stepper::run_step(const std::vector<at::Tensor>& input) {
   const int64_t batch_size = input[0].size(0) / passes;
   const double image_weight = 1.0 / static_cast<double>(input[0].size(0) * group_.size());
   Pass pass = make_pass(rules_.mode);
-  pass.observes = rules_.live_ranges;
+  if (rules_.live_ranges) {
+    ranges_.clear();
+    pass.observes = true;
+    pass.histograms = ranges_.histograms();
+    pass.learns_ranges = ranges_.learns();
+  }
   pass.trains = true;
   pass.statistics_weight = 1.0F / static_cast<float>(passes * group_.size());
 
-  clear_tally();
+  tally.all.slice(0, 1).zero_();
   kernels_.stage_weights(workspace_.view(), rules_.mode);
   std::vector<Group::Pending> exchanges;
   for (int64_t index = 0; index < passes; ++index) {
     const auto part = [&](size_t i) { return input[i].narrow(0, index * batch_size, batch_size); };
-    const Loss loss = cross_entropy(network_.forward(part(0), part(2), pass), part(1),
-                                    options_.training.label_smoothing);
+    const Loss loss = loss_of(network_.forward(part(0), part(2), pass), part(0), part(1));
     tally.loss.add_(loss.sum, image_weight);
     if (index + 1 == passes) {
       exchanges.push_back(group_.start_all_reduce(tally.maxima, Reduction::kMax));
@@ -173,8 +248,21 @@ void Stepper::run_step(const std::vector<at::Tensor>& input) {
     }
     run_backward(loss.gradient.mul_(loss_scale().mul(image_weight)), index, exchanges);
   }
+  if (rules_.live_ranges) ranges_.start_exchanges(exchanges);
   for (const Group::Pending& wait : exchanges) wait();
   apply_update();
+  update_quantizers();
+  at::cat_out(report_, {verdict_, tally.loss, tally.request});
+}
+
+Loss Stepper::loss_of(const at::Tensor& logits, const at::Tensor& images,
+                      const at::Tensor& labels) {
+  Loss loss = cross_entropy(logits, labels, options_.training.label_smoothing);
+  if (teacher_ == nullptr) return loss;
+  const DistillationOptions& options = options_.distillation;
+  const Loss taught = distillation(logits, teacher_->logits(images), options.temperature);
+  return {loss.sum.lerp_(taught.sum, options.share),
+          loss.gradient.lerp_(taught.gradient, options.share)};
 }
 
 void Stepper::run_backward(const at::Tensor& logit_gradient, int64_t pass_index,
@@ -198,8 +286,8 @@ void Stepper::run_backward(const at::Tensor& logit_gradient, int64_t pass_index,
 }
 
 void Stepper::apply_update() {
-  const ModelView& view = workspace_.view();
   const Tally& tally = workspace_.tally();
+  if (rules_.mode.quantize) oscillations_.dampen(rules_.mode, loss_scale());
   const at::Tensor gradient_norm = at::linalg_vector_norm(gradients());
   // Different models of processor sum in different orders, and clipping would pass that on.
   if (options_.training.clip_grad_norm > 0) group_.all_reduce(gradient_norm, Reduction::kMax);
@@ -219,12 +307,24 @@ void Stepper::apply_update() {
                               .forward_checksum = checksum.data_ptr<float>(),
                               .counters = static_cast<OptimizerCounters*>(counters_.data_ptr()),
                               .verdict = verdict});
-  kernels_.update_statistics(
-      view, {.norms = rules_.mode.live_norm,
-             .range_momentum = rules_.live_ranges ? static_cast<float>(options_.range_momentum) : 0,
-             .verdict = verdict});
-  if (rules_.mode.quantize) kernels_.fit_weight_scales(view, !rules_.live_ranges);
-  at::cat_out(report_, {verdict_, tally.loss, tally.request});
+}
+
+void Stepper::update_quantizers() {
+  const auto* verdict = static_cast<const Verdict*>(verdict_.data_ptr());
+  StatisticsUpdate update = {.norms = rules_.mode.live_norm, .verdict = verdict};
+  if (rules_.live_ranges) {
+    update.range_rates = ranges_.choose_ranges(
+        {.learning_rate = range_learning_rate_,
+         .accepted = verdict_[offsetof(Verdict, accepted) / sizeof(float)].gt(0),
+         .gradient_factor = verdict_[offsetof(Verdict, gradient_factor) / sizeof(float)],
+         .weight_decay = rules_.optimizer.weight_decay,
+         .number = rules_.mode.step});
+  }
+  kernels_.update_statistics(workspace_.view(), update);
+  if (!rules_.mode.quantize) return;
+  if (rules_.live_ranges) ranges_.fit_grids();
+  kernels_.fit_weight_scales(workspace_.view(), !rules_.live_ranges);
+  oscillations_.freeze(rules_.mode, verdict);
 }
 
 }  // namespace qat

@@ -2,20 +2,26 @@
 
 #include <functional>
 #include <optional>
+#include <set>
 #include <vector>
 
 #include "core/dist/group.h"
+#include "core/engine/loss.h"
 #include "core/engine/network.h"
 #include "core/engine/transfers.h"
 #include "core/train/buckets.h"
+#include "core/train/oscillation_control.h"
 #include "core/train/phase_rules.h"
+#include "core/train/range_keeper.h"
+#include "core/train/teacher.h"
 
 namespace qat {
 
 struct StepOptions {
   TrainingOptions training;
   Normalization normalization;
-  double range_momentum = 0.01;
+  QuantizationOptions quantization;
+  DistillationOptions distillation;
   ElementType type = ElementType::kFloat32;
   bool cuda_graph = false;
   bool second_moments = false;  // Some phase's optimizer is not SGD.
@@ -37,6 +43,11 @@ struct StepReport {
   int request = 0;  // The highest that any rank passed to launch().
 };
 
+// Goes over the same batches each time that it is called, and passes each one and this rank's
+// request to `visit`, which returns the highest request of any rank.
+using BatchVisit = std::function<int(const StepInput& batch, int request)>;
+using Batches = std::function<void(const BatchVisit& visit)>;
+
 // Takes training steps. After each one, every rank holds the same state.
 class Stepper {
  public:
@@ -47,9 +58,18 @@ class Stepper {
   // Frees the memory that the CUDA graph holds. Later steps capture a new one.
   void release_graph();
 
-  // Sets the ranges to the mean extents of the float model, over batches 0 to `index`. Returns
-  // the highest `request` of any rank.
-  int calibrate(const StepInput& input, int64_t index, int request = 0);
+  // Gives every quantizer its first range, from the float model.
+  void calibrate(const Batches& batches);
+  void calibrate(const StepInput& batch);
+
+  // Says that the next quantized step is this one of so many.
+  void seek(int64_t quantized_step, int64_t quantized_steps);
+  // From now on the loss includes distillation. The teacher must outlive this.
+  void learn_from(Teacher& teacher);
+
+  // Sets the running statistics of `copy`, a model like this one's, to the mean of those that its
+  // batch norms see in `batches`.
+  void reestimate_norms(const Model& copy, const Batches& batches);
 
   // Starts a step. On a GPU `input` is read until the step's report has been taken, and every
   // launch must be followed by take_report().
@@ -61,7 +81,7 @@ class Stepper {
   // Waits for the step that take_report() left running, if any.
   std::optional<StepReport> finish();
 
-  // Views of the optimizer's moments and step count.
+  // Views of the optimizer's moments and step count, and of what the quantizers remember.
   [[nodiscard]] NamedTensors optimizer_state() const;
   // Views too, and empty unless the type is fp16.
   [[nodiscard]] NamedTensors loss_scaling_state() const;
@@ -72,8 +92,13 @@ class Stepper {
   void run_step(const std::vector<at::Tensor>& input);
   void run_backward(const at::Tensor& logit_gradient, int64_t pass_index,
                     std::vector<Group::Pending>& exchanges);
+  [[nodiscard]] Loss loss_of(const at::Tensor& logits, const at::Tensor& images,
+                             const at::Tensor& labels);
   void apply_update();
-  void clear_tally();
+  void update_quantizers();
+  // Runs a batch forward only, and returns the highest request.
+  int survey(Network& network, const Tally& tally, const Pass& pass, const StepInput& batch,
+             int request);
   [[nodiscard]] Pass make_pass(Mode mode) const;
   [[nodiscard]] at::Tensor loss_scale() const { return counters_[1]; }
 
@@ -84,12 +109,19 @@ class Stepper {
   Workspace workspace_;
   Network network_;
   std::vector<Bucket> buckets_;
+  RangeKeeper ranges_;
+  OscillationControl oscillations_;
+  Teacher* teacher_ = nullptr;
   PhaseRules rules_;
+  std::set<int64_t> start_steps_;
+  int64_t quantized_step_ = 0;
+  int64_t quantized_steps_ = 1;
 
   at::Tensor first_moments_;
   at::Tensor second_moments_;
   at::Tensor counters_;  // OptimizerCounters.
   at::Tensor learning_rate_;
+  at::Tensor range_learning_rate_;
   at::Tensor verdict_;
   at::Tensor report_;
 

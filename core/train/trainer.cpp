@@ -8,6 +8,7 @@
 #include "core/dist/activity.h"
 #include "core/dist/stop_signal.h"
 #include "core/formats/model_files.h"
+#include "core/train/outliers.h"
 #include "core/train/schedule.h"
 
 namespace qat {
@@ -27,6 +28,8 @@ Trainer::Trainer(const Run& run)
       images_per_step_(images_per_rank_ * run.group.size()),
       steps_per_epoch_(steps_per_epoch(run.recipe, run.inputs.train, run.group.size())),
       stepper_(run.model, *run.machine.kernels, run.group, step_options(run.recipe, run.machine)),
+      deployed_(run.model, run.recipe.training, *run.machine.kernels),
+      distillation_(run, stepper_),
       loader_(run.inputs.train, training_loader_options(run.recipe, run.machine, images_per_rank_)),
       recorder_(run, progress_) {
   progress_.images_per_step = images_per_step_;
@@ -35,7 +38,8 @@ Trainer::Trainer(const Run& run)
 void Trainer::restore(const Checkpoint& checkpoint) {
   const std::string source = run_.recipe.output / kCheckpointFile;
   restore_tensors(run_.model.state(), checkpoint.tensors, source);
-  restore_tensors(stepper_.optimizer_state(), checkpoint.tensors, source);
+  restore_tensors(resumable_state(), checkpoint.tensors, source);
+  if (checkpoint.progress.calibrated) distillation_.restore(checkpoint.tensors, source);
   // A run that was not in fp16 until now has no loss scale to go on with.
   NamedTensors loss_scaling = stepper_.loss_scaling_state();
   std::erase_if(loss_scaling,
@@ -69,32 +73,47 @@ void Trainer::train_phase() {
   const PhaseRules rules = rules_of(run_.recipe.phases, index);
   stepper_.begin_phase(rules);
   if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.reset_optimizer();
-  if (rules.mode.quantize && !progress_.calibrated) {
-    if (progress_.last_scores.empty()) recorder_.record_float({name_of(phase().kind), 0, 0});
-    calibrate();
-  }
+  if (progress_.steps == 0) deployed_.restart_average();
+  if (rules.mode.quantize && !progress_.calibrated) begin_qat();
+  stepper_.seek(progress_.quantized_steps, quantized_steps());
   while (progress_.phase == index) {
-    train_epoch();
+    if (phase().kind != PhaseKind::kPtq) train_epoch();
     finish_epoch();
   }
 }
 
-void Trainer::calibrate() {
-  TrainingShard images = shard(kCalibrationEpoch);
-  images.max_batches =
-      (run_.recipe.quantization.calibration_images + images_per_step_ - 1) / images_per_step_;
-  loader_.start(plan_training(images));
-  int64_t batches = 0;
-  while (const std::optional<Batch> batch = loader_.next()) {
-    report_activity("calibrating");
-    const int signal =
-        stepper_.calibrate(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), batches++,
-                           requested_stop_signal());
-    if (signal != 0) throw Stopped{signal};
+// A stop within it leaves a state from which all of it can be done again.
+void Trainer::begin_qat() {
+  const QuantizationOptions& options = run_.recipe.quantization;
+  deployed_.adopt_average();
+  if (progress_.last_scores.empty())
+    recorder_.record_float({name_of(phase().kind), 0, 0}, run_.model);
+  if (options.clamp_outliers) {
+    run_.console.say(fmt::format("clamped {} outlying weights", clamp_weight_outliers(run_.model)));
+    run_.group.all_reduce(run_.model.parameters(), Reduction::kMax);
+    deployed_.restart_average();
   }
+  const int64_t batches = std::min(
+      (options.calibration_images + images_per_step_ - 1) / images_per_step_, steps_per_epoch_);
+  stepper_.calibrate(fixed_batches(batches, "calibrating"));
+  distillation_.begin_qat();
   progress_.calibrated = true;
   run_.console.say(fmt::format("calibrated {} quantizers on {} images", run_.model.grids().size(0),
                                batches * images_per_step_));
+}
+
+Batches Trainer::fixed_batches(int64_t count, const char* activity) {
+  return [this, count, activity](const BatchVisit& visit) {
+    TrainingShard images = shard(kCalibrationEpoch);
+    images.max_batches = count;
+    loader_.start(plan_training(images));
+    while (const std::optional<Batch> batch = loader_.next()) {
+      report_activity(activity);
+      const int signal = visit(as_tensors(*batch, run_.recipe.data.preprocessing.image_size),
+                               requested_stop_signal());
+      if (signal != 0) throw Stopped{signal};
+    }
+  };
 }
 
 void Trainer::train_epoch() {
@@ -116,6 +135,8 @@ void Trainer::train_epoch() {
                     own_request());
     ++progress_.steps;
     ++progress_.steps_in_phase;
+    if (progress_.calibrated) ++progress_.quantized_steps;
+    deployed_.note_step(progress_.calibrated ? progress_.quantized_steps : progress_.steps);
     progress_.images_in_epoch += images_per_step_;
     int request = account_for(stepper_.take_report(), meter);
     const bool ends_epoch = progress_.steps == last_step;
@@ -159,10 +180,13 @@ void Trainer::finish_epoch() {
   stepper_.release_graph();
   const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
                                             : progress_.epochs_in_phase + 1 >= phase().epochs;
+  const Model& model = deployed_.refresh(
+      stepper_, rules_of(run_.recipe.phases, progress_.phase),
+      fixed_batches(run_.recipe.training.reestimate_bn_batches, "estimating batch norm"));
   if (phase().kind == PhaseKind::kFloat) {
-    recorder_.record_float(moment());
+    recorder_.record_float(moment(), model);
   } else {
-    recorder_.record_int8(moment(), ends_phase);
+    recorder_.record_int8(moment(), model, ends_phase);
   }
   ++progress_.epochs;
   ++progress_.epochs_in_phase;
@@ -172,12 +196,27 @@ void Trainer::finish_epoch() {
     progress_.epochs_in_phase = 0;
     progress_.steps_in_phase = 0;
   }
-  save();
+  save(deployed_.copy_state());
 }
 
-void Trainer::save() {
-  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+NamedTensors Trainer::resumable_state() const {
   NamedTensors state = stepper_.optimizer_state();
+  state.merge(deployed_.average_state());
+  return state;
+}
+
+int64_t Trainer::quantized_steps() const {
+  int64_t steps = 0;
+  for (const Phase& each : run_.recipe.phases) {
+    if (each.kind != PhaseKind::kFloat) steps += each.steps + each.epochs * steps_per_epoch_;
+  }
+  return steps;
+}
+
+void Trainer::save(NamedTensors state) {
+  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+  state.merge(resumable_state());
+  state.insert(distillation_.state().begin(), distillation_.state().end());
   state.merge(stepper_.loss_scaling_state());
   recorder_.save_checkpoint(state);
   since_checkpoint_.lap();

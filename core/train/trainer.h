@@ -1,6 +1,8 @@
 #pragma once
 
 #include "core/base/stopwatch.h"
+#include "core/train/deployed_model.h"
+#include "core/train/distillation.h"
 #include "core/train/loading.h"
 #include "core/train/recorder.h"
 #include "core/train/step_meter.h"
@@ -20,14 +22,18 @@ class Trainer {
 
  private:
   void train_phase();
-  void calibrate();
+  void begin_qat();
+  // The same batches each time, in an order of their own.
+  [[nodiscard]] Batches fixed_batches(int64_t count, const char* activity);
   void train_epoch();
   // Returns the request that came with it.
   int account_for(const std::optional<StepReport>& report, StepMeter& meter);
   void log_steps(StepMeter& meter, double rate);
   void finish_epoch();
-  void save();
+  void save(NamedTensors state = {});
 
+  [[nodiscard]] NamedTensors resumable_state() const;
+  [[nodiscard]] int64_t quantized_steps() const;
   [[nodiscard]] const Phase& phase() const;
   [[nodiscard]] Moment moment() const;
   [[nodiscard]] TrainingShard shard(int64_t epoch) const;
@@ -41,6 +47,8 @@ class Trainer {
   int64_t steps_per_epoch_;
   Progress progress_;
   Stepper stepper_;
+  DeployedModel deployed_;
+  Distillation distillation_;
   Loader loader_;
   SkippedImages skipped_{"training"};
   Recorder recorder_;

@@ -3,7 +3,7 @@ qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp PRIVATE qat_engine)
 # A CUDA build already has the real kernels under these names.
 if(NOT QAT_CUDA)
   set(sanitizers -fsanitize=address,alignment,bounds -fno-sanitize-recover=all)
-  set(cuda_sources cuda_kernels.cu epilogue.cu windows.cu)
+  set(cuda_sources cuda_kernels.cu epilogue.cu ranges.cu windows.cu)
   list(TRANSFORM cuda_sources PREPEND ${PROJECT_SOURCE_DIR}/core/kernels/cuda/)
   set_source_files_properties(${cuda_sources} PROPERTIES LANGUAGE CXX)
   qat_library(qat_emulated_kernels SOURCES ${cuda_sources} emulator/emulator.cpp PRIVATE torch)

@@ -33,12 +33,12 @@ TEST_CASE("random sizes match the reference") {
   CHECK(mismatches(*make_cpu_kernels(), sizes) == kNone);
 }
 
-// Right, but for a ReLU6 that clips a little late.
+// Right, but for a ReLU6 that does not clip.
 class SlightlyWrong final : public Kernels {
  public:
   void forward(const Epilogue& epilogue, void* output) override {
     Epilogue changed = epilogue;
-    changed.activation_max += 0.001F;
+    if (changed.activation == Activation::kRelu6) changed.activation = Activation::kRelu;
     right_->forward(changed, output);
   }
   void stage_weights(const ModelView& model, Mode mode) override {
@@ -56,6 +56,12 @@ class SlightlyWrong final : public Kernels {
   void update_parameters(const ParameterUpdate&) override {}
   void update_statistics(const ModelView&, const StatisticsUpdate&) override {}
   void fit_weight_scales(const ModelView&, bool) override {}
+  void count_values(const Epilogue&, const Sample&) override {}
+  void soften_gradient(const Epilogue&, void*) override {}
+  void sum_range_gradients(const Epilogue&, const void*) override {}
+  void fit_grids(const Extent*, const Scheme*, Grid*, int) override {}
+  void dampen_oscillations(const ModelView&, Mode, const float*) override {}
+  void freeze_oscillations(const ModelView&, Mode, const Oscillations&) override {}
 
  private:
   std::unique_ptr<Kernels> right_ = make_cpu_kernels();

@@ -29,10 +29,10 @@ def assert_as_accurate(ours: Tensors, single: Tensors, double: Tensors) -> None:
     assert not faults, "\n".join(faults)
 
 
-def pillow_images(split: Path, size: int) -> tuple[torch.Tensor, torch.Tensor]:
+def pillow_images(split: Path, size: int, resize: int = 0) -> tuple[torch.Tensor, torch.Tensor]:
     """A split's normalized images and labels, from torchvision's validation pipeline."""
     steps = [
-        transforms.Resize(round(size * 256 / 224)),
+        transforms.Resize(resize or round(size * 256 / 224)),
         transforms.CenterCrop(size),
         transforms.ToTensor(),
         transforms.Normalize(MEAN, STD),
@@ -41,18 +41,20 @@ def pillow_images(split: Path, size: int) -> tuple[torch.Tensor, torch.Tensor]:
     return torch.stack([image for image, _ in folder]), torch.tensor(folder.targets)
 
 
-def torchvision_model(name: str, classes: int = len(CLASSES)) -> Any:
+def torchvision_model(name: str, classes: int = len(CLASSES), **options: Any) -> Any:
     torch.manual_seed(0)
-    return torchvision.models.get_model(name, num_classes=classes)
+    return torchvision.models.get_model(name, num_classes=classes, **options)
 
 
 @torch.no_grad()
-def settled_model(name: str, images: torch.Tensor, classes: int = len(CLASSES)) -> Any:
+def settled_model(
+    name: str, images: torch.Tensor, classes: int = len(CLASSES), **options: Any
+) -> Any:
     """Random weights with batch norms as after training: varied, and fitted to `images`.
 
     With a new model's statistics, the signal dies out in eval mode and all logits are alike.
     """
-    model = torchvision_model(name, classes)
+    model = torchvision_model(name, classes, **options)
     norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
     for norm in norms:
         norm.weight.uniform_(0.5, 1.5)

@@ -7,8 +7,8 @@
 // which then gives the graph, or has `classes`. QAT calibrates on its first batch unless INPUT has
 // scales. Each of the recipe's phases takes its `steps`, with each rank on its slice of N.
 //
-// Rank R writes R.safetensors: for each step S, `S/loss`, `S/gradient/NAME` and `S/state/NAME`; and
-// for the first, `output/NODE` (NHWC) and `dropout_mask`.
+// Rank R writes R.safetensors: for each step S, `S/loss`, `S/gradient/NAME`, `S/state/NAME` and
+// `S/optimizer/NAME`; and for the first, `output/NODE` (NHWC) and `dropout_mask`.
 
 #include <ATen/ops/scalar_tensor.h>
 
@@ -47,11 +47,11 @@ void keep_outputs(NamedTensors& results, const Model& model, const Machine& mach
 NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& rank) {
   const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const auto classes = file.metadata.find("classes");
-  const Model model =
-      make_model(classes != file.metadata.end()
-                     ? make_card(recipe, std::vector<std::string>(std::stoul(classes->second)))
-                     : parse_metadata(file.metadata, "the input").card,
-                 rank.device);
+  const Graph graph =
+      classes != file.metadata.end()
+          ? make_card(recipe, std::vector<std::string>(std::stoul(classes->second))).graph
+          : parse_metadata(file.metadata, "the input").card.graph;
+  const Model model(graph, place_quantizers(graph, recipe.quantization), rank.device);
   initialize_weights(model, recipe.seed);
   NamedTensors given = model.state();
   std::erase_if(given, [&](const auto& named) { return !file.tensors.contains(named.first); });
@@ -62,6 +62,7 @@ NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& ran
   Stepper stepper(model, *machine.kernels, rank.group, options);
   NamedTensors results;
   int64_t step = 0;
+  stepper.seek(0, file.tensors.at("images").size(0));
   for (size_t index = 0; index < recipe.phases.size(); ++index) {
     const Phase& phase = recipe.phases[index];
     const PhaseRules rules = rules_of(recipe.phases, index);
@@ -73,7 +74,7 @@ NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& ran
         return file.tensors.at(name)[step].chunk(rank.group.size())[rank.group.rank()];
       };
       const StepInput input = {own("images"), own("labels"), own("keys")};
-      if (rules.mode.quantize && !std::exchange(calibrated, true)) stepper.calibrate(input, 0);
+      if (rules.mode.quantize && !std::exchange(calibrated, true)) stepper.calibrate(input);
       if (step == 0)
         keep_outputs(results, model, machine, options.normalization, rules.mode, input);
       stepper.launch(input, phase.lr);
@@ -81,6 +82,7 @@ NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& ran
       results[prefix + "loss"] = at::scalar_tensor(stepper.finish().value_or(StepReport()).loss);
       keep(results, prefix + "gradient/", model.name_parameters(stepper.gradients()));
       keep(results, prefix + "state/", model.state());
+      keep(results, prefix + "optimizer/", stepper.optimizer_state());
     }
   }
   return results;

@@ -24,7 +24,9 @@ from support import (
 )
 from torch import nn
 
-MODELS = ("mobilenet_v2", "resnet18", "resnet34", "resnet50")
+MODELS = ("mobilenet_v2", "mobilenet_v3_small", "resnet18", "resnet34", "resnet50")
+# These differ from the others only in their widths and depths.
+VARIANTS = ("mobilenet_v3_large", "resnet101", "resnext50_32x4d")
 ONE_STILL_STEP = [{"kind": "float", "steps": 1, "lr": 0}]
 # Its halves are odd twice, and the last maps are 2 x 2.
 SIZE = 42
@@ -85,7 +87,7 @@ def test_a_training_step_matches_torchvision(name: str, kernels: str, tmp_path: 
     batches = random_batches(1, 4, SIZE, len(CLASSES))
     recipe = make_recipe(model={"name": name}, phases=ONE_STILL_STEP, runtime={"kernels": kernels})
     ours = probe(tmp_path, recipe, batches | model.state_dict(), {"classes": str(len(CLASSES))})
-    ours["logits"] = ours["output/classifier.1" if "mobile" in name else "output/fc"].flatten(1)
+    ours["logits"] = ours["output/" + list(dict(model.named_modules()))[-1]].flatten(1)
     single, double = (peer_step(model, batches, ours, t) for t in (torch.float32, torch.float64))
 
     assert under("0/gradient/", ours).keys() == under("0/gradient/", double).keys()
@@ -95,15 +97,19 @@ def test_a_training_step_matches_torchvision(name: str, kernels: str, tmp_path: 
     assert_as_accurate(ours, single, double)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    ("name", "width"), [*((name, 1) for name in MODELS + VARIANTS), ("mobilenet_v2", 0.35)]
+)
 def test_torchvision_loads_the_float_file_and_gets_our_logits(
-    name: str, images: Path, tmp_path: Path
+    name: str, width: float, images: Path, tmp_path: Path
 ) -> None:
-    start = settled_model(name, pillow_images(images / "train", SIZE)[0][::3])
+    options = {"width_mult": width} if width != 1 else {}
+    start = settled_model(name, pillow_images(images / "train", SIZE)[0][::3], **options)
     recipe = make_recipe(
         images,
         model={
             "name": name,
+            "width": width,
             "weights": write_tensors(tmp_path / "w.safetensors", start.state_dict()),
         },
         data={"image_size": SIZE},

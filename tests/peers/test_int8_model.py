@@ -25,6 +25,14 @@ from torch import nn
 
 FUSED_OPERATORS = {
     "mobilenet_v2": {"QLinearConv": 52, "QLinearAdd": 10},
+    # Each of its 19 hardswishes is an add and a product, as is each of its 9 gates.
+    "mobilenet_v3_small": {
+        "QLinearConv": 52,
+        "QLinearAdd": 6 + 28,
+        "QLinearMul": 28,
+        "QLinearGlobalAveragePool": 10,
+        "QGemm": 2,
+    },
     "resnet18": {"QLinearConv": 20, "QLinearAdd": 8, "MaxPool": 1},
 }
 
@@ -106,7 +114,7 @@ def test_no_operator_stays_in_float(name: str, output: Path, tmp_path: Path) -> 
         del counts[moves_data]
     # With one QuantizeLinear and no DequantizeLinear, MaxPool too can only be reading codes.
     ends = {"QuantizeLinear": 1, "QLinearGlobalAveragePool": 1, "QGemm": 1}
-    assert counts == FUSED_OPERATORS[name] | ends
+    assert counts == ends | FUSED_OPERATORS[name]
 
 
 def largest_codes(name: str, path: Path) -> dict[bool, set[int]]:

@@ -26,7 +26,7 @@ TEST_CASE("a grid holds zero exactly, and its range to within half a step") {
   for (int trial = 0; trial < 2000; ++trial) {
     const Extent range = {trial % 3 == 0 ? 0 : any_magnitude(random),
                           trial % 5 == 0 ? 0 : any_magnitude(random)};
-    const Grid grid = fit_grid(range, 0, 255);
+    const Grid grid = fit_grid(range, {});
     CAPTURE(range.below, range.above);
     REQUIRE(grid.scale >= kMinScale);
     REQUIRE(grid.zero_point == std::clamp(std::round(grid.zero_point), 0.0F, 255.0F));
@@ -41,9 +41,11 @@ TEST_CASE("a weight scale fits the largest weight and the bias") {
     const float largest = any_magnitude(random);
     const float bias = -any_magnitude(random);
     const float input_scale = std::max(any_magnitude(random), kMinScale);
-    const float scale = fit_weight_scale(largest, 64, bias, input_scale);
+    const Scheme scheme = {-64, 64, true};
+    const float least = kBiasRoom * scale_for_bias(bias, input_scale, bias_limit(32));
+    const float scale = with_least_scale(fit_grid({0, largest}, scheme), least, scheme).scale;
     REQUIRE(largest / scale <= 64.001F);
-    REQUIRE(std::abs(bias) / input_scale / scale < kMaxBiasCode);
+    REQUIRE(std::abs(bias) / input_scale / scale < bias_limit(32));
   }
 }
 
@@ -52,16 +54,19 @@ TEST_CASE("the models have torchvision's parameter counts") {
   CHECK(build_model("resnet18", {}).parameter_count() == 11689512);
   CHECK(build_model("resnet34", {}).parameter_count() == 21797672);
   CHECK(build_model("resnet50", {}).parameter_count() == 25557032);
+  CHECK(build_model("resnext101_32x8d", {}).parameter_count() == 88791336);
+  CHECK(build_model("resnext101_64x4d", {}).parameter_count() == 83455272);
 }
 
 TEST_CASE("onnxruntime quantizes every tensor but the logits") {
   for (const std::string& name : model_names()) {
     const Graph graph = build_model(name, {});
-    const Placement placement = place_quantizers(graph, find_target("onnxruntime"), false);
+    const Placement placement = place_quantizers(graph);
     for (NodeId id = 0; id < graph.size(); ++id) {
       CAPTURE(name, graph[id].name);
       REQUIRE((placement[id].output == kNoQuantizer) == (id == graph.output()));
-      REQUIRE((placement[id].before_add == kNoQuantizer) == (graph[id].residual == kNoNode));
+      REQUIRE((placement[id].inner == kNoQuantizer) ==
+              (graph[id].residual == kNoNode && !is_curved(graph[id].activation)));
     }
   }
 }
@@ -77,7 +82,7 @@ TEST_CASE("a graph refuses a node that does not fit it") {
   CHECK_THROWS_AS(add_changed([](Node& node) { node.input = 1; }), InputError);
   CHECK_THROWS_AS(add_changed([](Node& node) { node.groups = 2; }), InputError);
   CHECK_THROWS_AS(add_changed([](Node& node) { node.residual = 0; }), InputError);
-  CHECK_THROWS_AS(add_changed([](Node& node) { node.window.stride = 0; }), InputError);
+  CHECK_THROWS_AS(add_changed([](Node& node) { node.window.width.stride = 0; }), InputError);
   CHECK(graph.add(conv) == 1);
   CHECK_THROWS_AS(graph.add(conv), InputError);
 }

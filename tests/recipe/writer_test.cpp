@@ -84,6 +84,7 @@ data: {root: x, image_size: 2, resize_size: 3, interpolation: bicubic, mean: 0.1
        global_batch_size: 4, eval_batch_size: 5, workers: 6}
 quantization: {calibration_images: 7, range_momentum: 0.8, full_range_weights: true}
 training: {label_smoothing: 0.9, clip_grad_norm: 1.1, accumulation: 8, sync_bn: true}
+distillation: {share: 0.25, teacher: {name: resnet50}}
 runtime: {precision: fp16, kernels: reference, threads: 9, cuda_graph: false, deterministic: true,
           log_every_steps: 10, checkpoint_every_s: 1.2, timeout_s: 1.3}
 phases: [{kind: qat, steps: 1}]
@@ -92,8 +93,8 @@ output: y
 )",
                                                           "r.yaml")),
                                      "again.yaml");
-  const auto& [model, data, quantization, phases, training, runtime, seed, output, origins] =
-      recipe;
+  const auto& [model, data, quantization, phases, training, distillation, runtime, seed, output,
+               origins] = recipe;
   CHECK((model.name == "resnet34" && model.weights.empty() && model.stem == Stem::kSmall));
   CHECK((data.preprocessing.image_size == 2 && data.preprocessing.resize_size == 3));
   CHECK(data.preprocessing.interpolation == Interpolation::kBicubic);
@@ -103,12 +104,30 @@ output: y
   CHECK((data.global_batch_size == 4 && data.eval_batch_size == 5 && data.workers == 6));
   CHECK((quantization.calibration_images == 7 && quantization.range_momentum == 0.8));
   CHECK(quantization.full_range_weights);
+  CHECK((distillation.share == 0.25 && distillation.teacher.value_or(model).name == "resnet50"));
   CHECK((training.label_smoothing == 0.9 && training.clip_grad_norm == 1.1));
   CHECK((training.accumulation == 8 && training.sync_bn));
   CHECK((runtime.precision == Precision::kFp16 && runtime.kernels == KernelChoice::kReference));
   CHECK((runtime.threads == 9 && !runtime.cuda_graph && runtime.deterministic));
   CHECK((runtime.log_every_steps == 10 && runtime.checkpoint_every_s == 1.2));
   CHECK((runtime.timeout_s == 1.3 && seed == INT64_MAX && output == "y"));
+}
+
+TEST_CASE("rules and a custom target survive being written") {
+  const Recipe recipe = sample_recipe(
+      {"quantization={target: Custom, custom: {bias: int16, fold_bn: no}, quantizer: LSQ, "
+       "activations: {bits: 32}, rules: [{exclude: yes}, {type: [Conv, linear], name: 'a: \"*', "
+       "weights: {bits: 4, per_channel: false}, inputs: {observer: mse}, start_step: 7}]}"});
+  const QuantizationOptions again = parse_recipe(to_yaml(recipe), "again.yaml").quantization;
+  CHECK((again.custom.arithmetic.bias_bits == 16 && !again.custom.arithmetic.folds_norm));
+  CHECK((again.quantizer == "lsq" && again.activations == CodingOptions{.bits = kFloatBits}));
+  REQUIRE(again.rules.size() == 2);
+  const Rule& rule = again.rules[1];
+  CHECK((again.rules[0].exclude && !rule.exclude && rule.start_step == 7));
+  CHECK(rule.types == std::vector<std::string>{"conv", "linear"});
+  CHECK(rule.names == std::vector<std::string>{"a: \"*"});
+  CHECK(rule.weights == CodingOptions{.bits = 4, .per_channel = false});
+  CHECK(rule.inputs == CodingOptions{.observer = "mse"});
 }
 
 TEST_CASE("the YAML spells out defaults") {

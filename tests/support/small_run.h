@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -22,13 +23,15 @@ inline Graph tiny_graph() {
             .name = name,
             .input = graph.output(),
             .channels = channels,
-            .window = {.size = size, .padding = size / 2},
+            .window = square_window(size, 1, size / 2),
             .norm = BatchNorm{.name = name + "_norm"},
             .activation = activation};
   };
   graph.add(conv("stem", 16, 3, Activation::kRelu));
-  const NodeId pool =
-      graph.add({.op = Op::kMaxPool, .name = "pool", .input = graph.output(), .window = {3, 2, 1}});
+  const NodeId pool = graph.add({.op = Op::kMaxPool,
+                                 .name = "pool",
+                                 .input = graph.output(),
+                                 .window = square_window(3, 2, 1)});
   graph.add(conv("expand", 24, 1, Activation::kRelu6));
   Node depthwise = conv("depthwise", 24, 3, Activation::kRelu6);
   depthwise.groups = 24;
@@ -46,8 +49,9 @@ inline Graph tiny_graph() {
   return graph;
 }
 
-inline Model seeded_model(const Graph& graph, at::Device device) {
-  Model model(graph, place_quantizers(graph, find_target("onnxruntime"), false), device);
+inline Model seeded_model(const Graph& graph, at::Device device,
+                          const QuantizationOptions& quantization = {}) {
+  Model model(graph, place_quantizers(graph, quantization), device);
   initialize_weights(model, 1);
   return model;
 }
@@ -58,7 +62,7 @@ inline PhaseRules rules_for(PhaseKind kind, const OptimizerOptions& optimizer = 
   for (size_t i = 0; i < phases.size(); ++i) {
     phases[i] = {.kind = kPhaseKinds[i], .optimizer = optimizer};
   }
-  return rules_of(phases, static_cast<size_t>(kind));
+  return rules_of(phases, std::ranges::find(kPhaseKinds, kind) - kPhaseKinds.begin());
 }
 
 inline NamedTensors snapshot(NamedTensors tensors) {
@@ -79,9 +83,9 @@ inline double relative_error(const at::Tensor& actual, const at::Tensor& expecte
 
 // A seeded model, and all that it takes to step it.
 struct SmallRun {
-  SmallRun(const Graph& graph, Group& group, StepOptions options = {}, at::Device device = at::kCPU,
-           std::unique_ptr<Kernels> own_kernels = nullptr)
-      : model(seeded_model(graph, device)),
+  SmallRun(const Graph& graph, Group& group, const StepOptions& options = {},
+           at::Device device = at::kCPU, std::unique_ptr<Kernels> own_kernels = nullptr)
+      : model(seeded_model(graph, device, options.quantization)),
         kernels(own_kernels ? std::move(own_kernels) : make_fused_kernels(device)),
         stepper(model, *kernels, group, with_normalization(options)) {}
 
@@ -93,7 +97,7 @@ struct SmallRun {
   // Calibrates on `input` when QAT starts.
   void begin(PhaseKind kind, const StepInput& input) {
     stepper.begin_phase(rules_for(kind));
-    if (kind == PhaseKind::kQat) stepper.calibrate(input, 0);
+    if (kind == PhaseKind::kQat) stepper.calibrate(input);
   }
 
   StepReport step(const StepInput& input, double learning_rate = 0.01) {

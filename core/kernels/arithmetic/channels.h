@@ -51,6 +51,7 @@ struct NormFinisher {
 };
 
 // Its sums are of the affine value's gradient, and of that times (stored convolution - mean).
+// The mean is 0 unless batch norm is live.
 struct GradientFinisher {
   ChannelArrays arrays;
   int first_channel;
@@ -58,7 +59,7 @@ struct GradientFinisher {
 
   [[nodiscard]] QAT_HOST_DEVICE SumPair local(int channel, SumPair sums) const {
     const int c = first_channel + channel;
-    const double moment = total_rows > 0 ? sums.second * arrays.inverse_deviation[c] : 0;
+    const double moment = total_rows > 0 ? sums.second * arrays.inverse_deviation[c] : sums.second;
     arrays.gradient_sum[c] = static_cast<float>(sums.first);
     arrays.gradient_moment[c] = static_cast<float>(moment);
     return {sums.first, moment};

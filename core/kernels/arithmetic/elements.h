@@ -2,7 +2,9 @@
 
 // What an epilogue does to one element.
 
-#include "core/kernels/arguments.h"
+#include <type_traits>
+
+#include "core/kernels/arithmetic/curves.h"
 
 namespace qat {
 
@@ -15,21 +17,28 @@ QAT_HOST_DEVICE float unit_of(const Grid* grid) {
 // shift is zero, so float and quantized layers run the same instructions.
 class Stage {
  public:
-  QAT_HOST_DEVICE Stage(const Grid* grid, float low, float high)
+  QAT_HOST_DEVICE Stage(const Quantizer& quantizer, Rounding rounding, float low = -kInfinity,
+                        float high = kInfinity)
       : low_(low), high_(high), pass_low_(low), pass_high_(high) {
+    const Grid* grid = quantizer.grid;
     if (grid == nullptr) return;
-    const float lowest = grid->code_min - grid->zero_point;
-    const float highest = grid->code_max - grid->zero_point;
-    to_stored_ = kCodeUnit / grid->scale;
+    const float margin = pass_margin(quantizer.clips_only);
+    const TieBreak ties(rounding);
+    to_stored_ = kCodeUnit / grid->scale * ties.stretch;
+    nudge_ = ties.nudge * kCodeUnit;
     rounding_shift_ = kRoundingShift * kCodeUnit;
-    low_ = larger(low * to_stored_, lowest * kCodeUnit);
-    high_ = smaller(high * to_stored_, highest * kCodeUnit);
-    pass_low_ = larger(low, (lowest - 0.5F) * grid->scale);
-    pass_high_ = smaller(high, (highest + 0.5F) * grid->scale);
+    low_ = larger(low * to_stored_, grid->lowest_step() * kCodeUnit);
+    high_ = smaller(high * to_stored_, grid->highest_step() * kCodeUnit);
+    pass_low_ = larger(low, (grid->lowest_step() - margin) * grid->scale);
+    pass_high_ = smaller(high, (grid->highest_step() + margin) * grid->scale);
+  }
+
+  [[nodiscard]] QAT_HOST_DEVICE float unrounded(float value) const {
+    return multiply_add(value, to_stored_, nudge_);
   }
 
   [[nodiscard]] QAT_HOST_DEVICE float stored(float value) const {
-    return (clamped(value * to_stored_, low_, high_) + rounding_shift_) - rounding_shift_;
+    return (clamped(unrounded(value), low_, high_) + rounding_shift_) - rounding_shift_;
   }
 
   // The straight-through estimator: rounding passes the gradient, clipping stops it.
@@ -40,6 +49,7 @@ class Stage {
 
  private:
   float to_stored_ = 1;
+  float nudge_ = 0;
   float rounding_shift_ = 0;
   float low_;
   float high_;
@@ -47,50 +57,86 @@ class Stage {
   float pass_high_;
 };
 
-// In all of these, `affine` is gain * convolution + shift, and `sum` is what enters the activation.
-template <bool kResidual>
+// The shapes of epilogue that get code of their own.
+enum class Form : uint8_t { kClamp, kResidual, kHardCurve, kSoftCurve };
+
+// Calls use(form), where form() is a constant.
+template <class Use>
+void with_form(const Epilogue& epilogue, const Use& use) {
+  if (!is_curved(epilogue.activation)) {
+    if (epilogue.residual == nullptr) return use(std::integral_constant<Form, Form::kClamp>());
+    return use(std::integral_constant<Form, Form::kResidual>());
+  }
+  if (epilogue.activation <= Activation::kLeakyRelu) {
+    return use(std::integral_constant<Form, Form::kHardCurve>());
+  }
+  return use(std::integral_constant<Form, Form::kSoftCurve>());
+}
+
+QAT_HOST_DEVICE Stage output_stage(const Epilogue& epilogue) {
+  return {epilogue.output, epilogue.rounding, clamp_low(epilogue.activation),
+          clamp_high(epilogue.activation)};
+}
+
+// In all of these, `affine` is gain * convolution + shift, and `point` is what enters the output's
+// Stage, with its slope by the sum that enters the activation.
+template <Form kForm>
 class ElementMath {
  public:
+  static constexpr bool kResidual = kForm == Form::kResidual;
+  static constexpr bool kInner = kForm != Form::kClamp;
+  static constexpr bool kCurved = kInner && !kResidual;
+
   QAT_HOST_DEVICE explicit ElementMath(const Epilogue& epilogue)
-      : before_add_(epilogue.before_add.grid, -kInfinity, kInfinity),
-        output_(epilogue.output.grid, epilogue.activation_min, epilogue.activation_max),
-        before_add_unit_(unit_of(epilogue.before_add.grid)),
+      : inner_(epilogue.inner, epilogue.rounding),
+        output_(output_stage(epilogue)),
+        curve_(epilogue),
+        inner_unit_(unit_of(epilogue.inner.grid)),
         residual_unit_(unit_of(epilogue.residual_grid)) {}
 
-  [[nodiscard]] QAT_HOST_DEVICE float sum(float affine, float stored_residual) const {
-    if constexpr (!kResidual) return affine;
-    return multiply_add(before_add_.stored(affine), before_add_unit_,
-                        stored_residual * residual_unit_);
+  [[nodiscard]] QAT_HOST_DEVICE CurvePoint point(float affine, float stored_residual) const {
+    if constexpr (!kInner) return curve_.at(affine);
+    if constexpr (kCurved) return curve_.at(inner_.stored(affine) * inner_unit_);
+    return curve_.at(
+        multiply_add(inner_.stored(affine), inner_unit_, stored_residual * residual_unit_));
   }
 
-  [[nodiscard]] QAT_HOST_DEVICE float output(float sum) const { return output_.stored(sum); }
+  [[nodiscard]] QAT_HOST_DEVICE float output(CurvePoint point) const {
+    return output_.stored(point.value);
+  }
 
-  [[nodiscard]] QAT_HOST_DEVICE float sum_gradient(float sum, float output_gradient) const {
-    return output_.pass(sum, output_gradient);
+  [[nodiscard]] QAT_HOST_DEVICE float sum_gradient(CurvePoint point, float output_gradient) const {
+    const float passed = output_.pass(point.value, output_gradient);
+    return kCurved ? passed * point.slope : passed;
   }
 
   [[nodiscard]] QAT_HOST_DEVICE float affine_gradient(float affine, float sum_gradient) const {
-    return kResidual ? before_add_.pass(affine, sum_gradient) : sum_gradient;
+    return kInner ? inner_.pass(affine, sum_gradient) : sum_gradient;
   }
 
  private:
-  Stage before_add_;
+  using Curve = std::conditional_t<kForm == Form::kSoftCurve, SoftCurve,
+                                   std::conditional_t<kCurved, HardCurve, NoCurve>>;
+
+  Stage inner_;
   Stage output_;
-  float before_add_unit_;
+  Curve curve_;
+  float inner_unit_;
   float residual_unit_;
 };
 
 // The one stage that the affine value passes on its own. Backward's second pass needs no more: the
-// first has already stopped the gradient where a residual's sum was clipped.
+// first has already taken the gradient through all that follows an inner quantizer.
 QAT_HOST_DEVICE Stage first_stage(const Epilogue& epilogue) {
-  return epilogue.residual != nullptr
-             ? Stage(epilogue.before_add.grid, -kInfinity, kInfinity)
-             : Stage(epilogue.output.grid, epilogue.activation_min, epilogue.activation_max);
+  return epilogue.residual != nullptr || is_curved(epilogue.activation)
+             ? Stage(epilogue.inner, epilogue.rounding)
+             : output_stage(epilogue);
 }
 
-// The extent of the activation's output, from the extremes of its input.
+// The extent of the activation's output, from the extremes of the points.
 QAT_HOST_DEVICE Extent activated_extent(const Epilogue& epilogue, float lowest, float highest) {
-  return {0 - larger(lowest, epilogue.activation_min), smaller(highest, epilogue.activation_max)};
+  return {0 - larger(lowest, clamp_low(epilogue.activation)),
+          smaller(highest, clamp_high(epilogue.activation))};
 }
 
 }  // namespace qat

@@ -121,14 +121,13 @@ QAT_HOST_DEVICE void update_statistic(const ModelView& model, const StatisticsUp
     float& variance = arrays.running_variance[index];
     mean = moved_towards(mean, arrays.batch_mean[index], rate);
     variance = moved_towards(variance, arrays.batch_variance[index], rate);
-  } else if (update.range_momentum > 0) {
+  } else if (update.range_rates != nullptr) {
     const int quantizer = index - model.channel_count;
+    const float rate = update.range_rates[quantizer];
     const Extent seen = model.observed[quantizer];
     Extent& range = model.ranges[quantizer];
-    Grid& grid = model.grids[quantizer];
-    range = {moved_towards(range.below, seen.below, update.range_momentum),
-             moved_towards(range.above, seen.above, update.range_momentum)};
-    grid = fit_grid(range, grid.code_min, grid.code_max);
+    range = {moved_towards(range.below, seen.below, rate),
+             moved_towards(range.above, seen.above, rate)};
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/kernels/arithmetic/dispatch.h"
+#include "core/kernels/arithmetic/oscillations.h"
 #include "core/kernels/arithmetic/updates.h"
 #include "core/kernels/arithmetic/weights.h"
 #include "core/kernels/cpu/epilogue.h"
@@ -54,8 +55,20 @@ class CpuKernels final : public Kernels {
     cpu::normalize(instructions_, epilogue, norm, exchange);
   }
 
+  void count_values(const Epilogue& epilogue, const Sample& sample) override {
+    cpu::count_values(instructions_, epilogue, sample);
+  }
+
   void forward(const Epilogue& epilogue, void* output) override {
     cpu::forward(instructions_, epilogue, static_cast<float*>(output));
+  }
+
+  void soften_gradient(const Epilogue& epilogue, void* gradient) override {
+    cpu::soften_gradient(instructions_, epilogue, static_cast<float*>(gradient));
+  }
+
+  void sum_range_gradients(const Epilogue& epilogue, const void* gradient) override {
+    cpu::sum_range_gradients(instructions_, epilogue, static_cast<const float*>(gradient));
   }
 
   void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
@@ -100,9 +113,26 @@ class CpuKernels final : public Kernels {
     }
   }
 
+  void fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) override {
+    for (int i = 0; i < count; ++i) grids[i] = fit_grid(ranges[i], schemes[i]);
+  }
+
   void fit_weight_scales(const ModelView& model, bool frozen) override {
     each_weight_row(model, 0, model.channel_count,
+                    [&](int c) { measure_row(VectorLanes(), model, frozen, c); });
+    each_weight_row(model, 0, model.channel_count,
                     [&](int c) { fit_row(VectorLanes(), model, frozen, c); });
+  }
+
+  void dampen_oscillations(const ModelView& model, Mode mode, const float* strength) override {
+    each_weight_row(model, 0, model.channel_count,
+                    [&](int c) { dampen_row(VectorLanes(), model, mode, *strength, c); });
+  }
+
+  void freeze_oscillations(const ModelView& model, Mode mode,
+                           const Oscillations& oscillations) override {
+    each_weight_row(model, 0, model.channel_count,
+                    [&](int c) { freeze_row(VectorLanes(), model, mode, oscillations, c); });
   }
 
  private:

@@ -11,4 +11,10 @@ void forward(InstructionSet instructions, const Epilogue& epilogue, float* outpu
 void backward(InstructionSet instructions, const Epilogue& epilogue, const OutputGradient& gradient,
               const LiveNorm* norm, const SumExchange& exchange);
 
+// In ranges.cpp.
+void count_values(InstructionSet instructions, const Epilogue& epilogue, const Sample& sample);
+void soften_gradient(InstructionSet instructions, const Epilogue& epilogue, float* gradient);
+void sum_range_gradients(InstructionSet instructions, const Epilogue& epilogue,
+                         const float* gradient);
+
 }  // namespace qat::cpu

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/kernels/arithmetic/oscillations.h"
 #include "core/kernels/arithmetic/updates.h"
 #include "core/kernels/arithmetic/weights.h"
 #include "core/kernels/cuda/cuda_kernels.h"
@@ -69,9 +70,32 @@ __global__ void __launch_bounds__(kThreads)
                  kAccumulate);
 }
 
+__global__ void __launch_bounds__(kThreads) measure_rows(ModelView model, bool frozen) {
+  const int c = weight_channel(model, 0, model.channel_count);
+  if (c >= 0) measure_row(WarpLanes(), model, frozen, c);
+}
+
 __global__ void __launch_bounds__(kThreads) fit_rows(ModelView model, bool frozen) {
   const int c = weight_channel(model, 0, model.channel_count);
   if (c >= 0) fit_row(WarpLanes(), model, frozen, c);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    dampen_rows(ModelView model, Mode mode, const float* strength) {
+  const int c = weight_channel(model, 0, model.channel_count);
+  if (c >= 0) dampen_row(WarpLanes(), model, mode, *strength, c);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    freeze_rows(ModelView model, Mode mode, Oscillations oscillations) {
+  const int c = weight_channel(model, 0, model.channel_count);
+  if (c >= 0) freeze_row(WarpLanes(), model, mode, oscillations, c);
+}
+
+__global__ void __launch_bounds__(kThreads)
+    fit_all_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) {
+  const auto i = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
+  if (i < count) grids[i] = fit_grid(ranges[i], schemes[i]);
 }
 
 __global__ void __launch_bounds__(kThreads) judge(ParameterUpdate update) {
@@ -99,10 +123,8 @@ class CudaKernels final : public Kernels {
   WindowKernels* windows() override { return windows_.get(); }
 
   void stage_weights(const ModelView& model, Mode mode) override {
-    with_element(model.type, [&](auto element) {
-      launch(stage_rows<decltype(element)>, divide_up(model.channel_count, kWarps),
-             context_.stream(), model, mode);
-    });
+    with_element(model.type,
+                 [&](auto element) { launch_rows(stage_rows<decltype(element)>, model, mode); });
   }
 
   void normalize(const Epilogue& epilogue, const LiveNorm& norm,
@@ -110,8 +132,20 @@ class CudaKernels final : public Kernels {
     gpu::normalize(context_, epilogue, norm, exchange);
   }
 
+  void count_values(const Epilogue& epilogue, const Sample& sample) override {
+    gpu::count_values(context_, epilogue, sample);
+  }
+
   void forward(const Epilogue& epilogue, void* output) override {
     gpu::forward(context_, epilogue, output);
+  }
+
+  void soften_gradient(const Epilogue& epilogue, void* gradient) override {
+    gpu::soften_gradient(context_, epilogue, gradient);
+  }
+
+  void sum_range_gradients(const Epilogue& epilogue, const void* gradient) override {
+    gpu::sum_range_gradients(context_, epilogue, gradient);
   }
 
   void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
@@ -153,11 +187,32 @@ class CudaKernels final : public Kernels {
            context_.stream(), model, update);
   }
 
+  void fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) override {
+    if (count == 0) return;
+    launch(fit_all_grids, divide_up(count, kThreads), context_.stream(), ranges, schemes, grids,
+           count);
+  }
+
   void fit_weight_scales(const ModelView& model, bool frozen) override {
-    launch(fit_rows, divide_up(model.channel_count, kWarps), context_.stream(), model, frozen);
+    launch_rows(measure_rows, model, frozen);
+    launch_rows(fit_rows, model, frozen);
+  }
+
+  void dampen_oscillations(const ModelView& model, Mode mode, const float* strength) override {
+    launch_rows(dampen_rows, model, mode, strength);
+  }
+
+  void freeze_oscillations(const ModelView& model, Mode mode,
+                           const Oscillations& oscillations) override {
+    launch_rows(freeze_rows, model, mode, oscillations);
   }
 
  private:
+  template <class Kernel, class... Arguments>
+  void launch_rows(Kernel kernel, const ModelView& model, const Arguments&... arguments) {
+    launch(kernel, divide_up(model.channel_count, kWarps), context_.stream(), model, arguments...);
+  }
+
   Context context_;
   std::unique_ptr<WindowKernels> windows_;
 };

@@ -1,37 +1,10 @@
 #include "core/kernels/arithmetic/channels.h"
 #include "core/kernels/arithmetic/dispatch.h"
 #include "core/kernels/cuda/epilogue.cuh"
-#include "core/kernels/cuda/tiling.cuh"
+#include "core/kernels/cuda/sweep.cuh"
 
 namespace qat::gpu {
 namespace {
-
-// With two blocks on a processor, these depths keep about 32 KB of loads in flight on it, which is
-// what it takes to fill an H100's memory bus.
-constexpr int kMinBlocks = 2;
-template <int kInputs>
-constexpr int kDepthFor = kInputs <= 2 ? 4 : 2;
-
-template <class P, int kCount>
-struct Packs {
-  P of[kCount];
-};
-
-// gain * convolution + shift, for the stored convolution.
-template <int kWidth>
-struct Affine {
-  Floats<kWidth> gain;
-  Floats<kWidth> shift;
-
-  __device__ __forceinline__ Affine(const Epilogue& epilogue, const Place<kWidth>& place)
-      : gain(place.channels(epilogue.arrays.gain + epilogue.first_channel,
-                            unit_of(epilogue.input_grid))),
-        shift(place.channels(epilogue.arrays.shift + epilogue.first_channel)) {}
-
-  __device__ __forceinline__ float operator()(int i, float stored) const {
-    return multiply_add(stored, gain[i], shift[i]);
-  }
-};
 
 template <class T, int kWidth>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
@@ -130,18 +103,20 @@ __device__ __forceinline__ void widen(Extent* observed, Extent seen) {
   atomicMax(reinterpret_cast<int*>(target), __float_as_int(end));
 }
 
-template <class T, int kWidth, bool kResidual>
+template <class T, int kWidth, Form kForm>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
     apply_forward(Tiling tiling, Epilogue epilogue, void* output) {
   using P = Pack<T, kWidth>;
+  using Math = ElementMath<kForm>;
+  constexpr bool kResidual = Math::kResidual;
   constexpr int kInputs = kResidual ? 2 : 1;
   const Place<kWidth> place(tiling);
   const Affine<kWidth> affine_of(epilogue, place);
-  const ElementMath<kResidual> math(epilogue);
+  const Math math(epilogue);
   float lowest_affine = 0;
   float highest_affine = 0;
-  float lowest_sum = 0;
-  float highest_sum = 0;
+  float lowest_point = 0;
+  float highest_point = 0;
   place.template walk<kDepthFor<kInputs>, Direction::kDown>(
       [&](uint32_t index) {
         Packs<P, kInputs> loaded = {P::load(epilogue.convolution, index)};
@@ -154,32 +129,35 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
           const float affine = affine_of(i, values[i]);
-          const float sum = math.sum(affine, residual[i]);
+          const CurvePoint point = math.point(affine, residual[i]);
           lowest_affine = smaller(lowest_affine, affine);
           highest_affine = larger(highest_affine, affine);
-          lowest_sum = smaller(lowest_sum, sum);
-          highest_sum = larger(highest_sum, sum);
-          values[i] = math.output(sum);
+          lowest_point = smaller(lowest_point, point.value);
+          highest_point = larger(highest_point, point.value);
+          values[i] = math.output(point);
         }
         P::store(output, index, values);
       });
-  if constexpr (kResidual) widen(epilogue.before_add.observed, {0 - lowest_affine, highest_affine});
-  widen(epilogue.output.observed, activated_extent(epilogue, lowest_sum, highest_sum));
+  if constexpr (Math::kInner) widen(epilogue.inner.observed, {0 - lowest_affine, highest_affine});
+  widen(epilogue.output.observed, activated_extent(epilogue, lowest_point, highest_point));
 }
 
 // Backward's first pass, which is also its last unless batch norm is live.
-template <class T, int kWidth, bool kResidual, bool kSecond, bool kLive>
+template <class T, int kWidth, Form kForm, bool kSecond, bool kLive>
 __global__ void __launch_bounds__(kThreads, kMinBlocks)
     reduce_gradient(Tiling tiling, Epilogue epilogue, OutputGradient gradient, float* partials) {
   using P = Pack<T, kWidth>;
+  using Math = ElementMath<kForm>;
+  constexpr bool kResidual = Math::kResidual;
   constexpr int kInputs = 2 + (kSecond ? 1 : 0) + (kResidual ? 1 : 0);
   const Place<kWidth> place(tiling);
   const Affine<kWidth> affine_of(epilogue, place);
-  const ElementMath<kResidual> math(epilogue);
+  const Math math(epilogue);
   const Floats<kWidth> mean_or_gain = place.channels(
       (kLive ? epilogue.arrays.mean : epilogue.arrays.gain) + epilogue.first_channel);
   Floats<kWidth> sums[2] = {};
-  place.template walk<kDepthFor<kInputs>, Direction::kUp>(
+  // A curve needs the registers of one more input.
+  place.template walk<kDepthFor<kInputs + (Math::kCurved ? 1 : 0)>, Direction::kUp>(
       [&](uint32_t index) {
         Packs<P, kInputs> loaded = {P::load(epilogue.convolution, index),
                                     P::load(gradient.first, index)};
@@ -195,17 +173,20 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
           const float affine = affine_of(i, stored[i]);
-          first[i] = math.sum_gradient(math.sum(affine, residual[i]),
+          first[i] = math.sum_gradient(math.point(affine, residual[i]),
                                        kSecond ? first[i] + second[i] : first[i]);
           const float affine_gradient = math.affine_gradient(affine, first[i]);
           sums[0][i] += affine_gradient;
           if constexpr (kLive) {
             sums[1][i] += affine_gradient * (stored[i] - mean_or_gain[i]);
           } else {
+            sums[1][i] += affine_gradient * stored[i];
             stored[i] = affine_gradient * mean_or_gain[i];
           }
         }
-        if constexpr (kResidual || (kSecond && kLive)) P::store(gradient.first, index, first);
+        if constexpr (kResidual || ((kSecond || Math::kCurved) && kLive)) {
+          P::store(gradient.first, index, first);
+        }
         if constexpr (!kLive) P::store(epilogue.convolution, index, stored);
       });
   place.store_sums(sums, partials);
@@ -237,15 +218,6 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
       });
 }
 
-// Launches a kernel over the epilogue's matrix, and returns its grid.
-template <auto kKernel, int kWidth, class... Arguments>
-dim3 sweep(const Context& context, const Epilogue& epilogue, const Arguments&... arguments) {
-  const Tiling tiling(epilogue.rows, epilogue.channels / kWidth);
-  const dim3 grid = tiling.grid(resident_blocks<kKernel>(), kDepthFor<1>);
-  launch(kKernel, grid, context.stream(), tiling, arguments...);
-  return grid;
-}
-
 template <class T, int kWidth>
 struct Launches {
   static void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
@@ -256,22 +228,22 @@ struct Launches {
   }
 
   static void forward(const Context& context, const Epilogue& epilogue, void* output) {
-    if (epilogue.residual != nullptr) {
-      sweep<apply_forward<T, kWidth, true>, kWidth>(context, epilogue, epilogue, output);
-    } else {
-      sweep<apply_forward<T, kWidth, false>, kWidth>(context, epilogue, epilogue, output);
-    }
+    with_form(epilogue, [&](auto form) {
+      sweep<apply_forward<T, kWidth, decltype(form)::value>, kWidth>(context, epilogue, epilogue,
+                                                                     output);
+    });
   }
 
   template <bool kLive>
   static dim3 reduce(const Context& context, const Epilogue& epilogue,
                      const OutputGradient& gradient) {
     dim3 grid;
-    with_constant(epilogue.residual != nullptr, [&](auto residual) {
+    with_form(epilogue, [&](auto form) {
       with_constant(gradient.second != nullptr, [&](auto second) {
-        grid = sweep<
-            reduce_gradient<T, kWidth, decltype(residual)::value, decltype(second)::value, kLive>,
-            kWidth>(context, epilogue, epilogue, gradient, context.partials());
+        constexpr Form kForm = decltype(form)::value;
+        constexpr bool kSecond = decltype(second)::value && !ElementMath<kForm>::kCurved;
+        grid = sweep<reduce_gradient<T, kWidth, kForm, kSecond, kLive>, kWidth>(
+            context, epilogue, epilogue, gradient, context.partials());
       });
     });
     return grid;

@@ -12,4 +12,9 @@ void forward(const Context& context, const Epilogue& epilogue, void* output);
 void backward(const Context& context, const Epilogue& epilogue, const OutputGradient& gradient,
               const LiveNorm* norm, const SumExchange& exchange);
 
+// In ranges.cu.
+void count_values(const Context& context, const Epilogue& epilogue, const Sample& sample);
+void soften_gradient(const Context& context, const Epilogue& epilogue, void* gradient);
+void sum_range_gradients(const Context& context, const Epilogue& epilogue, const void* gradient);
+
 }  // namespace qat::gpu

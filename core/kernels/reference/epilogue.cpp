@@ -1,8 +1,10 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/stack.h>
+#include <ATen/ops/where.h>
 
 #include <algorithm>
 
+#include "core/kernels/reference/activation.h"
 #include "core/kernels/reference/operators.h"
 #include "core/kernels/reference/reference_kernels.h"
 
@@ -34,23 +36,54 @@ class EpilogueTensors {
     return floats(epilogue_.convolution) * gain + channel(epilogue_.arrays.shift);
   }
 
-  [[nodiscard]] at::Tensor add_residual(const at::Tensor& affine) const {
-    if (epilogue_.residual == nullptr) return affine;
-    const Grid* grid = epilogue_.before_add.grid;
-    return quantize(affine, grid).stored * memory_.unit(grid) +
-           floats(epilogue_.residual) * memory_.unit(epilogue_.residual_grid);
+  // What enters the activation.
+  [[nodiscard]] at::Tensor sum(const at::Tensor& affine) const {
+    at::Tensor inner =
+        quantize(affine, epilogue_.inner).stored * memory_.unit(epilogue_.inner.grid);
+    if (epilogue_.residual == nullptr) return inner;
+    return inner + floats(epilogue_.residual) * memory_.unit(epilogue_.residual_grid);
   }
 
-  [[nodiscard]] at::Tensor activate(const at::Tensor& sum) const {
-    return sum.clamp(epilogue_.activation_min, epilogue_.activation_max);
+  [[nodiscard]] at::Tensor activated(const at::Tensor& affine) const {
+    return activate(sum(affine), epilogue_.activation, epilogue_.leak);
   }
 
-  [[nodiscard]] Quantized quantize(const at::Tensor& values, const Grid* address) const {
-    if (address == nullptr) return {values, values.new_ones({})};
-    const Grid grid = memory_.read(address);
-    const at::Tensor codes = (values * (1 / grid.scale)).round() + grid.zero_point;
-    const at::Tensor clipped = codes.clamp(grid.code_min, grid.code_max);
-    return {(clipped - grid.zero_point) * kCodeUnit, codes == clipped};
+  [[nodiscard]] at::Tensor sum_gradient(const at::Tensor& affine,
+                                        const at::Tensor& output_gradient) const {
+    return activation_gradient(
+        output_gradient * quantize(activated(affine), epilogue_.output).passes, sum(affine),
+        epilogue_.activation, epilogue_.leak);
+  }
+
+  [[nodiscard]] Quantized quantize(const at::Tensor& values, const Quantizer& quantizer) const {
+    if (quantizer.grid == nullptr) return {values, values.new_ones({})};
+    const Grid grid = memory_.read(quantizer.grid);
+    const at::Tensor steps = round_to_integers(values * (1 / grid.scale), epilogue_.rounding);
+    const at::Tensor clipped = steps.clamp(grid.lowest_step(), grid.highest_step());
+    const at::Tensor within =
+        (values > grid.lowest_step() * grid.scale) * (values < grid.highest_step() * grid.scale);
+    return {clipped * kCodeUnit, quantizer.clips_only ? within : steps == clipped};
+  }
+
+  void count(const at::Tensor& values, const Sample& sample, const Histogram& histogram) const {
+    if (histogram.counts == nullptr) return;
+    const Extent span = memory_.read(histogram.span);
+    const at::Tensor taken =
+        values.view({sample.images, -1}).slice(1, 0, std::nullopt, sample.stride).flatten();
+    const float per_bin = kBins / std::max(span.below + span.above, kMinScale);
+    const at::Tensor bins = ((taken + span.below) * per_bin).nan_to_num().clamp(0, kBins - 1);
+    memory_.view(histogram.counts, {kBins + 1}, at::kLong)
+        .add_(at::where(taken == 0, kBins, bins.to(at::kLong)).bincount({}, kBins + 1));
+  }
+
+  void add_range_sums(const at::Tensor& values, const at::Tensor& gradient,
+                      const Quantizer& quantizer) const {
+    if (quantizer.sums == nullptr) return;
+    const auto [stored, passes] = quantize(values, quantizer);
+    const at::Tensor error = stored / kCodeUnit - values * (1 / memory_.read(quantizer.grid).scale);
+    const at::Tensor terms =
+        at::stack({passes * error, ~passes * (values <= 0), ~passes * (values > 0)}) * gradient;
+    memory_.view(quantizer.sums, {3}).add_(terms.sum({1, 2}, false, at::kDouble));
   }
 
   void observe(const at::Tensor& values, Extent* observed) const {
@@ -100,13 +133,38 @@ void ReferenceKernels::normalize(const Epilogue& epilogue, const LiveNorm& norm,
       .add_(variance * (norm.statistics_weight * rows / std::max(rows - 1, 1.0)));
 }
 
+void ReferenceKernels::count_values(const Epilogue& epilogue, const Sample& sample) {
+  const EpilogueTensors tensors(memory_, epilogue);
+  const at::Tensor affine = tensors.affine();
+  tensors.count(affine, sample, epilogue.inner.histogram);
+  tensors.count(tensors.activated(affine), sample, epilogue.output.histogram);
+}
+
 void ReferenceKernels::forward(const Epilogue& epilogue, void* output) {
   const EpilogueTensors tensors(memory_, epilogue);
   const at::Tensor affine = tensors.affine();
-  const at::Tensor activated = tensors.activate(tensors.add_residual(affine));
-  tensors.observe(affine, epilogue.before_add.observed);
+  const at::Tensor activated = tensors.activated(affine);
+  tensors.observe(affine, epilogue.inner.observed);
   tensors.observe(activated, epilogue.output.observed);
-  tensors.elements(output).copy_(tensors.quantize(activated, epilogue.output.grid).stored);
+  tensors.elements(output).copy_(tensors.quantize(activated, epilogue.output).stored);
+}
+
+void ReferenceKernels::soften_gradient(const Epilogue& epilogue, void* gradient) {
+  const EpilogueTensors tensors(memory_, epilogue);
+  const Grid grid = memory_.read(epilogue.output.grid);
+  const at::Tensor positions = tensors.activated(tensors.affine()) * (1 / grid.scale);
+  tensors.elements(gradient).copy_(
+      tensors.floats(gradient) * soft_rounding_slope(positions,
+                                                     positions.new_full({}, grid.lowest_step()),
+                                                     positions.new_full({}, grid.highest_step())));
+}
+
+void ReferenceKernels::sum_range_gradients(const Epilogue& epilogue, const void* gradient) {
+  const EpilogueTensors tensors(memory_, epilogue);
+  const at::Tensor affine = tensors.affine();
+  tensors.add_range_sums(tensors.activated(affine), tensors.floats(gradient), epilogue.output);
+  tensors.add_range_sums(affine, tensors.sum_gradient(affine, tensors.floats(gradient)),
+                         epilogue.inner);
 }
 
 void ReferenceKernels::backward(const Epilogue& epilogue, const OutputGradient& output_gradient,
@@ -114,21 +172,18 @@ void ReferenceKernels::backward(const Epilogue& epilogue, const OutputGradient& 
   const EpilogueTensors tensors(memory_, epilogue);
   const ChannelArrays& arrays = epilogue.arrays;
   const at::Tensor affine = tensors.affine();
-  const at::Tensor sum = tensors.add_residual(affine);
 
   at::Tensor gradient = tensors.floats(output_gradient.first);
   if (output_gradient.second != nullptr) {
     gradient = gradient + tensors.floats(output_gradient.second);
   }
-  gradient = gradient * tensors.quantize(tensors.activate(sum), epilogue.output.grid).passes *
-             (sum > epilogue.activation_min) * (sum < epilogue.activation_max);
-  if (epilogue.residual != nullptr) {
-    tensors.elements(output_gradient.first).copy_(gradient);
-    gradient = gradient * tensors.quantize(affine, epilogue.before_add.grid).passes;
-  }
+  gradient = tensors.sum_gradient(affine, gradient);
+  if (epilogue.residual != nullptr) tensors.elements(output_gradient.first).copy_(gradient);
+  gradient = gradient * tensors.quantize(affine, epilogue.inner).passes;
 
   tensors.channel(arrays.gradient_sum).copy_(gradient.sum(0, false, at::kDouble));
-  tensors.channel(arrays.gradient_moment).zero_();
+  tensors.channel(arrays.gradient_moment)
+      .copy_((gradient * tensors.floats(epilogue.convolution)).sum(0, false, at::kDouble));
   if (norm != nullptr) {
     const at::Tensor normalized =
         (tensors.floats(epilogue.convolution) - tensors.channel(arrays.mean)) *

@@ -80,13 +80,16 @@ void ReferenceKernels::update_statistics(const ModelView& model, const Statistic
     channel(arrays.running_mean).lerp_(channel(arrays.batch_mean), layer.norm_momentum);
     channel(arrays.running_variance).lerp_(channel(arrays.batch_variance), layer.norm_momentum);
   }
-  if (update.range_momentum == 0) return;
+  if (update.range_rates == nullptr || model.quantizer_count == 0) return;
   memory_.view(model.ranges, {model.quantizer_count, 2})
-      .lerp_(memory_.view(model.observed, {model.quantizer_count, 2}), update.range_momentum);
-  for (int index = 0; index < model.quantizer_count; ++index) {
-    const Grid old = memory_.read(model.grids + index);
-    memory_.write(model.grids + index,
-                  fit_grid(memory_.read(model.ranges + index), old.code_min, old.code_max));
+      .lerp_(memory_.view(model.observed, {model.quantizer_count, 2}),
+             memory_.view(update.range_rates, {model.quantizer_count, 1}));
+}
+
+void ReferenceKernels::fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids,
+                                 int count) {
+  for (int i = 0; i < count; ++i) {
+    memory_.write(grids + i, fit_grid(memory_.read(ranges + i), memory_.read(schemes + i)));
   }
 }
 

@@ -53,6 +53,11 @@ inline int atomicMax(int* address, int value) {
   return old;
 }
 
+template <class Integer>
+Integer atomicAdd(Integer* address, Integer value) {
+  return (*address += value) - value;
+}
+
 inline int __float_as_int(float value) { return std::bit_cast<int>(value); }
 inline float __uint_as_float(uint32_t bits) { return std::bit_cast<float>(bits); }
 

@@ -1,0 +1,18 @@
+# torchvision's QAT of MobileNetV3-Large, which it ran on 8 GPUs.
+model:
+  name: mobilenet_v3_large
+  weights: hf:timm/mobilenetv3_large_100.ra_in1k
+data:
+  root: ~/imagenet
+  global_batch_size: 256
+quantization:
+  target: qnnpack
+phases:
+  - kind: qat
+    epochs: 4
+    lr: 1.0e-3
+    optimizer: {name: sgd, momentum: 0.9, weight_decay: 1.0e-5}
+    schedule: {name: step, step_epochs: 30, gamma: 0.1}
+  - {kind: freeze_bn, epochs: 1}
+  - {kind: freeze_ranges, epochs: 85}
+output: runs/torchvision_mobilenet_v3_large

@@ -1,0 +1,15 @@
+# torchvision's post-training quantization of ResNet-18. Its histogram observer minimizes the
+# squared error.
+model:
+  name: resnet18
+  weights: hf:timm/resnet18.tv_in1k
+data:
+  root: ~/imagenet
+  batch_size: 32
+quantization:
+  target: fbgemm
+  activations: {observer: mse}
+  calibration_images: 1024
+phases:
+  - {kind: ptq}
+output: runs/torchvision_resnet18

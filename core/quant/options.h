@@ -1,0 +1,59 @@
+#pragma once
+
+// What a recipe says about quantization.
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/quant/target.h"
+
+namespace qat {
+
+inline constexpr int64_t kFloatBits = 32;
+
+// What is not set stays as it was.
+struct CodingOptions {
+  std::optional<int64_t> bits;
+  std::optional<bool> symmetric;
+  std::optional<bool> per_channel;
+  std::optional<bool> power_of_two;
+  std::optional<std::string> quantizer;
+  std::optional<std::string> observer;
+
+  bool operator==(const CodingOptions&) const = default;
+};
+
+// It matches the layers that have any of its types and any of its names. An empty list matches all.
+struct Rule {
+  std::vector<std::string> types;
+  std::vector<std::string> names;  // Shell patterns.
+  CodingOptions weights;
+  CodingOptions activations;  // What the layer computes.
+  CodingOptions inputs;       // What it reads.
+  bool exclude = false;
+  int64_t start_step = 0;
+  std::string origin;  // For messages.
+};
+
+struct QuantizationOptions {
+  std::string target = "onnxruntime";
+  Target custom = find_target(kCustomTarget);
+  std::optional<std::string> quantizer;
+  CodingOptions weights;
+  CodingOptions activations;
+  std::vector<Rule> rules;
+  bool full_range_weights = false;
+
+  int64_t calibration_images = 1024;
+  double range_momentum = 0.01;
+  double range_lr = 1e-3;
+  double percentile = 99.99;
+
+  bool clamp_outliers = false;
+  double oscillation_dampening = 0;
+  double oscillation_freezing = 0;
+};
+
+}  // namespace qat

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <memory>
+
+#include "core/train/recorder.h"
+#include "core/train/stepper.h"
+
+namespace qat {
+
+// Gives a run's steps their teacher, if the recipe asks for one. A teacher that it names teaches in
+// every phase. Otherwise the model's own float weights do, from the start of QAT.
+class Distillation {
+ public:
+  Distillation(const Run& run, Stepper& stepper);
+
+  void begin_qat();
+  // For a resume within QAT.
+  void restore(const NamedTensors& checkpoint, const std::string& source);
+  // Views of the model's own float weights, once they teach.
+  [[nodiscard]] const NamedTensors& state() const { return state_; }
+
+ private:
+  const Model& student_;
+  Stepper& stepper_;
+  bool teaches_itself_;
+  std::unique_ptr<Teacher> teacher_;
+  NamedTensors state_;
+};
+
+}  // namespace qat

@@ -1,0 +1,258 @@
+"""Every target trains, exports, and writes what its toolchain documents."""
+
+import functools
+import json
+import math
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import openvino
+import pytest
+import torch
+from onnx import numpy_helper
+from peers import pillow_images
+from support import FINISHED_SIZE, evaluate, make_recipe, read_metrics, train
+
+MODELS = ("mobilenet_v2", "mobilenet_v3_small", "resnet18")
+# From each toolchain's documents: the type and range of weight codes, whether they have a scale
+# for each channel, the types of activation codes, and the type of biases.
+SCHEMES = {
+    "x86": ("int8", (-128, 127), True, {"uint8"}, "int32"),
+    "qnnpack": ("int8", (-128, 127), False, {"uint8"}, "int32"),
+    "tensorrt": ("int8", (-127, 127), True, {"int8"}, "float32"),
+    "openvino": ("int8", (-64, 63), True, {"int8", "uint8"}, "float32"),
+    "snpe": ("uint8", (0, 255), False, {"uint8"}, "int32"),
+    "vitis": ("int8", (-128, 127), False, {"int8"}, "int32"),
+    "tidl": ("int8", (-128, 127), False, {"int8", "uint8"}, "int32"),
+    "tengine": ("uint8", (0, 255), False, {"uint8"}, "int32"),
+    "ppl_w8a16": ("uint8", (0, 255), False, {"uint16"}, "float32"),
+    "ppl_cuda": ("uint8", (0, 255), True, {"uint8"}, "float32"),
+    "academic": ("int8", (-128, 127), True, {"uint8"}, "float32"),
+    "custom": ("int8", (-128, 127), True, {"uint8"}, "int32"),
+}
+
+
+@pytest.fixture(scope="module")
+def exported(images, weights, tmp_path_factory):
+    """Gives the output folder of a target's short run."""
+
+    @functools.cache
+    def of(target, name="mobilenet_v3_small"):
+        recipe = make_recipe(
+            images,
+            model={"name": name, "weights": weights(name)},
+            data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
+            quantization={"target": target},
+            phases=[{"kind": "freeze_bn", "steps": 1, "lr": 1e-6}],
+        )
+        output = train(tmp_path_factory.mktemp(target), recipe).output
+        shutil.rmtree(output / "best")
+        for large in ("float", "checkpoint"):
+            (output / f"{large}.safetensors").unlink()
+        return output
+
+    return of
+
+
+@pytest.fixture(scope="module")
+def pixels(images):
+    return pillow_images(images / "val", FINISHED_SIZE)[0].numpy()
+
+
+def run_as_written(model, pixels):
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.disable_quant_qdq", "1")
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    return torch.tensor(session.run(None, {model.graph.input[0].name: pixels})[0])
+
+
+def distance(logits, expected):
+    """As a share of what tells the images apart."""
+    return float((logits - expected).norm() / (expected - expected.mean(0)).norm())
+
+
+def constants_of(model):
+    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+
+
+def activation_grids(model):
+    constants = constants_of(model)
+    quantizers = [node for node in model.graph.node if node.op_type == "QuantizeLinear"]
+    return {
+        node.name.removesuffix(".codes"): (constants[node.input[1]], constants[node.input[2]])
+        for node in quantizers
+    }
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("target", SCHEMES)
+def test_the_export_runs_and_follows_the_simulation(
+    target, name, exported, images, pixels, tmp_path
+):
+    output = exported(target, name)
+    model = onnx.load(output / "int8.onnx")
+    onnx.checker.check_model(model, full_check=True)
+    simulated = evaluate(output / "int8.safetensors", images, tmp_path)[1]["logits"]
+    # Ties and float sums flip a few codes, and each flip flips others.
+    assert distance(run_as_written(model, pixels), simulated) < 0.3
+    assert read_metrics(output, model="int8")[-1]["top1"] > 50
+    with_defaults = onnxruntime.InferenceSession(output / "int8.onnx")
+    assert np.isfinite(with_defaults.run(None, {"images": pixels[:2]})[0]).all()
+
+
+@pytest.mark.parametrize("target", SCHEMES)
+def test_the_export_has_the_targets_scheme(target, exported):
+    weight_type, (low, high), per_channel, activation_types, bias_type = SCHEMES[target]
+    model = onnx.load(exported(target) / "int8.onnx")
+    constants = constants_of(model)
+    layers = [node.name for node in model.graph.node if node.op_type in ("Conv", "Gemm")]
+    assert len(layers) == 54
+    codes = np.concatenate([constants[f"{name}.weight.codes"].flatten() for name in layers])
+    assert (codes.dtype, codes.min(), codes.max()) == (weight_type, low, high)
+    for name in layers:
+        assert constants[f"{name}.weight.scale"].ndim == per_channel
+        assert weight_type == "uint8" or not constants[f"{name}.weight.zero_point"].any()
+        assert constants.get(f"{name}.bias.codes", constants.get(f"{name}.bias")).dtype == bias_type
+
+    grids = activation_grids(model)
+    assert {zero_point.dtype.name for _, zero_point in grids.values()} == activation_types
+    if "int8" in activation_types:
+        assert not any(zero_point for _, zero_point in grids.values())
+    if target in ("vitis", "tidl"):
+        scales = [value for name, value in constants.items() if name.endswith(".scale")]
+        assert all(math.frexp(scale)[0] == 0.5 for scale in scales)
+        for biases in (constants[f"{name}.bias.codes"] for name in layers):
+            assert np.abs(biases).max() <= 128 * np.gcd.reduce(biases)
+            assert target == "vitis" or np.abs(biases).max() < 2**15
+
+
+def test_each_target_quantizes_where_its_runtime_does(exported):
+    def names(target):
+        return activation_grids(onnx.load(exported(target) / "int8.onnx")).keys()
+
+    block = "features.5.block"
+    places = {
+        f"{block}.0.0.before_activation": {"x86"},
+        f"{block}.3.0.before_add": {"x86", "openvino"},
+        f"{block}.2.fc2.output": {"x86", "openvino", "tensorrt"},
+        f"{block}.0.0.output": {"x86", "openvino", "tensorrt", "academic"},
+        "classifier.3.output": {"x86"},
+    }
+    for place, targets in places.items():
+        assert {
+            t for t in ("x86", "openvino", "tensorrt", "academic") if place in names(t)
+        } == targets
+
+
+def test_x86_keeps_activations_to_7_bits_and_is_fbgemm(exported):
+    model = onnx.load(exported("x86") / "int8.onnx")
+    constants = constants_of(model)
+    assert constants["features.0.0.output.clip.max"] == pytest.approx(
+        constants["features.0.0.output.scale"] * (127 - constants["features.0.0.output.zero_point"])
+    )
+    assert onnx.load(exported("fbgemm") / "int8.onnx").graph == model.graph
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_openvino_runs_its_export_in_integers(name, exported, pixels):
+    path = exported("openvino", name) / "int8.onnx"
+    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    facts = [node.get_rt_info() for node in compiled.get_runtime_model().get_ordered_ops()]
+    precisions = [
+        fact["runtimePrecision"].astype(str)
+        for fact in facts
+        if fact["layerType"].astype(str) in ("Convolution", "FullyConnected")
+    ]
+    model = onnx.load(path)
+    assert len(precisions) == sum(node.op_type in ("Conv", "Gemm") for node in model.graph.node)
+    assert set(precisions) <= {"u8", "i8"}
+    assert distance(torch.tensor(compiled(pixels)[0]), run_as_written(model, pixels)) < 0.3
+
+
+def with_quantizers(plain, grids):
+    """What a toolchain makes of a float file and a scale and zero point for each named tensor."""
+    nodes = []
+    for node in [onnx.helper.make_node("Identity", ["given"], ["images"]), *plain.graph.node]:
+        name = node.output[0]
+        nodes.append(node)
+        if name not in grids:
+            continue
+        node.output[0] = f"{name}/float"
+        grid = [f"{name}/scale", f"{name}/zero_point"]
+        plain.graph.initializer.extend(map(numpy_helper.from_array, grids.pop(name), grid))
+        nodes.append(
+            onnx.helper.make_node("QuantizeLinear", [node.output[0], *grid], [f"{name}/q"])
+        )
+        nodes.append(onnx.helper.make_node("DequantizeLinear", [f"{name}/q", *grid], [name]))
+    assert not grids, "these name no tensor"
+    graph = onnx.helper.make_graph(
+        nodes, "quantized", plain.graph.input, plain.graph.output, plain.graph.initializer
+    )
+    graph.input[0].name = "given"
+    return onnx.helper.make_model(graph, opset_imports=plain.opset_import, ir_version=7)
+
+
+def assert_same_model(output, plain, grids, pixels):
+    expected = run_as_written(onnx.load(output / "int8.onnx"), pixels)
+    assert distance(run_as_written(with_quantizers(plain, grids), pixels), expected) < 0.02
+
+
+def test_tensorrts_ranges_make_the_plain_file_the_same_model(exported, pixels):
+    output = exported("tensorrt")
+    ranges = json.loads((output / "ranges.json").read_text())["tensorrt"]["blob_range"]
+    grids = {name: (np.float32(top / 127), np.int8(0)) for name, top in ranges.items()}
+    assert_same_model(output, onnx.load(output / "plain.onnx"), grids, pixels)
+
+
+def test_snpes_encodings_make_the_plain_file_the_same_model(exported, pixels):
+    output = exported("snpe")
+    encodings = json.loads((output / "encodings.json").read_text())
+    plain = onnx.load(output / "plain.onnx")
+    constants = constants_of(plain)
+    assert len(encodings["param_encodings"]) == 54
+    for name, (entry,) in encodings["param_encodings"].items():
+        codes = constants[name] / entry["scale"] - entry["offset"]
+        assert np.allclose(codes, codes.round().clip(0, 255), atol=1e-3)
+    grids = {}
+    for name, (entry,) in encodings["activation_encodings"].items():
+        ends = np.array([0, 2 ** entry["bitwidth"] - 1]) + entry["offset"]
+        assert [entry["min"], entry["max"]] == pytest.approx(ends * entry["scale"])
+        grids[name] = (np.float32(entry["scale"]), np.uint8(-entry["offset"]))
+    assert_same_model(output, plain, grids, pixels)
+
+
+def test_tis_clips_make_the_same_model(exported, pixels):
+    output = exported("tidl")
+    clipped = onnx.load(output / "clip.onnx")
+    assert not {node.op_type for node in clipped.graph.node} & {
+        "QuantizeLinear",
+        "DequantizeLinear",
+    }
+    constants = constants_of(clipped)
+    grids = {}
+    for node in clipped.graph.node:
+        if node.op_type == "Clip":
+            low, high = (constants[name] for name in node.input[1:])
+            assert low in (0, -high)
+            grids[node.output[0]] = (
+                np.float32((high - low) / 256),
+                np.int8(0) if low else np.uint8(0),
+            )
+    assert_same_model(output, clipped, grids, pixels)
+
+
+def test_the_calibration_table_has_nnis_keys(exported):
+    output = exported("tengine")
+    row = json.loads((output / "calibration.json").read_text())["features.0.0"]
+    model = onnx.load(output / "int8.onnx")
+    constants, grids = constants_of(model), activation_grids(model)
+    expected = {"weight_bits": 8, "input_bits": 8, "output_bits": 8}
+    expected["weight_scale"] = [pytest.approx(constants["features.0.0.weight.scale"])]
+    expected["weight_zero_point"] = [constants["features.0.0.weight.zero_point"]]
+    for side, name in (("input", "input.output"), ("output", "features.0.0.output")):
+        scale, zero_point = map(float, grids[name])
+        expected[f"tracked_min_{side}"] = pytest.approx(-zero_point * scale)
+        expected[f"tracked_max_{side}"] = pytest.approx((255 - zero_point) * scale)
+    assert row == expected

@@ -1,0 +1,116 @@
+#include "core/quant/placement.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "core/base/random.h"
+#include "core/models/registry.h"
+#include "core/quant/rules.h"
+
+namespace qat {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+// Bits by layer name; 0 is float.
+class Placed {
+ public:
+  explicit Placed(const QuantizationOptions& options)
+      : graph_(build_model("resnet18", {})), placement_(place_quantizers(graph_, options)) {}
+
+  [[nodiscard]] int weights(const std::string& name) const {
+    return of(name).weights.value_or(Coding{.bits = 0}).bits;
+  }
+  [[nodiscard]] int output(const std::string& name) const {
+    const int index = of(name).output;
+    return index == kNoQuantizer ? 0 : placement_.quantizers[index].coding.bits;
+  }
+
+ private:
+  [[nodiscard]] const NodePlacement& of(const std::string& name) const {
+    NodeId id = 0;
+    while (id < graph_.output() && graph_[id].name != name) ++id;
+    REQUIRE(graph_[id].name == name);
+    return placement_[id];
+  }
+
+  Graph graph_;
+  Placement placement_;
+};
+
+TEST_CASE("only the last rule that matches a layer counts") {
+  const Placed placed({.weights = {.bits = 6},
+                       .rules = {{.names = {"layer[12].*"}, .weights = {.bits = 4}},
+                                 {.names = {"layer2.*"}, .activations = {.bits = 5}},
+                                 {.types = {"linear"}, .exclude = true}}});
+  CHECK((placed.weights("conv1") == 6 && placed.weights("layer1.0.conv1") == 4));
+  CHECK((placed.weights("layer2.0.conv1") == 6 && placed.output("layer2.0.conv1") == 5));
+  CHECK((placed.weights("fc") == 0 && placed.output("layer1.0.conv1") == 8));
+}
+
+TEST_CASE("a layer among excluded ones has its input quantized, through max pooling too") {
+  const Placed placed(
+      {.rules = {{.exclude = true}, {.names = {"layer1.0.conv1"}, .inputs = {.bits = 3}}}});
+  CHECK((placed.output("conv1") == 3 && placed.output("maxpool") == 3));
+  CHECK((placed.weights("layer1.0.conv1") == 8 && placed.output("layer1.0.conv1") == 8));
+  CHECK((placed.output("input") == 0 && placed.weights("conv1") == 0));
+}
+
+TEST_CASE("academic quantizes what layers read, and keeps 8 bits at both ends") {
+  const Placed placed({.target = "academic", .weights = {.bits = 4}, .activations = {.bits = 4}});
+  CHECK((placed.output("input") == 8 && placed.weights("conv1") == 8));
+  CHECK((placed.output("conv1") == 4 && placed.weights("layer4.1.conv2") == 4));
+  CHECK((placed.output("layer2.0.downsample.0") == 0 && placed.output("layer4.1.conv2") == 0));
+  CHECK((placed.output("avgpool") == 8 && placed.weights("fc") == 8 && placed.output("fc") == 0));
+}
+
+TEST_CASE("a rule that matches nothing, or that the target cannot run, is refused") {
+  const auto refuses = [](const char* target, Rule rule, const char* cause) {
+    rule.origin = "r.yaml:7";
+    CHECK_THROWS_WITH(Placed({.target = target, .rules = {rule}}),
+                      ContainsSubstring("r.yaml:7: ") && ContainsSubstring(cause));
+  };
+  refuses("x86", {.names = {"conv1", "layer5.*"}}, "named 'layer5.*'");
+  refuses("x86", {.types = {"depthwise"}}, "no layer of this type");
+  refuses("x86", {.types = {"pool"}, .weights = {.bits = 4}}, "no layer that has any");
+  refuses("x86", {.names = {"maxpool"}}, "keep the grid of their input");
+  refuses("tensorrt", {.activations = {.bits = 16}}, "at most 8 bits");
+  refuses("tensorrt", {.activations = {.symmetric = false}}, "symmetric: true");
+  refuses("vitis", {.weights = {.power_of_two = false, .quantizer = "lsq"}}, "power_of_two: true");
+  refuses("snpe", {.weights = {.per_channel = true}}, "one weight scale a layer");
+  refuses("tidl", {.weights = {.per_channel = true}}, "except in depthwise ones");
+  refuses("custom", {.weights = {.symmetric = false, .quantizer = "tqt"}}, "tqt is for");
+}
+
+TEST_CASE("a pattern made for a name matches it alone") {
+  Graph graph;
+  for (const char* name : {"a[0]*", "a0b"}) {
+    graph.add({.op = Op::kConv, .name = name, .input = graph.output(), .channels = 1});
+  }
+  const std::vector<Rule> rules = {{.names = {pattern_for("a[0]*")}}};
+  CHECK(match_rules(graph, rules) == std::vector<const Rule*>{nullptr, rules.data(), nullptr});
+}
+
+TEST_CASE("every scheme's grid holds zero, and its range to within a step") {
+  Random random(3);
+  for (int trial = 0; trial < 3000; ++trial) {
+    const bool negative = random.below(2) == 1;
+    const CodingOptions options = {.bits = 2 + random.below(15),
+                                   .symmetric = random.below(2) == 1,
+                                   .power_of_two = random.below(2) == 1};
+    const Target& target = find_target(trial % 2 == 0 ? "custom" : "onnxruntime");
+    const Scheme scheme = activation_coding(target, options, negative).value_or(Coding()).scheme;
+    const Extent range = {negative ? static_cast<float>(random.uniform(0.1, 9)) : 0,
+                          static_cast<float>(random.uniform(0.1, 9))};
+    const Grid grid = fit_grid(range, scheme);
+    CAPTURE(trial);
+    REQUIRE(grid.code_max - grid.code_min + 1 == std::exp2(options.bits.value_or(0)));
+    REQUIRE((grid.lowest_step() <= 0 && grid.highest_step() >= 0));
+    REQUIRE((1.01 - grid.lowest_step()) * grid.scale >= range.below);
+    REQUIRE((1.01 + grid.highest_step()) * grid.scale >= range.above);
+    REQUIRE((!scheme.power_of_two || grid.scale == std::exp2(std::ilogb(grid.scale))));
+  }
+}
+
+}  // namespace
+}  // namespace qat
