@@ -60,8 +60,10 @@ if(QAT_CORE_ONLY)
 endif()
 
 find_package(CLI11 REQUIRED)
+find_package(CURL 7.87 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(OpenCV REQUIRED COMPONENTS core imgcodecs)
+find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(yaml-cpp REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)

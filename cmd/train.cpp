@@ -5,6 +5,7 @@
 #include "cmd/launch.h"
 #include "core/base/error.h"
 #include "core/dist/cores.h"
+#include "core/formats/hub/pretrained.h"
 #include "core/formats/model_files.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
@@ -86,6 +87,7 @@ int train_on_rank(const Recipe& recipe, const Rank& rank, std::atomic<bool>& own
 int run_train(const TrainArguments& arguments) {
   Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
   if (!arguments.output.empty()) recipe.output = arguments.output;
+  fetch_pretrained(recipe);
   if (arguments.dry_run) return dry_run(recipe, arguments.launch);
 
   // NCCL's sums within an NVSwitch are not in a fixed order.

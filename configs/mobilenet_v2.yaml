@@ -1,8 +1,7 @@
-# MobileNetV2 on ImageNet, with the settings of torchvision's QAT reference. docs/recipe.md shows
-# how to save torchvision's float weights as safetensors.
+# MobileNetV2 on ImageNet, with the settings of torchvision's QAT reference.
 model:
   name: mobilenet_v2
-  weights: ~/weights/mobilenet_v2.safetensors
+  weights: hf:timm/mobilenetv2_100.ra_in1k
 data:
   root: ~/imagenet
   global_batch_size: 256

@@ -1,3 +1,6 @@
+add_subdirectory(hub)
+add_subdirectory(tensor_files)
+
 # Generated code, so it gets neither our warnings nor our linters.
 add_library(qat_onnx_proto STATIC onnx.proto)
 protobuf_generate(TARGET qat_onnx_proto)
@@ -10,6 +13,7 @@ qat_library(qat_formats TORCH
           weights_file.cpp
   PUBLIC qat_engine
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)
+target_link_libraries(qat_formats PUBLIC qat_hub PRIVATE qat_tensor_files)
 
 # PyTorch's own builds carry the headers of an old protobuf, so those of ours must be found first.
 get_target_property(protobuf_folders protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)

@@ -4,25 +4,20 @@
 
 #include <algorithm>
 #include <array>
-#include <bit>
 #include <cstring>
 #include <nlohmann/json.hpp>
 #include <utility>
 
 #include "core/base/digest.h"
-#include "core/base/error.h"
+#include "core/formats/load_tensor.h"
+#include "core/formats/tensor_files/safetensors_reader.h"
 
 namespace qat {
 namespace {
 
 using Json = nlohmann::json;
 
-static_assert(std::endian::native == std::endian::little, "safetensors is little-endian");
-
 constexpr size_t kLengthBytes = 8;
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
-constexpr int kMaxHeaderDepth = 4;
-constexpr const char* kMetadataKey = "__metadata__";
 
 using NamedType = std::pair<std::string_view, at::ScalarType>;
 constexpr auto kTypes = std::to_array<NamedType>({{"F64", at::kDouble},
@@ -35,6 +30,7 @@ constexpr auto kTypes = std::to_array<NamedType>({{"F64", at::kDouble},
                                                   {"I8", at::kChar},
                                                   {"U8", at::kByte},
                                                   {"BOOL", at::kBool}});
+static_assert(kTypes.size() == kStoredTypes.size());
 
 std::string_view type_name(const at::Tensor& tensor) {
   const auto found = std::ranges::find(kTypes, tensor.scalar_type(), &NamedType::second);
@@ -42,66 +38,15 @@ std::string_view type_name(const at::Tensor& tensor) {
   return found->first;
 }
 
-at::Tensor parse_tensor(const std::string& name, const Json& entry, std::string_view data) {
-  const auto dtype = entry.at("dtype").get<std::string>();
-  const auto type = std::ranges::find(kTypes, dtype, &NamedType::first);
-  if (type == kTypes.end()) throw InputError("'{}' has the unsupported type {}", name, dtype);
-  const auto shape = entry.at("shape").get<std::vector<int64_t>>();
-  const auto [begin, end] = entry.at("data_offsets").get<std::array<uint64_t, 2>>();
-  if (begin > end || end > data.size()) throw InputError("it ends before '{}' does", name);
-
-  // Zeros are left out of the product, so that they cannot hide an overflow.
-  auto size = static_cast<int64_t>(c10::elementSize(type->second));
-  for (const int64_t extent : shape) {
-    if (extent < 0 || __builtin_mul_overflow(size, std::max<int64_t>(extent, 1), &size)) {
-      throw InputError("'{}' has an impossible shape", name);
-    }
-  }
-  if (std::ranges::count(shape, 0) > 0) size = 0;
-  if (std::cmp_not_equal(size, end - begin)) {
-    throw InputError("the shape of '{}' does not match its size", name);
-  }
-  at::Tensor tensor = at::empty(shape, type->second);
-  if (size > 0) std::memcpy(tensor.data_ptr(), data.data() + begin, end - begin);
-  return tensor;
-}
-
-TensorFile parse(std::string_view bytes) {
-  if (!looks_like_safetensors(bytes)) {
-    const bool pickled = bytes.starts_with("PK\3\4") || bytes.starts_with("\x80\x02");
-    throw InputError("{}", pickled ? "torch.save wrote it" : "it has no safetensors header");
-  }
-  uint64_t header_size = 0;
-  std::memcpy(&header_size, bytes.data(), kLengthBytes);
-  bytes.remove_prefix(kLengthBytes);
-  if (header_size > bytes.size()) throw InputError("it ends before its header does");
-  const Json header = Json::parse(bytes.substr(0, header_size), [](int depth, auto, const Json&) {
-    if (depth > kMaxHeaderDepth) throw InputError("its header is nested too deeply");
-    return true;
-  });
-  const std::string_view data = bytes.substr(header_size);
-
-  TensorFile file;
-  size_t claimed = 0;
-  for (const auto& [name, entry] : header.items()) {
-    if (name == kMetadataKey) {
-      if (!entry.is_null()) file.metadata = entry.get<Metadata>();
-      continue;
-    }
-    claimed += (file.tensors[name] = parse_tensor(name, entry, data)).nbytes();
-    if (claimed > data.size()) throw InputError("its tensors overlap");
-  }
-  if (claimed != data.size()) throw InputError("it has bytes that belong to no tensor");
-  return file;
-}
-
 }  // namespace
 
-bool looks_like_safetensors(std::string_view bytes) {
-  if (bytes.size() <= kLengthBytes || bytes[kLengthBytes] != '{') return false;
-  uint64_t header_size = 0;
-  std::memcpy(&header_size, bytes.data(), kLengthBytes);
-  return header_size <= kMaxHeaderBytes;
+bool looks_like_safetensors(std::string_view bytes) { return has_safetensors_header(bytes); }
+
+at::Tensor load_tensor(const StoredTensor& stored) {
+  const auto type = std::ranges::find(kTypes, stored.type().safetensors_name, &NamedType::first);
+  at::Tensor tensor = at::empty(stored.shape(), type->second);
+  stored.copy_to(static_cast<char*>(tensor.data_ptr()));
+  return tensor;
 }
 
 std::string to_safetensors(const TensorFile& file) {
@@ -110,7 +55,7 @@ std::string to_safetensors(const TensorFile& file) {
   std::ranges::stable_sort(ordered, std::greater(),
                            [](const auto& named) { return named.second.element_size(); });
   Json header = Json::object();
-  if (!file.metadata.empty()) header[kMetadataKey] = file.metadata;
+  if (!file.metadata.empty()) header[kSafetensorsMetadataKey] = file.metadata;
   size_t data_size = 0;
   for (const auto& [name, tensor] : ordered) {
     header[name] = {{"dtype", type_name(tensor)},
@@ -134,19 +79,10 @@ std::string to_safetensors(const TensorFile& file) {
 }
 
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source) {
-  const auto invalid = [&](std::string_view cause) {
-    return InputError(
-        "{}: not a valid safetensors file: {}. Copy it again, or write it with "
-        "safetensors.torch.save_file",
-        source, cause);
-  };
-  try {
-    return parse(bytes);
-  } catch (const InputError& error) {
-    throw invalid(error.what());
-  } catch (const Json::exception&) {
-    throw invalid("its header is damaged");
-  }
+  StoredSafetensors stored = index_safetensors(bytes, source);
+  TensorFile file = {.metadata = std::move(stored.metadata)};
+  for (const auto& [name, tensor] : stored.tensors) file.tensors[name] = load_tensor(tensor);
+  return file;
 }
 
 std::string digest_of(const NamedTensors& tensors) {

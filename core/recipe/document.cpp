@@ -14,6 +14,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/recipe/schema.h"
 #include "core/recipe/text.h"
 
 namespace qat::schema {
@@ -21,6 +22,8 @@ namespace {
 
 // Far above any recipe. Aliases of aliases grow exponentially.
 constexpr int64_t kMaxAliasedNodes = 10'000;
+constexpr size_t kMaxRecipeBytes = 1'000'000;
+constexpr size_t kMaxKeysInMap = 1000;
 
 constexpr std::string_view kMergeKey = "<<";
 
@@ -73,7 +76,10 @@ void merge_into(Node& map, const Node& source) {
                      source.describe());
   }
   for (const Node& entry : source.children) {
-    if (map.find(entry.key) == nullptr) map.children.push_back(entry);
+    const std::string_view rival = rival_of(entry.key);
+    const bool has_rival =
+        !rival.empty() && map.find(rival) != nullptr && source.find(rival) == nullptr;
+    if (map.find(entry.key) == nullptr && !has_rival) map.children.push_back(entry);
   }
 }
 
@@ -86,9 +92,13 @@ void expand_merge_key(Node& map) {
 }
 
 void add_entry(Node& map, Node key, Node entry) {
-  entry.key = std::move(key.text);
+  entry.key = lower_case(key.text);
   // The key's line, since the value may start on a later one.
   entry.origin = std::move(key.origin);
+  if (map.children.size() == kMaxKeysInMap) {
+    throw InputError("{}: this map has more than {} keys. Give a recipe", entry.origin,
+                     kMaxKeysInMap);
+  }
   if (!map.children.empty()) check_for_decimal_comma(map.children.back(), entry);
   if (const Node* earlier = map.find(entry.key)) {
     throw InputError("{}: duplicate key '{}', which is also set at {}. Remove one of them",
@@ -97,10 +107,27 @@ void add_entry(Node& map, Node key, Node entry) {
   map.children.push_back(std::move(entry));
 }
 
-int64_t count_nodes(const Node& node) {
-  int64_t count = 1;
-  for (const Node& child : node.children) count += count_nodes(child);
-  return count;
+struct Extent {
+  int64_t nodes = 0;
+  size_t bytes = 0;
+
+  void add(const Node& node) {
+    ++nodes;
+    bytes += node.key.size() + node.text.size();
+    for (const Node& child : node.children) add(child);
+  }
+};
+
+size_t depth_of(const Node& node) {
+  size_t depth = 0;
+  for (const Node& child : node.children) depth = std::max(depth, 1 + depth_of(child));
+  return depth;
+}
+
+void require_shallow(size_t depth, const std::string& origin) {
+  if (depth <= kMaxNesting) return;
+  throw InputError("{}: lists and maps are nested more than {} deep. Check the brackets", origin,
+                   kMaxNesting);
 }
 
 class TreeBuilder : public YAML::EventHandler {
@@ -129,23 +156,24 @@ class TreeBuilder : public YAML::EventHandler {
     if (target == anchored_.end()) throw YAML::ParserException(mark, "an alias contains itself");
     Node copy = target->second;
     copy.origin = origin_of(mark);
-    aliased_nodes_ += count_nodes(copy);
-    if (aliased_nodes_ > kMaxAliasedNodes) {
-      throw InputError("{}: aliases expand to more than {} values. Use fewer", copy.origin,
-                       kMaxAliasedNodes);
+    aliased_.add(copy);
+    if (aliased_.nodes > kMaxAliasedNodes || aliased_.bytes > kMaxRecipeBytes) {
+      throw InputError("{}: aliases expand to more than {} values or {} bytes. Use fewer",
+                       copy.origin, kMaxAliasedNodes, kMaxRecipeBytes);
     }
+    require_shallow(open_.size() + depth_of(copy), copy.origin);
     add(std::move(copy), YAML::NullAnchor);
   }
 
   void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                        YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back({{.kind = Node::Kind::kList, .origin = origin_of(mark)}, anchor});
+    open(Node::Kind::kList, mark, anchor);
   }
   void OnSequenceEnd() override { close(); }
 
   void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
                   YAML::EmitterStyle::value /*style*/) override {
-    open_.push_back({{.kind = Node::Kind::kMap, .origin = origin_of(mark)}, anchor});
+    open(Node::Kind::kMap, mark, anchor);
   }
   void OnMapEnd() override { close(); }
 
@@ -159,6 +187,11 @@ class TreeBuilder : public YAML::EventHandler {
 
   [[nodiscard]] std::string origin_of(const YAML::Mark& mark) const {
     return locate_(mark.line + 1);
+  }
+
+  void open(Node::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    open_.push_back({{.kind = kind, .origin = origin_of(mark)}, anchor});
+    require_shallow(open_.size(), open_.back().node.origin);
   }
 
   void close() {
@@ -199,7 +232,7 @@ class TreeBuilder : public YAML::EventHandler {
   Node root_;
   std::vector<OpenNode> open_;
   std::map<YAML::anchor_t, Node> anchored_;
-  int64_t aliased_nodes_ = 0;
+  Extent aliased_;
   int document_start_ = -1;
 };
 
@@ -257,7 +290,14 @@ std::string Node::describe() const {
   return kind == Kind::kScalar ? fmt::format("'{}'", line) : line;
 }
 
+void require_recipe_size(uintmax_t bytes, const std::string& source_name) {
+  if (bytes <= kMaxRecipeBytes) return;
+  throw InputError("{}: this is larger than {} bytes, and so no recipe. A recipe is a YAML file",
+                   source_name, kMaxRecipeBytes);
+}
+
 Node parse_document(std::string_view bytes, const std::string& source_name) {
+  require_recipe_size(bytes.size(), source_name);
   return parse(normalize_text(bytes),
                [&](int line) { return fmt::format("{}:{}", source_name, line); });
 }

@@ -26,7 +26,13 @@ struct Node {
   [[nodiscard]] std::string describe() const;
 };
 
-// Expands aliases and merge keys. Throws InputError for bad syntax and for duplicate keys.
+inline constexpr size_t kMaxNesting = 32;
+
+// Throws InputError if no recipe has that many bytes.
+void require_recipe_size(uintmax_t bytes, const std::string& source_name);
+
+// Expands aliases and merge keys, and puts keys in lower case. Throws InputError for bad syntax,
+// for duplicate keys, and past the limits on size, nesting and aliases.
 Node parse_document(std::string_view bytes, const std::string& source_name);
 
 // The same for a value on the command line, all of which has the one origin.

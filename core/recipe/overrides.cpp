@@ -18,7 +18,7 @@ Node& item_of(Node& list, std::string_view name, const std::string& origin) {
   for (Node& item : list.children) {
     const std::string index = std::to_string(choices.size());
     const Node* kind = item.find("kind");
-    if (name == index || (kind != nullptr && lower_case(kind->text) == lower_case(name))) {
+    if (name == index || (kind != nullptr && lower_case(kind->text) == name)) {
       return item;
     }
     choices.push_back(kind == nullptr ? index : fmt::format("{} or {}", index, kind->text));
@@ -53,8 +53,10 @@ void apply_override(Node& root, const std::string& assignment) {
   const std::string origin = "--set " + assignment;
   const std::string_view text = assignment;
   const size_t equals = text.find('=');
-  const std::vector<std::string_view> path = split(trim(text.substr(0, equals)), '.');
-  if (equals == std::string_view::npos || std::ranges::any_of(path, &std::string_view::empty)) {
+  const std::string key = lower_case(trim(text.substr(0, equals)));
+  const std::vector<std::string_view> path = split(key, '.');
+  if (equals == std::string_view::npos || path.size() > kMaxNesting ||
+      std::ranges::any_of(path, &std::string_view::empty)) {
     throw InputError("{}: it must be KEY=VALUE, as in --set data.batch_size=64", origin);
   }
   Node value = parse_value(text.substr(equals + 1), origin);

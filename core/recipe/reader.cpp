@@ -1,7 +1,10 @@
+#include "core/recipe/reader.h"
+
 #include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/recipe/extension.h"
 #include "core/recipe/key_helpers.h"
 #include "core/recipe/map_reader.h"
 #include "core/recipe/overrides.h"
@@ -24,6 +27,25 @@ void fill_in_derived_defaults(Recipe& recipe) {
   if (recipe.output.empty()) recipe.output = std::filesystem::path("runs") / recipe.model.name;
 }
 
+// A file that is far too large, such as weights given by mistake, is not even read.
+std::string read_recipe_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (!error) require_recipe_size(size, path.string());
+  return read_file(path);
+}
+
+// Unlike a recipe on the command line, it cannot be a pipe, which might never end.
+std::string read_base_file(const std::filesystem::path& path) {
+  std::error_code error;
+  if (std::filesystem::is_other(path, error)) {
+    throw InputError("{}: this is not a plain file. Give a recipe", path.string());
+  }
+  return read_recipe_file(path);
+}
+
+}  // namespace
+
 Recipe read_recipe(const Node& root) {
   Recipe recipe;
   const std::vector<Section> sections = sections_of(recipe);
@@ -45,23 +67,17 @@ Recipe read_recipe(const Node& root) {
   return recipe;
 }
 
-}  // namespace
 }  // namespace schema
 
 Recipe parse_recipe(std::string_view text, const std::string& source_name,
                     const std::vector<std::string>& overrides) {
-  using schema::Node;
-  Node root = schema::parse_document(text, source_name);
-  if (root.kind != Node::Kind::kMap && root.kind != Node::Kind::kNull) {
-    throw InputError("{}: the recipe is {}. It must be a map with model, data and phases",
-                     root.origin, root.describe());
-  }
+  schema::Node root = schema::parse_extended(text, source_name, schema::read_base_file);
   for (const std::string& assignment : overrides) schema::apply_override(root, assignment);
   return schema::read_recipe(root);
 }
 
 Recipe load_recipe(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
-  return parse_recipe(read_file(path), path.string(), overrides);
+  return parse_recipe(schema::read_recipe_file(path), path.string(), overrides);
 }
 
 }  // namespace qat

@@ -42,8 +42,8 @@ Keys model_keys(ModelOptions& model) {
   return {
       required({"name", one_of(model.name, model_names()), "The architecture."}),
       free_on_resume({"weights", optional_path(model.weights),
-                      "The float weights to start from, as safetensors. Without them, training "
-                      "starts from scratch."}),
+                      "The float weights to start from: safetensors, a file from `torch.save`, or "
+                      "`hf:OWNER/NAME`. Without them, training starts from scratch."}),
       {"stem", one_of(model.stem, kStemNames),
        "`small` keeps the resolution through the first layers, for images of about 32 px."},
       {"width", number(model.width, {.low = 0.1, .high = 8}), "Multiplies a MobileNet's channels."},

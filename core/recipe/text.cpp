@@ -105,6 +105,7 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
   size_t limit = lower.size() < 4 ? 2 : std::max<size_t>(2, lower.size() / 3) + 1;
   std::string hint;
   for (const std::string& candidate : candidates) {
+    if (lower.size() >= candidate.size() + limit) continue;
     const size_t distance = edit_distance(lower, candidate);
     if (distance >= limit) continue;
     limit = distance;

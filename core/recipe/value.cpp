@@ -1,17 +1,15 @@
 #include "core/recipe/value.h"
 
 #include <fmt/ranges.h>
-#include <pwd.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <cstdlib>
 #include <optional>
 #include <span>
 #include <utility>
 
+#include "core/recipe/paths.h"
 #include "core/recipe/text.h"
 
 namespace qat::schema {
@@ -106,20 +104,19 @@ std::string quoted_text(std::string_view text) {
   return quoted + '"';
 }
 
-// An empty `user` is the current one. The result is empty if there is no such user.
-std::string home_folder(const std::string& user) {
-  const char* home = std::getenv("HOME");
-  if (user.empty() && home != nullptr && *home != '\0') return home;
-  const passwd* account = user.empty() ? getpwuid(getuid()) : getpwnam(user.c_str());
-  return account == nullptr ? "" : account->pw_dir;
+// A path that exists as it is written needs no variable.
+bool read_path(const Node& node, fs::path& field) {
+  if (node.text.find('\0') != std::string::npos) return false;
+  const ExpandedPath expanded = expand_path(node.text);
+  field = expanded.path;
+  std::error_code error;
+  return !field.empty() && (expanded.unset_variable.empty() || fs::exists(field, error));
 }
 
-// Like a shell, it leaves ~name alone if that is no user.
-fs::path expand_home(const std::string& text) {
-  if (!text.starts_with('~')) return text;
-  const size_t slash = std::min(text.find('/'), text.size());
-  const std::string home = home_folder(text.substr(1, slash - 1));
-  return home.empty() ? text : home + text.substr(slash);
+std::string variable_hint(const Node& node) {
+  const std::string name = expand_path(node.text).unset_variable;
+  if (name.empty()) return "";
+  return fmt::format(" The environment variable {} is not set. Set it, or write $$ for a $.", name);
 }
 
 }  // namespace
@@ -220,12 +217,9 @@ Value texts(std::vector<std::string>& field) {
 
 Value path(fs::path& field) {
   return {.allowed = "a path",
-          .read =
-              [&field](const Node& node) {
-                field = expand_home(node.text);
-                return !node.text.empty() && node.text.find('\0') == std::string::npos;
-              },
-          .write = [&field] { return quoted_text(field.string()); }};
+          .read = [&field](const Node& node) { return read_path(node, field); },
+          .write = [&field] { return quoted_text(escape_path(field)); },
+          .hint = variable_hint};
 }
 
 Value optional_path(fs::path& field) {
@@ -233,9 +227,10 @@ Value optional_path(fs::path& field) {
           .read =
               [&field](const Node& node) {
                 field.clear();
-                return node.kind == Node::Kind::kNull || path(field).read(node);
+                return node.kind == Node::Kind::kNull || read_path(node, field);
               },
-          .write = [&field] { return field.empty() ? "null" : quoted_text(field.string()); }};
+          .write = [&field] { return field.empty() ? "null" : path(field).write(); },
+          .hint = variable_hint};
 }
 
 Value one_of(const std::vector<std::string>& names, const std::function<void(size_t)>& choose,

@@ -48,7 +48,7 @@ Value increasing(std::vector<double>& field, Range range);
 // A list of any texts, or a single one.
 Value texts(std::vector<std::string>& field);
 
-// Both expand a leading ~.
+// Both expand environment variables and a leading ~.
 Value path(std::filesystem::path& field);
 Value optional_path(std::filesystem::path& field);
 

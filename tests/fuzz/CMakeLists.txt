@@ -13,4 +13,6 @@ function(qat_fuzzer name)
 endfunction()
 
 add_custom_target(fuzzers)
+qat_fuzzer(pickle qat_tensor_files)
 qat_fuzzer(recipe qat_recipe)
+qat_fuzzer(safetensors qat_tensor_files)

@@ -1,2 +1,3 @@
+qat_executable(qat-read-weights TORCH SOURCES read_weights.cpp PRIVATE qat_formats)
 qat_executable(qat-probe TORCH SOURCES probe.cpp PRIVATE qat_commands qat_train)
 qat_executable(qat-dump-pixels SOURCES dump_pixels.cpp PRIVATE qat_data)

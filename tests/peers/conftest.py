@@ -1,6 +1,7 @@
 """Fixtures that several files share. Tests must not write to what these return."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -23,6 +24,8 @@ from support import (  # noqa: E402
 
 # The tensors here are too small to gain from threads.
 torch.set_num_threads(1)
+# No test may reach the real model hub.
+os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 @pytest.fixture(scope="session")

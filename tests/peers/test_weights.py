@@ -19,9 +19,8 @@ from support import (
 )
 
 
-def loaded(folder: Path, images: Path, given: Tensors) -> tuple[Tensors, str]:
+def loaded(folder: Path, images: Path, path: Path) -> tuple[Tensors, str]:
     """The float model that a run starts from, and its log."""
-    path = write_tensors(folder / "weights.safetensors", given)
     recipe = make_recipe(images, model={"weights": path}, phases=[{"kind": "qat", "steps": 1}])
     output = train(folder, recipe).output
     return read_tensors(output / "float.safetensors"), (output / "train.log").read_text()
@@ -37,14 +36,15 @@ def test_every_float_type_loads_exactly(
         n: t for n, t in read_tensors(weights("mobilenet_v2")).items() if t.is_floating_point()
     }
     given = {name: tensor.to(dtype) for name, tensor in floats.items()}
-    ours, log = loaded(tmp_path, images, given)
+    ours, log = loaded(tmp_path, images, write_tensors(tmp_path / "weights", given))
     assert not differing({n: ours[n] for n in given}, {n: t.float() for n, t in given.items()})
     assert "new head" not in log
 
 
 def test_another_class_count_gets_a_new_head_and_says_so(images: Path, tmp_path: Path) -> None:
     given = torchvision_model("mobilenet_v2", 1000).state_dict()
-    ours, log = loaded(tmp_path, images, given)
+    torch.save({"model": given}, tmp_path / "weights")
+    ours, log = loaded(tmp_path, images, tmp_path / "weights")
     assert f"new head for {len(CLASSES)} classes" in log
     assert differing(ours, given) == {"classifier.1.weight", "classifier.1.bias"}
     assert float(ours["classifier.1.weight"].std()) == pytest.approx(0.01, rel=0.05)
@@ -91,7 +91,7 @@ def test_weights_that_do_not_fit_are_named(
     assert problem in message
 
 
-def test_a_pickle_or_no_file_is_explained(images: Path, tmp_path: Path) -> None:
+def test_a_missing_or_foreign_file_is_explained(images: Path, tmp_path: Path) -> None:
     assert "No such file" in refusal_of(tmp_path / "weights.pth", images)
-    torch.save({"weight": torch.zeros(1)}, tmp_path / "weights.pth")
-    assert "safetensors.torch.save_file" in refusal_of(tmp_path / "weights.pth", images)
+    (tmp_path / "weights.pth").write_text("Entry not found")
+    assert "neither safetensors nor" in refusal_of(tmp_path / "weights.pth", images)

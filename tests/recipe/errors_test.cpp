@@ -31,13 +31,14 @@ void check_mistakes(const std::vector<Mistake>& mistakes) {
 TEST_CASE("a key that is unknown, missing or out of place is refused") {
   check_mistakes({
       {"model:", "modle:", 1, "Did you mean 'model'?"},
-      {"batch_size", "Batch-Size", 6, "'data.Batch-Size', set to '16'. Did you mean 'batch_size'?"},
+      {"batch_size", "Batch-Size", 6, "'data.batch-size', set to '16'. Did you mean 'batch_size'?"},
       {"batch_size", "shuffle", 6, "'16'. The keys here are: root, train, val"},
       {"  batch_size", "batch_size", 6, "It belongs in data."},
       {"steps: 7", "steps:7", 14, "a colon and a space"},
       {"  root: images\n", "", 4, "data.root is missing"},
       {"  name: mobilenet_v2\n", "", 1, "model.name is missing. It must be one of: mobilenet_v2"},
       {"16", "16\n  root: other", 7, "duplicate key 'root', which is also set at r.yaml:5"},
+      {"16", "16\n  ROOT: other", 7, "duplicate key 'root'"},
       {"16", "16\n  global_batch_size: 64", 6, "global_batch_size is set too, to '64' at r.yaml:7"},
       {"adam", "{momentum: 0.5, name: adam}", 12, "adam has no such key; it is for sgd, rmsprop"},
       {"cosine", "cosine, gamma: 0.5", 13, "cosine has no such key"},
@@ -107,6 +108,21 @@ TEST_CASE("a slip in the YAML is named for what it is") {
   });
   CHECK_THAT(refusal("- a\n- b"), ContainsSubstring("the recipe is [a, b]"));
   CHECK_THAT(refusal(", a"), ContainsSubstring("r.yaml:1: "));
+}
+
+TEST_CASE("a recipe past the limits is refused") {
+  std::string keys;
+  for (int key = 0; key <= 1000; ++key) keys += fmt::format("k{}: 0, ", key);
+  const auto nested = [](const std::string& core) {
+    return std::string(20, '[') + core + std::string(20, ']');
+  };
+  check_mistakes({
+      {"seed: 3", "seed: " + nested(nested("0")), 16, "nested more than 32 deep"},
+      {"seed: 3", "seed: [&a " + nested("0") + ", " + nested("*a") + "]", 16, "nested more than"},
+      {"seed: 3", "seed: {" + keys + "}", 16, "more than 1000 keys"},
+      {"seed: 3", "seed: [&a " + std::string(400'000, 'x') + ", *a, *a, *a]", 16, "aliases expand"},
+  });
+  CHECK_THAT(refusal(std::string(1'000'001, '#')), ContainsSubstring("larger than 1000000 bytes"));
 }
 
 TEST_CASE("a mistyped recipe is read or refused with its place, and nothing else") {

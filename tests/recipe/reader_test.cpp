@@ -69,6 +69,9 @@ TEST_CASE("other spellings give the same recipe") {
       {"model:", "\xef\xbb\xbf---\nmodel:"},
       {"mobilenet_v2", "MobileNet_V2"},
       {"adam", "Adam"},
+      {"data:\n  root", "Data:\n  ROOT"},
+      {"seed: 3", "x-seed: &seed 3\nseed: *seed"},
+      {"{kind: freeze_bn,", "{<<: {epochs: 9}, kind: freeze_bn,"},
       {"kind: qat", "kind: QAT"},
       {"1.0e-4", "1e-4"},
       {"0.05", "'+.05'"},
@@ -125,6 +128,29 @@ TEST_CASE("a leading ~ is the home folder") {
   CHECK(recipe.data.root == "/home/ada/images");
   CHECK(recipe.model.weights == "a/~/b");
   CHECK(recipe.output == "/home/ada");
+}
+
+TEST_CASE("environment variables in a path are expanded, once") {
+  REQUIRE(setenv("QAT_DISK", "/mnt/a $HOME", 1) == 0);
+  REQUIRE(setenv("QAT_EMPTY", "", 1) == 0);
+  const std::vector<std::pair<std::string, std::string>> paths = {
+      {"$QAT_DISK/x", "/mnt/a $HOME/x"},
+      {"${QAT_DISK}_2", "/mnt/a $HOME_2"},
+      {"${QAT_DISK:-other}", "/mnt/a $HOME"},
+      {"${QAT_EMPTY:-$QAT_DISK/y}/x", "/mnt/a $HOME/y/x"},
+      {"$$QAT_DISK/5$/$1", "$QAT_DISK/5$/$1"}};
+  for (const auto& [typed, meant] : paths) {
+    const Recipe recipe = sample_recipe({"Data.Root=" + typed});
+    CHECK(recipe.data.root == meant);
+    CHECK(parse_recipe(to_yaml(recipe), "again.yaml").data.root == meant);
+  }
+  CHECK(testing::refusal(kSampleRecipe, {"output=$QAT_EMPTY/run"}).find("QAT_EMPTY is not set") !=
+        std::string::npos);
+
+  const testing::TemporaryFolder folder;
+  make_folder(folder / "$QAT_EMPTY");
+  CHECK(sample_recipe({"output=" + (folder / "$QAT_EMPTY").string()}).output ==
+        folder / "$QAT_EMPTY");
 }
 
 }  // namespace

@@ -1,0 +1,19 @@
+#pragma once
+
+// A recipe's `weights: hf:OWNER/NAME`.
+
+#include <filesystem>
+
+namespace qat {
+
+struct Recipe;
+
+// Brings the weights into the cache, and gives `recipe` the model's preprocessing where it has none
+// of its own. Does nothing if the weights are a path. It can take minutes, so call it before the
+// ranks start to watch each other.
+void fetch_pretrained(Recipe& recipe);
+
+// `weights` itself if that is a path, and else the file in the cache, which it fetches if need be.
+std::filesystem::path local_weights_file(const std::filesystem::path& weights);
+
+}  // namespace qat

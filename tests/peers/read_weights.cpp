@@ -1,0 +1,20 @@
+// qat-read-weights SOURCE OUTPUT: saves as safetensors what `model.weights: SOURCE` would load.
+
+#include "core/base/error.h"
+#include "core/base/files.h"
+#include "core/formats/safetensors.h"
+#include "core/formats/weights_file.h"
+
+int main(int argc, char** argv) {
+  if (argc != 3) return qat::kExitBadInput;
+  try {
+    qat::write_file_atomically(argv[2], qat::to_safetensors({qat::read_weights(argv[1])}));
+    return 0;
+  } catch (const qat::InputError& error) {
+    std::fputs(error.what(), stderr);
+    return qat::kExitBadInput;
+  } catch (const std::exception& error) {
+    std::fputs(error.what(), stderr);
+    return qat::kExitFailure;
+  }
+}

@@ -1,0 +1,346 @@
+"""`weights: hf:OWNER/NAME`, against a hub on loopback and beside huggingface_hub's own client."""
+
+import dataclasses
+import io
+import json
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import pytest
+import safetensors.torch
+import timm
+import torch
+import yaml
+from local_hub import REPOSITORY, Fault, LocalHub, Reply, error
+from support import (
+    TIMEOUT_S,
+    binary,
+    make_recipe,
+    qat_train,
+    read_tensors,
+    refusal,
+    run_program,
+    train,
+    write_recipe,
+)
+
+WEIGHTS = {"fc.weight": torch.arange(300_000.0)}
+FILE = safetensors.torch.save(WEIGHTS)
+NAME = f"hf:{REPOSITORY}"
+CONFIG: dict[str, Any] = {
+    "architecture": "mobilenetv2_100",
+    "pretrained_cfg": {
+        "input_size": [3, 48, 48],
+        "crop_pct": 0.95,
+        "interpolation": "bicubic",
+        "mean": [0.5, 0.4, 0.3],
+        "std": [0.2, 0.3, 0.4],
+    },
+}
+BUSY = error(503, Retry_After="0")
+
+
+@pytest.fixture
+def hub(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Iterator[LocalHub]:
+    for name in list(os.environ):
+        if name.startswith(("HF_", "HUGGING", "TRANSFORMERS_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    with LocalHub({"model.safetensors": FILE}).running() as running:
+        monkeypatch.setenv("HF_ENDPOINT", running.url + "/")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+        yield running
+
+
+@pytest.fixture
+def model_hub(hub: LocalHub, weights: Callable[[str], Path]) -> LocalHub:
+    hub.files["model.safetensors"] = weights("mobilenet_v2").read_bytes()
+    hub.files["config.json"] = json.dumps(CONFIG).encode()
+    return hub
+
+
+def fetch(folder: Path, name: str = NAME, code: int = 0) -> str:
+    """Standard error. On success, what arrived must be WEIGHTS."""
+    result = run_program("qat-read-weights", name, folder / "read", code=code)
+    if code == 0:
+        torch.testing.assert_close(read_tensors(folder / "read"), WEIGHTS, rtol=0, atol=0)
+    return result.stderr
+
+
+def hub_recipe(folder: Path, images: Path, **data: object) -> Path:
+    recipe = make_recipe(images, model={"weights": NAME})
+    del recipe["data"]["image_size"]
+    recipe["data"] |= data
+    return write_recipe(folder / "recipe.yaml", recipe)
+
+
+def dry_run(folder: Path, images: Path, **data: object) -> tuple[dict[str, Any], str]:
+    result = qat_train(hub_recipe(folder, images, **data), "--dry-run")
+    return yaml.safe_load(result.stdout)["data"], result.stderr
+
+
+def listing(cache: Path) -> dict[Path, Path | bytes]:
+    files = (path for path in cache.glob("models--*/**/*") if not path.is_dir())
+    return {
+        path.relative_to(cache): path.readlink() if path.is_symlink() else path.read_bytes()
+        for path in files
+    }
+
+
+def cut(sent_bytes: int) -> Fault:
+    return lambda reply: dataclasses.replace(reply, sent_bytes=sent_bytes)
+
+
+def held_until(released: threading.Event, asked: threading.Event | None = None) -> Fault:
+    def hold(reply: Reply) -> Reply:
+        if asked:
+            asked.set()
+        released.wait(TIMEOUT_S)
+        return reply
+
+    return hold
+
+
+def corrupt(reply: Reply) -> Reply:
+    return dataclasses.replace(reply, body=reply.body[:-1] + b"\xff")
+
+
+def test_the_cache_is_the_one_that_huggingface_hub_makes(
+    model_hub: LocalHub, images: Path, tmp_path: Path
+) -> None:
+    assert "9.1 of 9.1 MB" in dry_run(tmp_path, images)[1]
+    script = "import sys, huggingface_hub as h\n"
+    script += "for f in sys.argv[3:]: h.hf_hub_download(sys.argv[1], f, cache_dir=sys.argv[2])"
+    arguments = [REPOSITORY, str(tmp_path / "theirs"), *model_hub.files]
+    subprocess.run([sys.executable, "-c", script, *arguments], check=True, timeout=TIMEOUT_S)
+    assert len(listing(tmp_path / "theirs")) == 5
+    assert listing(tmp_path / "home" / "hub") == listing(tmp_path / "theirs")
+
+
+def test_preprocessing_is_timms_unless_the_recipe_sets_it(
+    model_hub: LocalHub, images: Path, tmp_path: Path
+) -> None:
+    def timm_resize(size: int) -> int:
+        steps: Any = timm.data.transforms_factory.create_transform(size, crop_pct=0.95)
+        return int(steps.transforms[0].size)
+
+    data, _ = dry_run(tmp_path, images)
+    assert (data["image_size"], data["resize_size"]) == (48, timm_resize(48))
+    for key in ("interpolation", "mean", "std"):
+        assert data[key] == CONFIG["pretrained_cfg"][key]
+    data, _ = dry_run(tmp_path, images, image_size=32, mean=0.1)
+    assert (data["image_size"], data["resize_size"]) == (32, timm_resize(32))
+    assert (data["mean"], data["std"]) == ([0.1] * 3, CONFIG["pretrained_cfg"]["std"])
+    assert len(model_hub.storage_requests) == 1
+
+
+@pytest.mark.parametrize(
+    ("config", "words"),
+    [
+        ({"architecture": "tf_mobilenetv3_large_100"}, "not built in"),
+        ({"std": [0, 1, 1]}, "data.std is [0, 1, 1]"),
+        ({"input_size": "large"}, "not a valid config"),
+        (json.loads("[" * 40 + "]" * 40), "nested more than 32 deep"),
+    ],
+)
+def test_an_unfit_config_is_named(
+    config: object, words: str, hub: LocalHub, images: Path, tmp_path: Path
+) -> None:
+    hub.files = {"model.safetensors": b"", "config.json": json.dumps(config).encode()}
+    message = refusal(hub_recipe(tmp_path, images), "--dry-run")
+    for part in ("recipe.yaml:3: model.weights: ", "config.json: ", words):
+        assert part in message
+
+
+def test_two_ranks_train_from_one_download_and_resume_offline(
+    model_hub: LocalHub, images: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    recipe = make_recipe(images, model={"weights": NAME}, phases=[{"kind": "float", "steps": 1}])
+    run = train(tmp_path, recipe, "--nproc", 2)
+    assert len(model_hub.storage_requests) == 1
+    written = yaml.safe_load((run.output / "recipe.yaml").read_text())
+    assert (written["model"]["weights"], written["data"]["interpolation"]) == (NAME, "bicubic")
+    model_hub.hub_requests.clear()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "this run was complete" in train(tmp_path, recipe).stderr
+    assert not model_hub.hub_requests
+
+
+def test_a_second_process_waits_for_the_first(hub: LocalHub, tmp_path: Path) -> None:
+    asked, released = threading.Event(), threading.Event()
+
+    hub.storage_faults.append(held_until(released, asked))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(fetch, tmp_path)
+        assert asked.wait(TIMEOUT_S)
+        command = [str(binary("qat-read-weights")), NAME, str(tmp_path / "second")]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as second:
+            assert second.stderr
+            line = second.stderr.readline()
+            released.set()
+            assert second.wait() == 0
+        first.result()
+    assert "waiting for another process" in line
+    assert len(hub.storage_requests) == 1
+
+
+def test_a_newer_commit_and_a_damaged_copy_are_fetched_again(
+    model_hub: LocalHub, images: Path, tmp_path: Path
+) -> None:
+    dry_run(tmp_path, images)
+    model_hub.files["config.json"] = json.dumps({"input_size": [3, 56, 56]}).encode()
+    assert dry_run(tmp_path, images)[0]["resize_size"] == 64
+    assert len(model_hub.storage_requests) == 1
+    (copy,) = tmp_path.glob(f"home/hub/*/snapshots/{model_hub.commit}/model.safetensors")
+    copy.write_bytes(copy.read_bytes()[:-1] + b"\x01")
+    dry_run(tmp_path, images)
+    assert copy.read_bytes() == model_hub.files["model.safetensors"]
+
+
+def test_the_cache_stands_in_for_a_hub_that_is_down(
+    model_hub: LocalHub, images: Path, tmp_path: Path
+) -> None:
+    first, _ = dry_run(tmp_path, images)
+    model_hub.hub_faults.extend([BUSY] * 20)
+    second, log = dry_run(tmp_path, images)
+    assert second == first
+    assert "warning: using the cached" in log
+
+
+def test_offline_never_guesses_the_preprocessing(
+    model_hub: LocalHub, images: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    run_program("qat-read-weights", NAME, tmp_path / "read")
+    model_hub.hub_requests.clear()
+    monkeypatch.setenv("TRANSFORMERS_OFFLINE", "Yes")
+    assert "config.json is not in the cache" in refusal(hub_recipe(tmp_path, images), "--dry-run")
+    dry_run(tmp_path, images, image_size=32, resize_size=32, interpolation="bicubic", mean=0, std=1)
+    assert "HF_HUB_OFFLINE" in fetch(tmp_path, "hf:owner/other", code=2)
+    assert not model_hub.hub_requests
+
+
+def test_broken_transfers_carry_on_where_they_stopped(hub: LocalHub, tmp_path: Path) -> None:
+    hub.hub_faults.extend([BUSY, error(429, Retry_After="0")])
+    hub.storage_faults.extend([cut(1000)] * 7)
+    assert fetch(tmp_path).count("Trying again") == 9
+    assert [request.start for request in hub.storage_requests] == list(range(0, 8000, 1000))
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [
+        [corrupt],
+        [cut(1000), lambda _: Reply(200, body=FILE)],
+        [cut(1000), error(416, Retry_After="0")],
+        [error(403, Retry_After="0")],
+        [lambda reply: Reply(200, body=reply.body + b"more")],
+        [lambda reply: Reply(200, body=reply.body[:500])],
+    ],
+    ids=["corrupt", "range_ignored", "range_refused", "link_expired", "too_long", "too_short"],
+)
+def test_a_bad_transfer_is_made_good(faults: list[Fault], hub: LocalHub, tmp_path: Path) -> None:
+    hub.storage_faults.extend(faults)
+    assert "Trying again" in fetch(tmp_path)
+    assert not list(tmp_path.glob("**/*.incomplete"))
+
+
+def test_a_stalled_transfer_times_out(
+    hub: LocalHub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    released = threading.Event()
+    hub.storage_faults.append(held_until(released))
+    monkeypatch.setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1")
+    try:
+        assert "too slow" in fetch(tmp_path)
+    finally:
+        released.set()
+
+
+def test_a_later_run_finishes_a_download(hub: LocalHub, tmp_path: Path) -> None:
+    hub.storage_faults.extend([cut(5000), *[BUSY] * 5])
+    assert "HTTP status 503" in fetch(tmp_path, code=1).splitlines()[-1]
+    fetch(tmp_path)
+    assert hub.storage_requests[-1].start == 5000
+
+
+def test_a_file_that_stays_wrong_is_not_kept(hub: LocalHub, tmp_path: Path) -> None:
+    hub.storage_faults.extend([corrupt] * 20)
+    assert "does not match its checksum" in fetch(tmp_path, code=1).splitlines()[-1]
+    assert not listing(tmp_path / "home" / "hub")
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{"X-Linked-Etag": "../../escaped"}, {"X-Repo-Commit": ".."}, {"X-Linked-Size": "many"}],
+    ids=["etag", "commit", "size"],
+)
+def test_a_senseless_answer_writes_nothing(
+    headers: dict[str, str], hub: LocalHub, tmp_path: Path
+) -> None:
+    hub.hub_faults.extend([lambda reply: Reply(reply.status, reply.headers | headers)] * 20)
+    assert "lacks the commit, checksum or size" in fetch(tmp_path, code=1)
+    assert not list(tmp_path.iterdir())
+
+
+def test_endless_redirects_end(hub: LocalHub, tmp_path: Path) -> None:
+    hub.hub_faults.extend([error(307, Location=f"/{REPOSITORY}/resolve/main/again")] * 100)
+    assert "redirects" in fetch(tmp_path, code=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("hf:owner/other", "set HF_TOKEN if it is private"),
+        (f"{NAME}@v2", "no revision 'v2'"),
+        (f"{NAME}/best.pth", "has no best.pth"),
+        ("hf:name", "hf:OWNER/NAME"),
+        (f"{NAME}/../x", "hf:OWNER/NAME"),
+    ],
+)
+def test_a_wrong_name_is_explained(name: str, words: str, hub: LocalHub, tmp_path: Path) -> None:
+    assert words in fetch(tmp_path, name, code=2)
+    assert len(hub.hub_requests) <= 1
+
+
+@pytest.mark.parametrize(
+    ("name", "file"),
+    [("HF:owner/renamed", "pytorch_model.bin"), (f"{NAME}@v1/runs/best.pth", "runs/best.pth")],
+)
+def test_other_files_and_names(name: str, file: str, hub: LocalHub, tmp_path: Path) -> None:
+    content = io.BytesIO()
+    torch.save(WEIGHTS, content)
+    hub.files = {file: content.getvalue()}
+    fetch(tmp_path, name)
+
+
+def test_the_token_goes_to_the_hub_alone(hub: LocalHub, tmp_path: Path) -> None:
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "token").write_bytes(b"made-up\r\n")
+    assert "made-up" not in fetch(tmp_path)
+    assert {request.token for request in hub.hub_requests} == {"Bearer made-up"}
+    assert {request.token for request in hub.storage_requests} == {None}
+
+
+def test_variables_choose_the_cache_in_order(
+    hub: LocalHub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.delenv("HF_HOME")
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    for variable, value, cache in [
+        ("HOME", str(tmp_path), ".cache/huggingface/hub"),
+        ("XDG_CACHE_HOME", "~/xdg", "xdg/huggingface/hub"),
+        ("HF_HOME", "$HOME/hf", "hf/hub"),
+        ("HUGGINGFACE_HUB_CACHE", "~/old", "old"),
+        ("HF_HUB_CACHE", "~/new", "new"),
+    ]:
+        monkeypatch.setenv(variable, value)
+        assert fetch(tmp_path) == ""
+        assert listing(tmp_path / cache)
+    monkeypatch.setenv("HF_HUB_CACHE", "~/read/below_a_file")
+    assert "Set HF_HUB_CACHE to another folder" in fetch(tmp_path, code=2)
