@@ -7,11 +7,13 @@ protobuf_generate(TARGET qat_onnx_proto)
 target_include_directories(qat_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(qat_onnx_proto PUBLIC protobuf::libprotobuf)
 
+add_subdirectory(onnx_import)
+
 qat_library(qat_formats TORCH
   SOURCES companions.cpp graph_json.cpp onnx_builder.cpp placement_json.cpp
           model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
           weights_file.cpp
-  PUBLIC qat_engine
+  PUBLIC qat_engine qat_onnx_import
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)
 target_link_libraries(qat_formats PUBLIC qat_hub PRIVATE qat_tensor_files)
 

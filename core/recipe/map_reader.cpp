@@ -88,10 +88,12 @@ void read_map(const Node& map, const std::string& prefix, const Keys& keys, Orig
     read_value(entry, prefix, *key);
   }
   for (const Key& key : keys) {
-    if (key.required && map.find(key.name) == nullptr) {
-      throw InputError("{}: {} is missing. It must be {}", map.origin, dotted(prefix, key.name),
-                       key.value.allowed);
-    }
+    if (!key.required || map.find(key.name) != nullptr) continue;
+    const std::string_view rival = rival_of(key.name);
+    if (!rival.empty() && map.find(rival) != nullptr) continue;
+    throw InputError("{}: {} is missing. It must be {}{}", map.origin, dotted(prefix, key.name),
+                     key.value.allowed,
+                     rival.empty() ? "" : fmt::format(". Or set {}", dotted(prefix, rival)));
   }
 }
 

@@ -16,6 +16,15 @@ namespace qat {
 namespace schema {
 namespace {
 
+void check_model_keys(const Recipe& recipe) {
+  const ModelOptions& model = recipe.model;
+  const ModelOptions usual;
+  if (model.onnx.empty() || (model.stem == usual.stem && model.width == usual.width)) return;
+  const std::string key = model.stem == usual.stem ? "model.width" : "model.stem";
+  throw InputError("{}: {} is for built-in models, and model.onnx fixes the layers. Remove it",
+                   recipe.origins.at(key), key);
+}
+
 void fill_in_derived_defaults(Recipe& recipe) {
   if (!recipe.origins.contains("data.resize_size")) {
     constexpr Preprocessing kImageNet;
@@ -24,6 +33,7 @@ void fill_in_derived_defaults(Recipe& recipe) {
         std::llround(static_cast<double>(preprocessing.image_size * kImageNet.resize_size) /
                      kImageNet.image_size);
   }
+  if (!recipe.model.onnx.empty()) recipe.model.name = recipe.model.onnx.stem();
   if (recipe.output.empty()) recipe.output = std::filesystem::path("runs") / recipe.model.name;
 }
 
@@ -59,6 +69,7 @@ Recipe read_recipe(const Node& root) {
     read_map(map == nullptr ? absent : *map, std::string(section.name), section.keys,
              recipe.origins);
   }
+  check_model_keys(recipe);
   const Node* data = root.find("data");
   require_data_paths(recipe.data, (data == nullptr ? root : *data).origin);
   recipe.phases = read_phases(root, recipe.origins);

@@ -24,8 +24,9 @@ enum class KernelChoice : uint8_t { kFused, kReference };
 enum class Stem : uint8_t { kImageNet, kSmall };
 
 struct ModelOptions {
-  std::string name;
-  std::filesystem::path weights;  // Empty: start from scratch.
+  std::string name;  // With `onnx`, that file's name without its extension.
+  std::filesystem::path onnx;
+  std::filesystem::path weights;  // Empty: those of the ONNX file, or else random ones.
   Stem stem = Stem::kImageNet;
   double width = 1;
 };

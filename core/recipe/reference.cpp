@@ -18,7 +18,7 @@ constexpr std::string_view kNamedMapIntroduction =
     "defaults; without it, from the values of the phase before.\n\n";
 
 std::string default_of(const Key& key) {
-  if (key.required) return "required";
+  if (key.required && key.default_note.empty()) return "required";
   return key.default_note.empty() ? fmt::format("`{}`", key.value.write()) : key.default_note;
 }
 

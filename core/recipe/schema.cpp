@@ -23,7 +23,8 @@ constexpr auto kPrecisionNames = names("auto", "fp32", "tf32", "bf16", "fp16");
 constexpr auto kKernelNames = names("fused", "reference");
 constexpr auto kStemNames = names("imagenet", "small");
 
-constexpr std::array kRivals = {names("epochs", "steps"), names("batch_size", "global_batch_size")};
+constexpr std::array kRivals = {names("epochs", "steps"), names("batch_size", "global_batch_size"),
+                                names("name", "onnx")};
 
 std::string_view name_of(OptimizerKind kind) {
   return kOptimizerNames.at(static_cast<size_t>(kind));
@@ -40,7 +41,13 @@ Key only_for(std::initializer_list<Kind> kinds, Kind chosen, Key key) {
 
 Keys model_keys(ModelOptions& model) {
   return {
-      required({"name", one_of(model.name, model_names()), "The architecture."}),
+      used_if(model.onnx.empty(), required({"name", one_of(model.name, model_names()),
+                                            "A built-in architecture.", "required, or `onnx`"})),
+      used_if(!model.onnx.empty(),
+              free_on_resume({"onnx", path(model.onnx),
+                              "A float model with its weights, in place of `name`; see [Your own "
+                              "model](onnx.md).",
+                              "not set"})),
       free_on_resume({"weights", optional_path(model.weights),
                       "The float weights to start from: safetensors, a file from `torch.save`, or "
                       "`hf:OWNER/NAME`. Without them, training starts from scratch."}),

@@ -3,12 +3,28 @@
 #include <string>
 #include <vector>
 
+#include "core/engine/named_tensors.h"
 #include "core/formats/model_card.h"
 #include "core/recipe/recipe.h"
 
 namespace qat {
 
-// The model that a recipe asks for, for these classes.
+// What an ONNX file brings besides its graph. All is empty for a built-in model.
+struct Imported {
+  NamedTensors weights;  // With a head for the file's own classes.
+  std::string digest;    // Of its layers and weights.
+  int64_t image_size = 0;
+};
+
+struct RecipeModel {
+  ModelCard card;
+  Imported imported;
+};
+
+// The model that a recipe asks for, for these classes. Throws InputError, with the place in the
+// recipe, for an ONNX file that is missing or unfit.
+RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names);
+
 ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names);
 
 }  // namespace qat

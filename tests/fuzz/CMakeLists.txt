@@ -13,6 +13,7 @@ function(qat_fuzzer name)
 endfunction()
 
 add_custom_target(fuzzers)
+qat_fuzzer(onnx qat_onnx_import qat_onnx_proto)
 qat_fuzzer(pickle qat_tensor_files)
 qat_fuzzer(recipe qat_recipe)
 qat_fuzzer(safetensors qat_tensor_files)

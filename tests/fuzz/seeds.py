@@ -8,6 +8,7 @@ from pathlib import Path
 
 import safetensors.torch
 import torch
+from onnx_seeds import onnx_files
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 EXTENDING_RECIPE = """\
@@ -63,6 +64,7 @@ def torch_files() -> Iterator[bytes]:
 
 
 SEEDS: dict[str, Callable[[], Iterator[bytes]]] = {
+    "onnx": onnx_files,
     "pickle": torch_files,
     "recipe": recipes,
     "safetensors": safetensors_files,

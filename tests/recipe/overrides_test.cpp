@@ -39,6 +39,18 @@ TEST_CASE("an override replaces the key that it excludes") {
   CHECK((back.data.batch_size == 8 && back.data.global_batch_size == 0));
 }
 
+TEST_CASE("an ONNX file takes the place of a model's name") {
+  const Recipe recipe = sample_recipe({"model.onnx=models/own.v2.onnx"});
+  CHECK((recipe.model.name == "own.v2" && recipe.output == "runs/own.v2"));
+  const std::string text = to_yaml(recipe);
+  CHECK(parse_recipe(text, "r.yaml").model.onnx == "models/own.v2.onnx");
+  CHECK(parse_recipe(text, "r.yaml", {"model.name=resnet18"}).model.onnx.empty());
+  CHECK_THAT(testing::refusal(text, {"model.stem=small"}),
+             StartsWith("--set model.stem=small: model.stem is for built-in models"));
+  CHECK_THAT(testing::refusal(testing::sample_text_with("weights", "onnx")),
+             ContainsSubstring("but onnx is set too"));
+}
+
 TEST_CASE("a bad override is named as it was typed") {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {"seed", "KEY=VALUE"},
