@@ -51,6 +51,13 @@ void print_text(const Json& result) {
     fmt::print("{:<14} {:9.2f} ms a step  {:8.1f} images/s\n", phase, milliseconds.get<double>(),
                1000 * images / milliseconds.get<double>());
   }
+  double total = 0;
+  for (const Json& milliseconds : result["qat_parts_ms"]) total += milliseconds.get<double>();
+  fmt::print("where a qat step goes:\n");
+  for (const auto& [part, milliseconds] : result["qat_parts_ms"].items()) {
+    fmt::print("  {:<13}{:9.2f} ms {:6.1f}%\n", part, milliseconds.get<double>(),
+               100 * milliseconds.get<double>() / total);
+  }
   for (const auto& [key, label, unit] :
        {std::tuple("loader_images_per_s", "loader", "images/s a rank"),
         std::tuple("peak_rss_mb", "host memory", "MB at most"),
@@ -70,10 +77,12 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   const int64_t batch_size = images_per_rank(recipe, rank.group.size());
   Stepper stepper(model, *machine.kernels, rank.group, step_options(recipe, machine));
   const int64_t default_steps = rank.device.is_cpu() ? 5 : 30;
-  const std::vector<double> milliseconds = time_phases(
-      stepper,
-      synthetic_input(batch_size, card.preprocessing.image_size, card.graph.classes(), rank.device),
-      recipe.phases.back().optimizer, arguments.steps > 0 ? arguments.steps : default_steps);
+  const int64_t steps = arguments.steps > 0 ? arguments.steps : default_steps;
+  const StepInput input =
+      synthetic_input(batch_size, card.preprocessing.image_size, card.graph.classes(), rank.device);
+  const OptimizerOptions& optimizer = recipe.phases.back().optimizer;
+  const std::vector<double> milliseconds = time_phases(stepper, input, optimizer, steps);
+  const std::vector<double> parts = time_parts(stepper, input, optimizer, steps);
 
   Json result = {{"machine", describe(machine)},
                  {"ranks", rank.group.size()},
@@ -81,6 +90,7 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   for (size_t i = 0; i < kPhaseKinds.size(); ++i) {
     result["step_ms"][name_of(kPhaseKinds[i])] = milliseconds[i];
   }
+  for (size_t i = 0; i < parts.size(); ++i) result["qat_parts_ms"][kStepPartNames.at(i)] = parts[i];
   if (images)
     result["loader_images_per_s"] = loader_images_per_s(recipe, machine, *images, batch_size);
   result["peak_rss_mb"] = peak_rss_mb();

@@ -92,7 +92,7 @@ class Loader::Pipeline {
   }
 
   void start(BatchPlan plan) {
-    for (const std::vector<Sample>& batch : plan) {
+    for (const std::vector<PlannedImage>& batch : plan) {
       if (batch.empty() || std::ssize(batch) > options_.max_batch_size) {
         throw RunError("cannot load a batch of {} images; the loader was made for 1 to {}",
                        batch.size(), options_.max_batch_size);
@@ -166,7 +166,7 @@ class Loader::Pipeline {
 
   // Runs without the lock: the place is this worker's alone, and start() waits for busy workers.
   void load(Place place, Transform& transform) {
-    const Sample& sample = plan_[place.batch][place.position];
+    const PlannedImage& sample = plan_[place.batch][place.position];
     Slot& slot = slot_of(place.batch);
     slot.keys.get()[place.position] = static_cast<int64_t>(derive_key(sample.key, kDropoutStream));
     std::vector<std::string>& skipped = slot.skipped[place.position];

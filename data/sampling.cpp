@@ -44,7 +44,7 @@ BatchPlan plan_training(const TrainingShard& shard) {
 
   BatchPlan plan(steps);
   int64_t first = shard.first_position + shard.rank * shard.batch_size;
-  for (std::vector<Sample>& batch : plan) {
+  for (std::vector<PlannedImage>& batch : plan) {
     batch.reserve(shard.batch_size);
     for (int64_t position = first; position < first + shard.batch_size; ++position) {
       const int64_t index = order.at(position);
@@ -59,7 +59,7 @@ BatchPlan plan_validation(int64_t images, int64_t batch_size, int rank, int worl
   check_sharding(batch_size, rank, world_size);
   BatchPlan plan;
   for (int64_t first = rank * batch_size; first < images; first += world_size * batch_size) {
-    std::vector<Sample>& batch = plan.emplace_back();
+    std::vector<PlannedImage>& batch = plan.emplace_back();
     for (int64_t index = first; index < std::min(first + batch_size, images); ++index) {
       batch.push_back({.index = index});
     }

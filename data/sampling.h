@@ -7,14 +7,14 @@
 
 namespace qat {
 
-struct Sample {
+struct PlannedImage {
   int64_t index = 0;  // In the ImageFolder.
   uint64_t key = 0;   // The source of all that is random about this use of the image.
 
-  bool operator==(const Sample&) const = default;
+  bool operator==(const PlannedImage&) const = default;
 };
 
-using BatchPlan = std::vector<std::vector<Sample>>;
+using BatchPlan = std::vector<std::vector<PlannedImage>>;
 
 // One rank's part of an epoch.
 struct TrainingShard {

@@ -11,7 +11,9 @@
 
 #include <array>
 
+#include "core/kernels/dense_kernels.h"
 #include "core/kernels/element_type.h"
+#include "core/kernels/window_kernels.h"
 
 namespace qat {
 namespace {
@@ -67,20 +69,55 @@ bool is_matrix_product(const Node& node, const at::Tensor& input) {
   return node.op == Op::kLinear || (input.is_cuda() && node.window == Window() && node.groups == 1);
 }
 
-std::optional<WindowShape> own_shape(const Window& window, const at::Tensor& input,
-                                     const WindowKernels* own) {
-  const int64_t stride = window.height.stride;
-  if (own == nullptr || stride > 2 || window != square_window(3, stride, 1)) return std::nullopt;
-  const auto size = [&](int64_t dimension) { return static_cast<int32_t>(input.size(dimension)); };
-  const WindowShape shape = {element_type(input.scalar_type()), size(0), size(1), size(2), size(3),
-                             static_cast<int32_t>(stride)};
-  return own->takes(shape) ? std::optional(shape) : std::nullopt;
+// As "same" padding gives it.
+bool is_centred_square(const Window& window) {
+  const int64_t size = window.height.size;
+  return size % 2 == 1 && window == square_window(size, window.height.stride, size / 2);
 }
 
-std::optional<WindowShape> own_shape(const Node& node, const at::Tensor& input,
-                                     const WindowKernels* own) {
+std::optional<WindowShape> window_shape(const Window& window, const at::Tensor& input,
+                                        Kernels* own) {
+  const int64_t side = window.height.size;
+  const int64_t stride = window.height.stride;
+  if (own == nullptr || own->windows() == nullptr || !is_centred_square(window) || stride > 2 ||
+      (side != 3 && side != 5)) {
+    return std::nullopt;
+  }
+  const auto size = [&](int64_t dimension) { return static_cast<int32_t>(input.size(dimension)); };
+  const WindowShape shape = {element_type(input.scalar_type()),
+                             size(0),
+                             size(1),
+                             size(2),
+                             size(3),
+                             static_cast<int32_t>(stride),
+                             static_cast<int32_t>(side)};
+  return own->windows()->takes(shape) ? std::optional(shape) : std::nullopt;
+}
+
+std::optional<WindowShape> pool_shape(const Window& window, const at::Tensor& input, Kernels* own) {
+  return window_shape(window, input, window.height.size == 3 ? own : nullptr);
+}
+
+std::optional<WindowShape> depthwise_shape(const Node& node, const at::Tensor& input,
+                                           Kernels* own) {
   const bool depthwise = node.groups == node.channels && node.groups == input.size(3);
-  return own_shape(node.window, input, depthwise ? own : nullptr);
+  return window_shape(node.window, input, depthwise ? own : nullptr);
+}
+
+std::optional<DenseShape> dense_shape(const Node& node, const at::Tensor& input,
+                                      bool with_input_gradient, Kernels* own) {
+  if (own == nullptr || own->dense() == nullptr || node.groups != 1 ||
+      !is_centred_square(node.window)) {
+    return std::nullopt;
+  }
+  const DenseShape shape = {input.size(0),
+                            input.size(1),
+                            input.size(2),
+                            input.size(3),
+                            node.channels,
+                            node.window.height.size,
+                            node.window.height.stride};
+  return own->dense()->takes(shape, with_input_gradient) ? std::optional(shape) : std::nullopt;
 }
 
 at::Tensor new_output(const WindowShape& shape, const at::TensorOptions& options) {
@@ -91,15 +128,22 @@ at::Tensor new_output(const WindowShape& shape, const at::TensorOptions& options
 }  // namespace
 
 at::Tensor convolve(const Node& node, const at::Tensor& input, const at::Tensor& weights,
-                    WindowKernels* own) {
+                    Kernels* own) {
   if (is_matrix_product(node, input)) {
     return as_rows(input)
         .mm(weights.flatten(1).t())
         .view({input.size(0), input.size(1), input.size(2), node.channels});
   }
-  if (const auto shape = own_shape(node, input, own)) {
+  if (const auto shape = depthwise_shape(node, input, own)) {
     at::Tensor output = new_output(*shape, input.options());
-    own->depthwise(*shape, input.data_ptr(), weights.data_ptr(), output.data_ptr());
+    own->windows()->depthwise(*shape, input.data_ptr(), weights.data_ptr(), output.data_ptr());
+    return output;
+  }
+  if (const auto shape = dense_shape(node, input, false, own)) {
+    at::Tensor output = input.new_empty(
+        {shape->images, shape->output_height(), shape->output_width(), shape->outputs});
+    own->dense()->forward(*shape, input.data_ptr<float>(), weights.data_ptr<float>(),
+                          output.data_ptr<float>());
     return output;
   }
   const Geometry g(node.window, Op::kConv);
@@ -109,16 +153,26 @@ at::Tensor convolve(const Node& node, const at::Tensor& input, const at::Tensor&
 
 ConvolutionGradients convolve_backward(const Node& node, const at::Tensor& gradient,
                                        const at::Tensor& input, const at::Tensor& weights,
-                                       bool wants_input, WindowKernels* own) {
+                                       bool wants_input, Kernels* own) {
   if (is_matrix_product(node, input)) {
     return {wants_input ? as_rows(gradient).mm(weights.flatten(1)).view_as(input) : at::Tensor(),
             as_rows(gradient).t().mm(as_rows(input))};
   }
-  if (const auto shape = own_shape(node, input, own)) {
+  if (const auto shape = depthwise_shape(node, input, own)) {
     ConvolutionGradients result = {input.new_empty(input.sizes()),
-                                   input.new_empty({node.channels, 3, 3, 1})};
-    own->depthwise_backward(*shape, input.data_ptr(), weights.data_ptr(), gradient.data_ptr(),
-                            result.input.data_ptr(), result.weights.data_ptr());
+                                   input.new_empty({node.channels, shape->size, shape->size, 1})};
+    own->windows()->depthwise_backward(*shape, input.data_ptr(), weights.data_ptr(),
+                                       gradient.data_ptr(), result.input.data_ptr(),
+                                       result.weights.data_ptr());
+    return result;
+  }
+  if (const auto shape = dense_shape(node, input, wants_input, own)) {
+    ConvolutionGradients result = {
+        wants_input ? input.new_empty(input.sizes()) : at::Tensor(),
+        input.new_empty({shape->outputs, shape->size, shape->size, shape->inputs})};
+    own->dense()->backward(
+        *shape, input.data_ptr<float>(), weights.data_ptr<float>(), gradient.data_ptr<float>(),
+        wants_input ? result.input.data_ptr<float>() : nullptr, result.weights.data_ptr<float>());
     return result;
   }
   const Geometry g(node.window, Op::kConv);
@@ -128,12 +182,12 @@ ConvolutionGradients convolve_backward(const Node& node, const at::Tensor& gradi
   return {wants_input ? g.unpadded(of_input) : at::Tensor(), as_nhwc(of_weights)};
 }
 
-Pooled max_pool(const Window& window, const at::Tensor& input, WindowKernels* own) {
-  if (const auto shape = own_shape(window, input, own)) {
+Pooled max_pool(const Window& window, const at::Tensor& input, Kernels* own) {
+  if (const auto shape = pool_shape(window, input, own)) {
     Pooled pooled = {new_output(*shape, input.options()),
                      new_output(*shape, input.options().dtype(at::kByte))};
-    own->max_pool(*shape, input.data_ptr(), pooled.values.data_ptr(),
-                  pooled.positions.data_ptr<uint8_t>());
+    own->windows()->max_pool(*shape, input.data_ptr(), pooled.values.data_ptr(),
+                             pooled.positions.data_ptr<uint8_t>());
     return pooled;
   }
   const Geometry g(window, Op::kMaxPool);
@@ -143,12 +197,11 @@ Pooled max_pool(const Window& window, const at::Tensor& input, WindowKernels* ow
 }
 
 at::Tensor max_pool_backward(const Window& window, const at::Tensor& gradient,
-                             const at::Tensor& input, const at::Tensor& positions,
-                             WindowKernels* own) {
-  if (const auto shape = own_shape(window, input, own)) {
+                             const at::Tensor& input, const at::Tensor& positions, Kernels* own) {
+  if (const auto shape = pool_shape(window, input, own)) {
     at::Tensor result = input.new_empty(input.sizes());
-    own->max_pool_backward(*shape, gradient.data_ptr(), positions.data_ptr<uint8_t>(),
-                           result.data_ptr());
+    own->windows()->max_pool_backward(*shape, gradient.data_ptr(), positions.data_ptr<uint8_t>(),
+                                      result.data_ptr());
     return result;
   }
   const Geometry g(window, Op::kMaxPool);

@@ -7,13 +7,13 @@
 #include <ATen/core/Tensor.h>
 
 #include "core/graph/graph.h"
-#include "core/kernels/window_kernels.h"
+#include "core/kernels/kernels.h"
 
 namespace qat {
 
 // For a convolution or a linear node.
 at::Tensor convolve(const Node& node, const at::Tensor& input, const at::Tensor& weights,
-                    WindowKernels* own);
+                    Kernels* own);
 
 struct ConvolutionGradients {
   at::Tensor input;    // May be undefined unless it was asked for.
@@ -22,17 +22,16 @@ struct ConvolutionGradients {
 
 ConvolutionGradients convolve_backward(const Node& node, const at::Tensor& gradient,
                                        const at::Tensor& input, const at::Tensor& weights,
-                                       bool wants_input, WindowKernels* own);
+                                       bool wants_input, Kernels* own);
 
 struct Pooled {
   at::Tensor values;
   at::Tensor positions;  // For max_pool_backward() with the same `own`.
 };
 
-Pooled max_pool(const Window& window, const at::Tensor& input, WindowKernels* own);
+Pooled max_pool(const Window& window, const at::Tensor& input, Kernels* own);
 at::Tensor max_pool_backward(const Window& window, const at::Tensor& gradient,
-                             const at::Tensor& input, const at::Tensor& positions,
-                             WindowKernels* own);
+                             const at::Tensor& input, const at::Tensor& positions, Kernels* own);
 
 at::Tensor average_pool(const Window& window, const at::Tensor& input);
 at::Tensor average_pool_backward(const Window& window, const at::Tensor& gradient,

@@ -56,6 +56,10 @@ std::unique_ptr<Kernels> make_kernels() {
   return make_cuda_kernels([] { return c10::cuda::getCurrentCUDAStream().stream(); });
 }
 
+void wait_for_stream() {
+  static_cast<void>(cudaStreamSynchronize(c10::cuda::getCurrentCUDAStream().stream()));
+}
+
 std::function<void()> capture(const std::function<void()>& work) {
   // A graph has a memory pool of its own, and cannot use what the steps before it left cached.
   c10::cuda::device_synchronize();

@@ -34,6 +34,9 @@ void select(c10::Device device);
 // They launch on the stream that is current at each call.
 std::unique_ptr<Kernels> make_kernels();
 
+// An error of the device is left for the next launch to report.
+void wait_for_stream();
+
 // Records what `work` launches, without running it, and returns a function that replays it.
 std::function<void()> capture(const std::function<void()>& work);
 

@@ -10,6 +10,7 @@
 
 #include "core/base/error.h"
 #include "core/base/random.h"
+#include "core/graph/head.h"
 
 namespace qat {
 namespace {
@@ -65,14 +66,15 @@ void initialize_weights(const Model& model, uint64_t seed) {
 Head load_float_weights(const Model& model, const NamedTensors& weights,
                         const std::string& source) {
   const NamedTensors state = model.float_state();
-  const std::string head_prefix = model.graph()[model.graph().output()].name + ".";
-  const at::Tensor& own_head = state.at(head_prefix + "weight");
-  const auto given_head = weights.find(head_prefix + "weight");
+  const Graph& graph = model.graph();
+  const std::string head_name = graph[head_of(graph)].name + ".weight";
+  const at::Tensor& own_head = state.at(head_name);
+  const auto given_head = weights.find(head_name);
   const bool new_head = given_head != weights.end() && given_head->second.dim() == own_head.dim() &&
                         given_head->second.size(0) != own_head.size(0) &&
                         given_head->second.size(1) == own_head.size(1);
   const auto is_loaded = [&](const std::string& name) {
-    return !new_head || !name.starts_with(head_prefix);
+    return !new_head || !belongs_to_head(name, graph);
   };
 
   std::vector<std::string> misfits;

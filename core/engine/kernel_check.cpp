@@ -9,8 +9,10 @@
 
 #include "core/engine/check_scene.h"
 #include "core/engine/convolution.h"
+#include "core/kernels/dense_kernels.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/reference/reference_kernels.h"
+#include "core/kernels/window_kernels.h"
 
 namespace qat {
 namespace {
@@ -59,6 +61,7 @@ class Checker {
     quantization_ = {};
     check_updates();
     if (candidate_.windows() != nullptr) check_windows();
+    if (candidate_.dense() != nullptr) check_dense();
   }
 
   [[nodiscard]] std::vector<CheckResult> results() const {
@@ -309,49 +312,92 @@ class Checker {
   }
 
   // Small integers, so that every sum is exact in any order, and pooling meets many ties.
-  static void run_windows(Kernels& kernels, CheckScene& scene, const Node& node,
+  static void run_pooling(Kernels& kernels, CheckScene& scene, const Window& window,
                           at::IntArrayRef shape) {
-    WindowKernels* own = kernels.windows();
-    const auto integers = [&](const char* name, at::IntArrayRef sizes) {
-      return scene.exact_elements(name, sizes).round_();
-    };
-    const at::Tensor input = integers("input", shape);
-    const Pooled pooled = max_pool(node.window, input, own);
-    const at::Tensor gradient = integers("gradient", pooled.values.sizes());
+    const at::Tensor input = scene.exact_elements("input", shape).round_();
+    const Pooled pooled = max_pool(window, input, &kernels);
+    const at::Tensor gradient = scene.exact_elements("gradient", pooled.values.sizes()).round_();
     scene.keep("maxima", pooled.values);
-    scene.keep("pooling's gradient",
-               max_pool_backward(node.window, gradient, input, pooled.positions, own));
+    scene.keep("input gradient",
+               max_pool_backward(window, gradient, input, pooled.positions, &kernels));
+  }
 
+  static void run_convolution(Kernels& kernels, CheckScene& scene, const Node& node,
+                              at::IntArrayRef shape, bool wants_input) {
     // The reference works in fp32 on the CPU, where no algorithm is approximate.
-    const at::Tensor weights = integers("taps", {node.channels, 3, 3, 1}).permute({0, 3, 1, 2});
-    const auto operand = [&](const at::Tensor& tensor) {
-      return own != nullptr ? tensor : tensor.to(at::kCPU, at::kFloat);
+    const auto operand = [&](const char* name, at::IntArrayRef sizes) {
+      const at::Tensor integers = scene.exact_elements(name, sizes).round_();
+      return kernels.windows() != nullptr ? integers : integers.to(at::kCPU, at::kFloat);
     };
     const auto keep = [&](const char* name, const at::Tensor& result) {
-      scene.keep(name, result.to(input.scalar_type()));
+      scene.keep(name, result.to(scalar_type(scene.view().type)));
     };
-    const ConvolutionGradients gradients =
-        convolve_backward(node, operand(gradient), operand(input), operand(weights), true, own);
-    keep("convolution", convolve(node, operand(input), operand(weights), own));
-    keep("input gradient", gradients.input);
+    const int64_t side = node.window.height.size;
+    const at::Tensor input = operand("input", shape);
+    const at::Tensor weights =
+        operand("taps", {node.channels, side, side, shape[3] / node.groups}).permute({0, 3, 1, 2});
+    const at::Tensor output = convolve(node, input, weights, &kernels);
+    const ConvolutionGradients gradients = convolve_backward(
+        node, operand("gradient", output.sizes()), input, weights, wants_input, &kernels);
+    keep("convolution", output);
+    if (wants_input) keep("input gradient", gradients.input);
     keep("weight gradient", gradients.weights);
   }
 
-  void check_windows() {
-    // Maps from 1x1 up, of even and odd sides. Channels come in fours, or libtorch would take over.
-    const int64_t channels = (int64_t{size_.channels} + 3) / 4 * 4;
+  // Maps from 1x1 up, of even and odd sides.
+  [[nodiscard]] std::vector<int64_t> map_shape(int64_t channels) const {
     const int64_t height = size_.rows % 13 + (size_.rows % 13 == 0 ? 1 : 0);
-    const int64_t width = std::min<int64_t>(size_.rows, 3 + size_.channels % 8);
-    const int64_t images = std::max<int64_t>(size_.rows / (height * width), 1);
+    const int64_t width = std::min<int64_t>(size_.rows, 3 + size_.channels % 19);
+    return {std::max<int64_t>(size_.rows / (height * width), 1), height, width, channels};
+  }
+
+  void compare_convolution(const char* kernel, const Node& node, int64_t inputs, bool wants_input) {
+    const std::vector<int64_t> shape = map_shape(inputs);
+    const Axis& axis = node.window.height;
+    compare(kernel,
+            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}", axis.size, shape[1], shape[2], inputs,
+                        axis.stride),
+            kExact, [&](Kernels& kernels, CheckScene& scene) {
+              run_convolution(kernels, scene, node, shape, wants_input);
+            });
+  }
+
+  void check_windows() {
+    const auto takes = [&](int32_t channels, int32_t side) {
+      return candidate_.windows()->takes({type_, 1, 1, 1, channels, 1, side});
+    };
+    int32_t channels = size_.channels;
+    if (!takes(channels, 3)) channels = (channels + 3) / 4 * 4;
     for (const int64_t stride : {1, 2}) {
-      const Node node = {.op = Op::kConv,
-                         .channels = channels,
-                         .window = square_window(3, stride, 1),
-                         .groups = channels};
-      compare("depthwise and max_pool", fmt::format("{}x{}, stride {}", height, width, stride),
-              kExact, [&](Kernels& kernels, CheckScene& scene) {
-                run_windows(kernels, scene, node, {images, height, width, channels});
+      compare("max_pool", fmt::format("stride {}", stride), kExact,
+              [&](Kernels& kernels, CheckScene& scene) {
+                run_pooling(kernels, scene, square_window(3, stride, 1), map_shape(channels));
               });
+      for (const int32_t side : {3, 5}) {
+        if (!takes(channels, side)) continue;
+        const Node node = {.op = Op::kConv,
+                           .channels = channels,
+                           .window = square_window(side, stride, side / 2),
+                           .groups = channels};
+        compare_convolution("depthwise", node, channels, true);
+      }
+    }
+  }
+
+  void check_dense() {
+    const int64_t other = size_.rows % 97 + 4;
+    const auto node = [](int64_t outputs, int64_t side, int64_t stride) {
+      return Node{
+          .op = Op::kConv, .channels = outputs, .window = square_window(side, stride, side / 2)};
+    };
+    compare_convolution("dense", node(size_.channels, 1, 1), other, true);
+    compare_convolution("dense", node(other, 1, 1), size_.channels, true);
+    compare_convolution("dense", node(other, 3, 1), 1 + size_.channels % 4, false);
+    compare_convolution("dense", node(other, 7, 2), 3, false);
+    const int64_t inputs = 32 + size_.channels % 50;
+    const std::vector<int64_t> map = map_shape(inputs);
+    if (candidate_.dense()->takes({map[0], map[1], map[2], inputs, 32 + other, 3}, true)) {
+      compare_convolution("dense", node(32 + other, 3, 1), inputs, true);
     }
   }
 

@@ -77,20 +77,24 @@ void Network::run_forward(NodeId id, const at::Tensor& images, const at::Tensor&
   Values& values = values_[id];
   switch (node.op) {
     case Op::kMaxPool: {
-      const Pooled pooled = max_pool(node.window, values_[node.input].output, kernels_.windows());
+      const Pooled pooled = max_pool(node.window, values_[node.input].output, &kernels_);
       values = {.convolution = pooled.positions, .output = pooled.values};
       return;
     }
     case Op::kChannelSelect:
       values.output = values_[node.input].output.index_select(3, constants_[id]);
       return;
-    case Op::kInput:
+    case Op::kInput: {
+      const StepProfile::Scope timed(pass_.profile, StepPart::kData);
       values.convolution = images.to(scalar_type(workspace_.view().type)).contiguous();
       break;
+    }
     default:
       values.convolution =
           node.has_weights() ? convolve_input(id, dropout_keys) : combine_inputs(id);
   }
+  const StepProfile::Scope timed(pass_.profile,
+                                 node.op == Op::kInput ? StepPart::kData : StepPart::kQuantization);
   const Epilogue epilogue = epilogue_of(id);
   if (const auto norm = live_norm_of(id, epilogue.rows)) {
     kernels_.normalize(epilogue, *norm, exchange_of(id));
@@ -108,7 +112,8 @@ at::Tensor Network::convolve_input(NodeId id, const at::Tensor& dropout_keys) {
   const Node& node = graph_[id];
   const at::Tensor& input = values_[node.input].output;
   const auto convolved = [&](const at::Tensor& tensor) {
-    return convolve(node, tensor, constants_[id], kernels_.windows());
+    const StepProfile::Scope timed(pass_.profile, StepPart::kConvolution);
+    return convolve(node, tensor, constants_[id], &kernels_);
   };
   if (!pass_.trains || node.input_dropout == 0) return convolved(input);
   Values& values = values_[id];
@@ -162,6 +167,7 @@ void Network::run_backward(NodeId id, const LayerDone& layer_done) {
 }
 
 void Network::epilogue_backward(NodeId id) {
+  const StepProfile::Scope timed(pass_.profile, StepPart::kQuantization);
   const Node& node = graph_[id];
   std::vector<at::Tensor>& gradients = values_[id].gradients;
   const Epilogue epilogue = epilogue_of(id);
@@ -190,7 +196,7 @@ void Network::combination_backward(NodeId id, const at::Tensor& gradient) {
   switch (node.op) {
     case Op::kMaxPool:
       return give(node.input, max_pool_backward(node.window, gradient, input,
-                                                values_[id].convolution, kernels_.windows()));
+                                                values_[id].convolution, &kernels_));
     case Op::kChannelSelect:
       return give(node.input,
                   input.new_zeros(input.sizes()).index_copy_(3, constants_[id], gradient));
@@ -220,6 +226,7 @@ void Network::combination_backward(NodeId id, const at::Tensor& gradient) {
 }
 
 void Network::convolution_backward(NodeId id, const LayerDone& layer_done) {
+  const StepProfile::Scope timed(pass_.profile, StepPart::kConvolution);
   const Node& node = graph_[id];
   const Values& values = values_[id];
   Values& input = values_[node.input];
@@ -228,7 +235,7 @@ void Network::convolution_backward(NodeId id, const LayerDone& layer_done) {
   if (dropped) gradient.div_(1 - node.input_dropout);
   ConvolutionGradients gradients =
       convolve_backward(node, gradient, dropped ? values.dropped_input : input.output,
-                        constants_[id], node.input != 0, kernels_.windows());
+                        constants_[id], node.input != 0, &kernels_);
   if (node.input != 0) {
     input.gradients.push_back(dropped ? gradients.input.mul_(values.dropout_mask)
                                       : gradients.input);
@@ -306,7 +313,10 @@ std::optional<LiveNorm> Network::live_norm_of(NodeId id, int64_t rows) const {
 SumExchange Network::exchange_of(NodeId id) const {
   if (!pass_.sum_over_ranks) return {};
   const at::Tensor sums = workspace_.norm_sums().narrow(0, 0, 2 * graph_[id].channels);
-  return {sums.data_ptr<double>(), [this, sums] { pass_.sum_over_ranks(sums); }};
+  return {sums.data_ptr<double>(), [this, sums] {
+            const StepProfile::Scope timed(pass_.profile, StepPart::kCommunication);
+            pass_.sum_over_ranks(sums);
+          }};
 }
 
 }  // namespace qat

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/engine/model.h"
+#include "core/engine/step_profile.h"
 #include "core/engine/workspace.h"
 #include "core/kernels/kernels.h"
 
@@ -21,6 +22,7 @@ struct Pass {
   // For synchronized batch norm: the number of ranks, and a sum over them in place.
   int norm_ranks = 1;
   std::function<void(const at::Tensor&)> sum_over_ranks;
+  StepProfile* profile = nullptr;
 };
 
 // Runs a graph forward and backward. It walks the graph itself and does not use autograd: each

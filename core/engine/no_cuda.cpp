@@ -16,6 +16,7 @@ std::string versions() { return "not built in"; }
 DeviceFacts facts_of(c10::Device /*device*/) { refuse(); }
 void select(c10::Device /*device*/) { refuse(); }
 std::unique_ptr<Kernels> make_kernels() { refuse(); }
+void wait_for_stream() {}
 std::function<void()> capture(const std::function<void()>& /*work*/) { refuse(); }
 size_t peak_memory_bytes(c10::Device /*device*/) { refuse(); }
 

@@ -11,4 +11,10 @@ inline NodeId head_of(const Graph& graph) {
   return id;
 }
 
+inline bool belongs_to_head(const std::string& parameter, const Graph& graph) {
+  const Node& head = graph[head_of(graph)];
+  const std::string owner = parameter.substr(0, parameter.rfind('.'));
+  return owner == head.name || (head.norm && owner == head.norm->name);
+}
+
 }  // namespace qat

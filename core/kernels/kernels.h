@@ -4,9 +4,11 @@
 #include <span>
 
 #include "core/kernels/arguments.h"
-#include "core/kernels/window_kernels.h"
 
 namespace qat {
+
+class DenseKernels;
+class WindowKernels;
 
 // For synchronized batch norm: `run` adds up the 2 * channels values at `sums` over all ranks.
 struct SumExchange {
@@ -14,13 +16,14 @@ struct SumExchange {
   std::function<void()> run;
 };
 
-// Everything in a training step but dense convolutions and the loss. There is a plain version in
+// Everything in a training step but the loss and some convolutions. There is a plain version in
 // reference/, which defines the results, and fast ones in cpu/ and cuda/.
 class Kernels {
  public:
   virtual ~Kernels() = default;
 
-  // Null where libtorch does all convolutions and pooling.
+  // Null where libtorch does all of these.
+  virtual DenseKernels* dense() { return nullptr; }
   virtual WindowKernels* windows() { return nullptr; }
 
   // Writes staged_weights, and each channel's gain, shift, unfold and coded.

@@ -4,7 +4,7 @@
 
 namespace qat {
 
-// A 3x3 window with a padding of 1, over contiguous NHWC tensors of `type`.
+// A square window with a padding of half its size, over contiguous NHWC tensors of `type`.
 struct WindowShape {
   ElementType type = ElementType::kFloat32;
   int32_t images = 0;
@@ -12,6 +12,7 @@ struct WindowShape {
   int32_t width = 0;
   int32_t channels = 0;
   int32_t stride = 1;  // 1 or 2.
+  int32_t size = 3;    // 3, or for a convolution 5.
 
   [[nodiscard]] QAT_HOST_DEVICE int32_t output_height() const { return (height - 1) / stride + 1; }
   [[nodiscard]] QAT_HOST_DEVICE int32_t output_width() const { return (width - 1) / stride + 1; }
@@ -25,7 +26,7 @@ class WindowKernels {
 
   [[nodiscard]] virtual bool takes(const WindowShape& shape) const = 0;
 
-  // Weights and their gradient are channels x 9.
+  // Weights and their gradient are channels x size x size.
   virtual void depthwise(const WindowShape& shape, const void* input, const void* weights,
                          void* output) = 0;
   virtual void depthwise_backward(const WindowShape& shape, const void* input, const void* weights,

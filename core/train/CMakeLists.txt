@@ -6,10 +6,10 @@ qat_library(qat_step TORCH
 
 if(NOT QAT_CORE_ONLY)
   qat_library(qat_train TORCH
-    SOURCES checkpoint.cpp classifiers.cpp inputs.cpp loading.cpp machine.cpp recipe_model.cpp
-            deployed_model.cpp distillation.cpp recorder.cpp resume.cpp
-            run_folder.cpp saved_model.cpp schedule.cpp step_meter.cpp trainer.cpp validation.cpp
+    SOURCES checkpoint.cpp classifiers.cpp data_set.cpp deployed_model.cpp distillation.cpp
+            inputs.cpp loading.cpp machine.cpp recipe_model.cpp recorder.cpp resume.cpp
+            run_folder.cpp saved_model.cpp schedule.cpp skipped_images.cpp step_meter.cpp
+            trainer.cpp validation.cpp
     PUBLIC qat_data qat_formats qat_models qat_recipe qat_report qat_step
     PRIVATE nlohmann_json::nlohmann_json)
-  target_sources(qat_train PRIVATE data_set.cpp skipped_images.cpp)
 endif()

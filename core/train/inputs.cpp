@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <cmath>
+#include <nlohmann/json.hpp>
 #include <utility>
 
+#include "core/base/digest.h"
 #include "core/base/error.h"
 #include "core/dist/activity.h"
+#include "core/formats/graph_json.h"
 #include "core/formats/safetensors.h"
 #include "core/formats/weights_file.h"
+#include "core/graph/head.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
 #include "core/train/data_set.h"
@@ -19,12 +23,36 @@ namespace {
 
 // Cuts a pretrained head that has a row for each listed class down to the classes that are kept.
 void slice_head(NamedTensors& weights, const Graph& graph, const ClassSelection& classes) {
-  const std::string head = graph[graph.output()].name + ".";
+  if (classes.kept.empty()) return;
   for (auto& [name, tensor] : weights) {
-    if (name.starts_with(head) && tensor.dim() > 0 && tensor.size(0) == classes.listed) {
+    if (belongs_to_head(name, graph) && tensor.dim() > 0 && tensor.size(0) == classes.listed) {
       tensor = tensor.index_select(0, at::tensor(classes.kept));
     }
   }
+}
+
+const std::filesystem::path& weights_source(const ModelOptions& options) {
+  return options.weights.empty() ? options.onnx : options.weights;
+}
+
+TeacherInputs read_teacher(const ModelOptions& options, const ModelCard& student,
+                           const ClassSelection& classes) {
+  const std::string source = weights_source(options).string();
+  if (source.empty()) throw InputError("the teacher has no weights. Add them as `weights`");
+  report_activity("reading the teacher");
+  auto [graph, imported] =
+      make_architecture(options, student.graph.classes(), student.preprocessing.image_size);
+  NamedTensors weights =
+      options.weights.empty() ? std::move(imported.weights) : read_weights(options.weights);
+  slice_head(weights, graph, classes);
+  const Model teacher(graph, no_quantizers(graph), at::kCPU);
+  if (load_float_weights(teacher, weights, source) == Head::kNew) {
+    throw InputError(
+        "{}: its head is not for the data's {} classes. Use a teacher that was trained on them, or "
+        "list its classes in data.classes",
+        source, graph.classes());
+  }
+  return {std::move(graph), teacher.float_state()};
 }
 
 }  // namespace
@@ -33,31 +61,52 @@ Inputs read_inputs(const Recipe& recipe) {
   report_activity("reading the weights");
   NamedTensors weights =
       blaming(recipe, "model.weights", [&] { return read_weights(recipe.model.weights); });
-  auto [train, validation, classes] = read_data_set(recipe);
+  DataSet data = read_data_set(recipe);
+  auto [card, imported] = make_recipe_model(recipe, data.train.class_names());
 
   const auto describe = [](const ImageFolder& images) {
     return fmt::format("{} files ({})", images.size(), images.digest());
   };
   std::map<std::string, std::string> digests = {
-      {"the training file list", describe(train)},
-      {"the validation file list", describe(validation)},
+      {"the training file list", describe(data.train)},
+      {"the validation file list", describe(data.validation)},
       {"the content of model.weights", recipe.model.weights.empty() ? "none" : digest_of(weights)}};
-  if (classes.listed > 0) digests["the class list"] = classes.digest;
-  ModelCard card = make_card(recipe, train.class_names());
-  if (!classes.kept.empty()) slice_head(weights, card.graph, classes);
-  return {std::move(train), std::move(validation), std::move(card), std::move(weights),
-          std::move(digests)};
+  if (data.classes.listed > 0) digests["the class list"] = data.classes.digest;
+  if (!recipe.model.onnx.empty()) digests["the content of model.onnx"] = imported.digest;
+  if (recipe.model.weights.empty()) weights = std::move(imported.weights);
+  slice_head(weights, card.graph, data.classes);
+
+  Inputs inputs = {.train = std::move(data.train),
+                   .validation = std::move(data.validation),
+                   .card = std::move(card),
+                   .weights = std::move(weights),
+                   .exported_size = imported.image_size,
+                   .digests = std::move(digests)};
+  if (const auto& options = recipe.distillation.teacher; options && recipe.distillation.share > 0) {
+    const TeacherInputs& teacher =
+        inputs.teacher.emplace(blaming(recipe, "distillation.teacher", [&] {
+          return read_teacher(*options, inputs.card, data.classes);
+        }));
+    inputs.digests["the teacher"] =
+        Digest().add(graph_to_json(teacher.graph).dump()).add(digest_of(teacher.weights)).hex();
+  }
+  return inputs;
 }
 
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs) {
   initialize_weights(model, recipe.seed);
-  const std::string source = recipe.model.weights.string();
+  const std::string source = weights_source(recipe.model).string();
   if (source.empty()) return "weights: random";
-  const Head head = blaming(recipe, "model.weights",
+  const Head head = blaming(recipe, recipe.model.weights.empty() ? "model.onnx" : "model.weights",
                             [&] { return load_float_weights(model, inputs.weights, source); });
-  if (head == Head::kLoaded) return fmt::format("weights: {}", source);
-  return fmt::format("weights: {}, with a new head for {} classes", source,
-                     model.graph().classes());
+  std::string line = fmt::format("weights: {}", source);
+  if (inputs.exported_size != 0 && inputs.exported_size != inputs.card.preprocessing.image_size) {
+    line += fmt::format(", exported for images of {} px", inputs.exported_size);
+  }
+  if (head == Head::kNew) {
+    line += fmt::format(", with a new head for {} classes", model.graph().classes());
+  }
+  return line;
 }
 
 int64_t images_per_rank(const Recipe& recipe, int ranks) {

@@ -22,7 +22,8 @@ struct Inputs {
   ImageFolder train;
   ImageFolder validation;
   ModelCard card;
-  NamedTensors weights;  // Empty for a model from scratch.
+  NamedTensors weights;       // Empty for a model from scratch.
+  int64_t exported_size = 0;  // Of the images that an ONNX file was exported for, if it says.
   // Of the file lists and the weights, by what they are.
   std::map<std::string, std::string> digests;
   std::optional<TeacherInputs> teacher;

@@ -14,39 +14,38 @@
 #include "core/recipe/blame.h"
 
 namespace qat {
-namespace {
 
-Graph import_graph(const Recipe& recipe, int64_t classes, Imported& imported) {
+Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size) {
+  if (options.onnx.empty()) {
+    const bool small_stem = options.stem == Stem::kSmall;
+    return {.graph = build_model(options.name, {classes, small_stem, options.width})};
+  }
   report_activity("importing the model");
-  ImportedModel model =
-      import_onnx(recipe.model.onnx, {recipe.data.preprocessing.image_size, classes});
+  ImportedModel model = import_onnx(options.onnx, {image_size, classes});
+  Imported imported = {.image_size = model.exported_size};
   for (auto& [name, array] : model.weights) {
     imported.weights[name] = at::tensor(std::exchange(array.values, {})).view(array.shape);
   }
   imported.digest =
       Digest().add(graph_to_json(model.graph).dump()).add(digest_of(imported.weights)).hex();
-  imported.image_size = model.exported_size;
-  return std::move(model.graph);
+  return {std::move(model.graph), std::move(imported)};
 }
-
-}  // namespace
 
 RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names) {
   const ModelOptions& options = recipe.model;
-  const ModelShape shape = {.classes = std::ssize(class_names),
-                            .small_stem = options.stem == Stem::kSmall,
-                            .width = options.width};
-  RecipeModel model = {.card = {.architecture = is_utf8(options.name) ? options.name : "onnx",
-                                .class_names = std::move(class_names),
-                                .preprocessing = recipe.data.preprocessing,
-                                .target = recipe.quantization.target,
-                                .full_range_weights = recipe.quantization.full_range_weights}};
-  model.card.graph =
-      options.onnx.empty() ? build_model(options.name, shape) : blaming(recipe, "model.onnx", [&] {
-        return import_graph(recipe, shape.classes, model.imported);
+  auto [graph, imported] =
+      blaming(recipe, options.onnx.empty() ? "model.width" : "model.onnx", [&] {
+        return make_architecture(options, std::ssize(class_names),
+                                 recipe.data.preprocessing.image_size);
       });
-  model.card.placement = place_quantizers(model.card.graph, recipe.quantization);
-  return model;
+  ModelCard card = {.architecture = is_utf8(options.name) ? options.name : "onnx",
+                    .class_names = std::move(class_names),
+                    .preprocessing = recipe.data.preprocessing,
+                    .target = recipe.quantization.target,
+                    .full_range_weights = recipe.quantization.full_range_weights};
+  card.placement = place_quantizers(graph, recipe.quantization);
+  card.graph = std::move(graph);
+  return {std::move(card), std::move(imported)};
 }
 
 ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names) {

@@ -16,13 +16,20 @@ struct Imported {
   int64_t image_size = 0;
 };
 
+struct Architecture {
+  Graph graph;
+  Imported imported;
+};
+
+// Throws InputError for an ONNX file that is missing or unfit.
+Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size);
+
 struct RecipeModel {
   ModelCard card;
   Imported imported;
 };
 
-// The model that a recipe asks for, for these classes. Throws InputError, with the place in the
-// recipe, for an ONNX file that is missing or unfit.
+// The model that a recipe asks for, for these classes. Its errors give the place in the recipe.
 RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names);
 
 ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names);

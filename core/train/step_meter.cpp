@@ -7,6 +7,8 @@ namespace qat {
 namespace {
 
 constexpr double kLossSmoothing = 0.1;
+constexpr double kStarvedShare = 0.1;
+constexpr double kStarvedSeconds = 1;
 
 }  // namespace
 
@@ -14,7 +16,10 @@ StepMeter::StepMeter(int64_t steps, int64_t images_per_step)
     : steps_(steps), images_per_step_(static_cast<double>(images_per_step)) {}
 
 void StepMeter::add_step(double data_s, double step_s) {
-  ++steps_done_;
+  if (++steps_done_ > 1) {
+    steady_.data_s += data_s;
+    steady_.step_s += step_s;
+  }
   sums_.steps += 1;
   sums_.data_s += data_s;
   sums_.step_s += step_s;
@@ -24,6 +29,12 @@ void StepMeter::add_loss(double loss) {
   sums_.losses += 1;
   sums_.loss += loss;
   smoothed_loss_ = std::lerp(smoothed_loss_.value_or(loss), loss, kLossSmoothing);
+}
+
+std::optional<double> StepMeter::starved_share() const {
+  if (steady_.data_s < kStarvedSeconds) return std::nullopt;
+  const double share = steady_.data_s / (steady_.data_s + steady_.step_s);
+  return share > kStarvedShare ? std::optional(share) : std::nullopt;
 }
 
 BarState StepMeter::bar(std::string_view label) const {

@@ -20,6 +20,8 @@ class StepMeter {
   [[nodiscard]] BarState bar(std::string_view label) const;
   // The means since the last row, or nothing if no loss has come in since.
   std::optional<TrainRow> take_row(const Moment& moment, double learning_rate);
+  // The share of the time that went to waiting for images, once that is clearly too large.
+  [[nodiscard]] std::optional<double> starved_share() const;
 
  private:
   struct Sums {
@@ -36,6 +38,7 @@ class StepMeter {
   Stopwatch watch_;
   std::optional<double> smoothed_loss_;
   Sums sums_;
+  Sums steady_;  // Without the first step, which always waits for its images.
 };
 
 }  // namespace qat

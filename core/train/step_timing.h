@@ -18,6 +18,11 @@ StepInput synthetic_input(int64_t images, int64_t image_size, int64_t classes, a
 std::vector<double> time_phases(Stepper& stepper, const StepInput& input,
                                 const OptimizerOptions& optimizer, int64_t steps);
 
+// The median milliseconds of each StepPart, over `steps` steps of the qat phase. Call it after
+// time_phases().
+std::vector<double> time_parts(Stepper& stepper, const StepInput& input,
+                               const OptimizerOptions& optimizer, int64_t steps);
+
 double median(std::vector<double> values);
 
 }  // namespace qat

@@ -96,7 +96,7 @@ NamedTensors Stepper::loss_scaling_state() const {
 }
 
 Pass Stepper::make_pass(Mode mode) const {
-  Pass pass = {.mode = mode};
+  Pass pass = {.mode = mode, .profile = profile_};
   if (options_.training.sync_bn && group_.size() > 1) {
     pass.norm_ranks = group_.size();
     pass.sum_over_ranks = [&group = group_](const at::Tensor& sums) {
@@ -173,12 +173,19 @@ void Stepper::learn_from(Teacher& teacher) {
   release_graph();
 }
 
+void Stepper::profile_with(StepProfile* profile) {
+  profile_ = profile;
+  release_graph();
+}
+
 void Stepper::launch(const StepInput& input, double learning_rate, int request) {
   // On a GPU, a capture or a full queue waits for the device, and so for its collectives.
   std::optional<WaitingForPeers> waiting;
   if (!model_.device().is_cpu()) waiting.emplace();
+  std::optional<StepProfile::Scope> uploading(std::in_place, profile_, StepPart::kData);
   const std::vector<at::Tensor>& on_device =
       uploads_.send({input.images, input.labels, input.dropout_keys});
+  uploading.reset();
   learning_rate_.fill_(learning_rate);
   workspace_.tally().request.fill_(request);
   if (rules_.mode.quantize) {
@@ -191,7 +198,7 @@ void Stepper::launch(const StepInput& input, double learning_rate, int request) 
                                  (rules_.lr > 0 ? learning_rate / rules_.lr : 1));
     }
   }
-  if (options_.cuda_graph && steps_since_release_++ == kStepsBeforeCapture) {
+  if (options_.cuda_graph && profile_ == nullptr && steps_since_release_++ == kStepsBeforeCapture) {
     replay_ = cuda::capture([&] { run_step(on_device); });
   }
   if (replay_) {
@@ -235,7 +242,10 @@ void Stepper::run_step(const std::vector<at::Tensor>& input) {
   pass.statistics_weight = 1.0F / static_cast<float>(passes * group_.size());
 
   tally.all.slice(0, 1).zero_();
-  kernels_.stage_weights(workspace_.view(), rules_.mode);
+  {
+    const StepProfile::Scope timed(profile_, StepPart::kQuantization);
+    kernels_.stage_weights(workspace_.view(), rules_.mode);
+  }
   std::vector<Group::Pending> exchanges;
   for (int64_t index = 0; index < passes; ++index) {
     const auto part = [&](size_t i) { return input[i].narrow(0, index * batch_size, batch_size); };
@@ -248,8 +258,7 @@ void Stepper::run_step(const std::vector<at::Tensor>& input) {
     }
     run_backward(loss.gradient.mul_(loss_scale().mul(image_weight)), index, exchanges);
   }
-  if (rules_.live_ranges) ranges_.start_exchanges(exchanges);
-  for (const Group::Pending& wait : exchanges) wait();
+  finish_exchanges(exchanges);
   apply_update();
   update_quantizers();
   at::cat_out(report_, {verdict_, tally.loss, tally.request});
@@ -272,6 +281,7 @@ void Stepper::run_backward(const at::Tensor& logit_gradient, int64_t pass_index,
   network_.backward(logit_gradient, [&](int layer, at::Tensor gradient) {
     staged.push_back(std::move(gradient));
     if (layer != bucket->first_layer) return;
+    const StepProfile::Scope timed(profile_, StepPart::kQuantization);
     std::vector<const void*> addresses(staged.size());
     std::ranges::transform(staged, addresses.rbegin(),
                            [](const at::Tensor& tensor) { return tensor.const_data_ptr(); });
@@ -285,7 +295,14 @@ void Stepper::run_backward(const at::Tensor& logit_gradient, int64_t pass_index,
   });
 }
 
+void Stepper::finish_exchanges(std::vector<Group::Pending>& exchanges) {
+  const StepProfile::Scope timed(profile_, StepPart::kCommunication);
+  if (rules_.live_ranges) ranges_.start_exchanges(exchanges);
+  for (const Group::Pending& wait : exchanges) wait();
+}
+
 void Stepper::apply_update() {
+  const StepProfile::Scope timed(profile_, StepPart::kOptimizer);
   const Tally& tally = workspace_.tally();
   if (rules_.mode.quantize) oscillations_.dampen(rules_.mode, loss_scale());
   const at::Tensor gradient_norm = at::linalg_vector_norm(gradients());
@@ -310,6 +327,7 @@ void Stepper::apply_update() {
 }
 
 void Stepper::update_quantizers() {
+  const StepProfile::Scope timed(profile_, StepPart::kQuantization);
   const auto* verdict = static_cast<const Verdict*>(verdict_.data_ptr());
   StatisticsUpdate update = {.norms = rules_.mode.live_norm, .verdict = verdict};
   if (rules_.live_ranges) {

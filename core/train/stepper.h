@@ -66,6 +66,8 @@ class Stepper {
   void seek(int64_t quantized_step, int64_t quantized_steps);
   // From now on the loss includes distillation. The teacher must outlive this.
   void learn_from(Teacher& teacher);
+  // Until this is called with null, steps are timed by part, and so run without a CUDA graph.
+  void profile_with(StepProfile* profile);
 
   // Sets the running statistics of `copy`, a model like this one's, to the mean of those that its
   // batch norms see in `batches`.
@@ -94,6 +96,7 @@ class Stepper {
                     std::vector<Group::Pending>& exchanges);
   [[nodiscard]] Loss loss_of(const at::Tensor& logits, const at::Tensor& images,
                              const at::Tensor& labels);
+  void finish_exchanges(std::vector<Group::Pending>& exchanges);
   void apply_update();
   void update_quantizers();
   // Runs a batch forward only, and returns the highest request.
@@ -112,6 +115,7 @@ class Stepper {
   RangeKeeper ranges_;
   OscillationControl oscillations_;
   Teacher* teacher_ = nullptr;
+  StepProfile* profile_ = nullptr;
   PhaseRules rules_;
   std::set<int64_t> start_steps_;
   int64_t quantized_step_ = 0;

@@ -174,6 +174,13 @@ void Trainer::log_steps(StepMeter& meter, double rate) {
     recorder_.log(*row);
     run_.console.say_progress(to_text(*row));
   }
+  if (const std::optional<double> share = meter.starved_share(); share && !warned_of_data_) {
+    warned_of_data_ = true;
+    run_.console.say(fmt::format(
+        "warning: steps spend {:.0f}% of their time waiting for images. Give each rank more cores "
+        "or data.workers (now {}), set data.cache_mb, or move the images to a faster disk",
+        100 * *share, run_.machine.workers));
+  }
 }
 
 void Trainer::finish_epoch() {

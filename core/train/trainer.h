@@ -54,6 +54,7 @@ class Trainer {
   Recorder recorder_;
   Stopwatch since_checkpoint_;
   int64_t steps_reported_ = 0;
+  bool warned_of_data_ = false;
 };
 
 }  // namespace qat

@@ -1,52 +1,105 @@
-"""Our steps on the CPU beside PyTorch's eager ones, in turns. Run it on an idle machine."""
+"""Our steps on the CPU beside PyTorch's, in turns. Prints Markdown. Run it on an idle machine."""
 
 import argparse
-import json
+import ctypes
+import multiprocessing
 import os
+import resource
 import statistics
-import subprocess
-import sys
-from pathlib import Path
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
 
-ROOT = Path(__file__).resolve().parents[2]
-FLOAT_PEERS = ["float-nhwc", "float-nchw"]
-QAT_PEERS = ["x86-nhwc", "x86-nchw", "qnnpack-nhwc", "qnnpack-nchw"]
-# Without these, page faults can double PyTorch's step.
-BEST_ALLOCATOR = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "17000000000"}
+from measuring import BUILD, PHASES, bench, print_bandwidths, print_heading, print_row, spread
+
+BATCH_SIZE = 32
+MODELS = ["mobilenet_v2", "mobilenet_v3_large", "resnet18"]
+EAGER_FLOAT, EAGER_QAT, PT2E = "PyTorch float", "PyTorch eager QAT", "torchao PT2E QAT"
+# Each peer runs as the fastest of its variants. The compiler chooses its own layouts.
+PEERS = {
+    EAGER_FLOAT: ["float-nhwc", "float-nchw"],
+    "PyTorch float, `torch.compile`": ["compiled-nhwc"],
+    EAGER_QAT: ["qnnpack-nhwc", "qnnpack-nchw", "x86-nhwc", "x86-nchw"],
+    PT2E: ["pt2e-nhwc", "pt2e-nchw"],
+}
+CONVOLUTIONS = "Our convolutions alone"
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def run_json(*command, **environment):
-    words = [str(word) for word in command]
-    return json.loads(subprocess.check_output(words, env=os.environ | environment))
+def in_new_process(function, *arguments):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def warm_step(model, variant):
+    # Only the processes that run a peer load PyTorch.
+    from pytorch_steps import make_step
+
+    warnings.simplefilter("ignore")
+    step = make_step(model, BATCH_SIZE, "cpu", variant)
+    step()
+    return step
+
+
+def milliseconds(step):
+    start = time.perf_counter()
+    step()
+    return 1000 * (time.perf_counter() - start)
+
+
+def time_in_turns(model, rounds):
+    """Each row's milliseconds in each round, the variants that won, and our peak memory."""
+    # Without these, page faults can double PyTorch's step.
+    ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)
+    chosen, steps = {}, {}
+    for peer, variants in PEERS.items():
+        candidates = {variant: warm_step(model, variant) for variant in variants}
+        chosen[peer] = min(variants, key=lambda variant: milliseconds(candidates[variant]))
+        steps[peer] = candidates[chosen[peer]]
+    samples = []
+    for _ in range(rounds):
+        ours = bench(model, BATCH_SIZE, steps=2)
+        sample = {f"`{phase}`": ours["step_ms"][phase] for phase in PHASES}
+        sample[CONVOLUTIONS] = ours["qat_parts_ms"]["convolution"]
+        for peer, step in steps.items():
+            sample[peer] = statistics.median(milliseconds(step) for _ in range(2))
+        samples.append(sample)
+    times = {row: [sample[row] for sample in samples] for row in samples[0]}
+    return times, chosen, ours["peak_rss_mb"]
+
+
+def peak_mb_of_peer(model, variant):
+    warm_step(model, variant)()
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6
+
+
+def column(model, rounds):
+    times, chosen, our_mb = in_new_process(time_in_turns, model, rounds)
+    peer_mb = in_new_process(peak_mb_of_peer, model, chosen[EAGER_QAT])
+    median = {row: statistics.median(values) for row, values in times.items()}
+    qat = median["`qat`"]
+    return {row: spread(values) for row, values in times.items()} | {
+        "The fastest peer's QAT over our `qat`": f"{min(median[EAGER_QAT], median[PT2E]) / qat:.2f}",
+        "Our `qat` over PyTorch's eager float": f"{qat / median[EAGER_FLOAT]:.2f}",
+        "Our `qat` over our `float`": f"{qat / median['`float`']:.2f}",
+        "Peak MB: ours, and eager QAT's": f"{our_mb:,.0f} / {peer_mb:,.0f} = {our_mb / peer_mb:.2f}",
+        "Variants": ", ".join(chosen.values()),
+    }
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", type=Path, default=ROOT / "build/qat-train")
-    parser.add_argument("--model", default="mobilenet_v2")
+    parser.add_argument("models", nargs="*", default=MODELS)
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
+    os.environ.setdefault("TORCHINDUCTOR_CACHE_DIR", str(BUILD / "inductor"))
 
-    ours = [args.program, "bench", ROOT / "configs/mobilenet_v2.yaml", "--json", "--device=cpu"]
-    ours += ["--steps=3", f"--set=model.name={args.model}", "--set=data.batch_size=32"]
-    theirs = [sys.executable, Path(__file__).with_name("pytorch_steps.py"), args.model]
-    theirs += [*FLOAT_PEERS, *QAT_PEERS, "--samples=2"]
-    rounds = [
-        run_json(*ours)["step_ms"]
-        | {f"PyTorch {name}": ms for name, ms in run_json(*theirs, **BEST_ALLOCATOR).items()}
-        for _ in range(args.rounds)
-    ]
-
-    medians = {}
-    for name in rounds[0]:
-        times = [figures[name] for figures in rounds]
-        medians[name] = statistics.median(times)
-        print(f"{name:<22} {medians[name]:7.0f} ms  ({min(times):.0f} to {max(times):.0f})")
-    best_qat, best_float = (
-        min(medians[f"PyTorch {name}"] for name in peers) for peers in (QAT_PEERS, FLOAT_PEERS)
-    )
-    print(f"PyTorch's best QAT step over ours: {best_qat / medians['qat']:.2f}")
-    print(f"Our QAT step over PyTorch's best float step: {medians['qat'] / best_float:.2f}")
+    columns = [column(model, args.rounds) for model in args.models]
+    print_heading("Milliseconds a step", *args.models)
+    for row in columns[0]:
+        print_row(row, *(cells[row] for cells in columns))
+    print_bandwidths(BUILD / "kernel-bench", "cpu")
 
 
 if __name__ == "__main__":

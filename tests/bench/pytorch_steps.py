@@ -14,19 +14,33 @@ IMAGE_SIZE = 224
 LAYOUTS = {"nchw": torch.contiguous_format, "nhwc": torch.channels_last}
 
 
-def make_model(name, qconfig):
-    if qconfig is None:
-        return getattr(torchvision.models, name)()
-    model = getattr(torchvision.models.quantization, name)(quantize=False)
-    model.fuse_model(is_qat=True)
-    model.qconfig = quantization.get_default_qat_qconfig(qconfig)
-    return quantization.prepare_qat(model.train())
+def prepared_for_pt2e(model, images):
+    # A GPU host need not have torchao.
+    from torchao.quantization.pt2e.quantize_pt2e import prepare_qat_pt2e
+    from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
+
+    quantizer = x86.X86InductorQuantizer()
+    quantizer.set_global(x86.get_default_x86_inductor_quantization_config(is_qat=True))
+    return prepare_qat_pt2e(torch.export.export(model, (images,)).module(), quantizer)
+
+
+def make_model(name, kind, images):
+    if kind in ("x86", "qnnpack"):
+        model = getattr(torchvision.models.quantization, name)(quantize=False)
+        model.fuse_model(is_qat=True)
+        model.qconfig = quantization.get_default_qat_qconfig(kind)
+        return quantization.prepare_qat(model.train())
+    model = getattr(torchvision.models, name)()
+    if kind == "pt2e":
+        return prepared_for_pt2e(model, images)
+    return torch.compile(model) if kind == "compiled" else model
 
 
 def make_step(name, batch_size, device, variant):
-    """`variant` is words joined by '-': float|x86|qnnpack, a layout, and maybe bf16 and graph."""
+    """`variant` joins with '-': float|compiled|x86|qnnpack|pt2e, a layout, maybe bf16 and graph."""
     kind, layout, *options = variant.split("-")
-    model = make_model(name, None if kind == "float" else kind)
+    images = torch.randn(batch_size, 3, IMAGE_SIZE, IMAGE_SIZE)
+    model = make_model(name, kind, images)
     if "bf16" in options:
         # The fused observer refuses a bf16 tensor while its ranges are fp32.
         for module in model.modules():
@@ -34,8 +48,7 @@ def make_step(name, batch_size, device, variant):
                 module.register_forward_pre_hook(lambda _, inputs: inputs[0].float())
     model.to(device, memory_format=LAYOUTS[layout])
     optimizer = torch.optim.SGD(model.parameters(), 1e-6, 0.9, weight_decay=1e-4, fused=True)
-    images = torch.randn(batch_size, 3, IMAGE_SIZE, IMAGE_SIZE, device=device)
-    images = images.contiguous(memory_format=LAYOUTS[layout])
+    images = images.to(device, memory_format=LAYOUTS[layout])
     labels = torch.randint(1000, (batch_size,), device=device)
 
     def step():

@@ -51,7 +51,7 @@ BatchPlan plan_of_epoch(int64_t epoch, int64_t batch_size = 4) {
   return plan_training({.images = kImages, .epoch = epoch, .batch_size = batch_size});
 }
 
-bool holds(const std::optional<Batch>& batch, const std::vector<Sample>& samples) {
+bool holds(const std::optional<Batch>& batch, const std::vector<PlannedImage>& samples) {
   if (!batch || batch->size != std::ssize(samples)) return false;
   for (int64_t at = 0; at < batch->size * kImageBytes; at += kImageChannels) {
     const int64_t index = samples[at / kImageBytes].index;
@@ -172,9 +172,9 @@ TEST_CASE_METHOD(DataSet, "validation leaves out the images that it skips") {
   Loader loader(images, options);
   BatchPlan plan = plan_validation(kImages, 4, 0, 1);
   loader.start(plan);
-  for (std::vector<Sample>& batch : plan) {
+  for (std::vector<PlannedImage>& batch : plan) {
     const size_t bad = std::erase_if(
-        batch, [&](const Sample& sample) { return is_empty(images.path(sample.index)); });
+        batch, [&](const PlannedImage& sample) { return is_empty(images.path(sample.index)); });
     CHECK(holds(loader.next(), batch));
     CHECK(loader.take_skipped().size() == bad);
   }
@@ -212,7 +212,7 @@ TEST_CASE_METHOD(DataSet, "the cache keeps images only within its budget") {
   const BatchPlan plan = plan_of_epoch(1, 1);
   loader.start(plan);
   int64_t cached = 0;
-  for (const std::vector<Sample>& batch : plan) {
+  for (const std::vector<PlannedImage>& batch : plan) {
     try {
       cached += holds(loader.next(), batch) ? 1 : 0;
     } catch (const InputError&) {

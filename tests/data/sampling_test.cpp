@@ -11,13 +11,13 @@ namespace qat {
 namespace {
 
 // What all ranks together see, step by step.
-std::vector<Sample> joined_ranks(TrainingShard shard) {
+std::vector<PlannedImage> joined_ranks(TrainingShard shard) {
   std::vector<BatchPlan> plans;
   for (shard.rank = 0; shard.rank < shard.world_size; ++shard.rank) {
     plans.push_back(plan_training(shard));
     REQUIRE(plans.back().size() == plans.front().size());
   }
-  std::vector<Sample> samples;
+  std::vector<PlannedImage> samples;
   for (size_t step = 0; step < plans.front().size(); ++step) {
     for (const BatchPlan& plan : plans) {
       REQUIRE(std::ssize(plan[step]) == shard.batch_size);
@@ -27,7 +27,7 @@ std::vector<Sample> joined_ranks(TrainingShard shard) {
   return samples;
 }
 
-std::vector<Sample> whole_epoch(int64_t images, int64_t seed, int64_t epoch) {
+std::vector<PlannedImage> whole_epoch(int64_t images, int64_t seed, int64_t epoch) {
   return joined_ranks({.images = images, .seed = seed, .epoch = epoch, .batch_size = 1});
 }
 
@@ -45,7 +45,7 @@ TEST_CASE("any sharding, resumed anywhere, reads whole steps of the same order")
     const int64_t per_step = shard.batch_size * shard.world_size;
     int64_t steps = (shard.images - shard.first_position) / per_step;
     if (shard.max_batches != 0) steps = std::min(steps, shard.max_batches);
-    const std::vector<Sample> order = whole_epoch(shard.images, shard.seed, shard.epoch);
+    const std::vector<PlannedImage> order = whole_epoch(shard.images, shard.seed, shard.epoch);
     const auto first = order.begin() + shard.first_position;
     CHECK(joined_ranks(shard) == std::vector(first, first + steps * per_step));
   }
@@ -58,7 +58,7 @@ TEST_CASE("each seed and epoch has its own permutation and its own keys") {
   for (const int64_t seed : {0, 1}) {
     for (const int64_t epoch : {-1, 0, 1}) {
       std::vector<int64_t> order;
-      for (const Sample& sample : whole_epoch(kImages, seed, epoch)) {
+      for (const PlannedImage& sample : whole_epoch(kImages, seed, epoch)) {
         order.push_back(sample.index);
         keys.insert(sample.key);
       }

@@ -1,3 +1,3 @@
 # Not registered with CTest, since they need a GPU: scripts/gpu-check runs them.
 qat_executable(gpu-test TORCH SOURCES gpu_test.cpp PRIVATE qat_models qat_step)
-qat_executable(gpu-bench TORCH SOURCES ../bench/gpu_bench.cpp PRIVATE qat_models qat_step)
+qat_executable(kernel-bench TORCH SOURCES ../bench/kernel_bench.cpp PRIVATE qat_models qat_step)

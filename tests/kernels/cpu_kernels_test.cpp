@@ -1,11 +1,14 @@
 #include "core/kernels/cpu/cpu_kernels.h"
 
 #include <ATen/Parallel.h>
+#include <ATen/ops/randint.h>
 
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/base/random.h"
 #include "core/engine/check_scene.h"
+#include "core/engine/convolution.h"
+#include "core/kernels/dense_kernels.h"
 
 namespace qat {
 namespace {
@@ -31,6 +34,50 @@ TEST_CASE("random sizes match the reference") {
     size = {static_cast<int32_t>(1 + random.below(300)), 1 + random.below(900)};
   }
   CHECK(mismatches(*make_cpu_kernels(), sizes) == kNone);
+}
+
+std::vector<at::Tensor> convolved(const Node& node, const std::vector<at::Tensor>& operands,
+                                  Kernels* kernels) {
+  const at::Tensor weights = operands[1].permute({0, 3, 1, 2});
+  const ConvolutionGradients gradients =
+      convolve_backward(node, operands[2], operands[0], weights, true, kernels);
+  return {convolve(node, operands[0], weights, kernels), gradients.input, gradients.weights};
+}
+
+TEST_CASE("dense layers of many tasks give libtorch's sums, and the same bits on any threads") {
+  Random random(11);
+  const auto between = [&](int64_t low, int64_t high) {
+    return low + random.below(high - low + 1);
+  };
+  for (int trial = 0; trial < 12; ++trial) {
+    const int64_t side = trial % 2 == 0 ? 3 : 1;
+    const int64_t most = side == 3 ? 140 : 600;
+    const DenseShape shape = {between(6, 8),     between(14, 19),   between(14, 23),
+                              between(32, most), between(32, most), side};
+    CAPTURE(shape.images, shape.height, shape.width, shape.inputs, shape.outputs, side);
+    const auto kernels =
+        make_cpu_kernels(std::min(static_cast<InstructionSet>(trial % 3), best_instruction_set()));
+    REQUIRE(kernels->dense()->takes(shape, true));
+    const Node node = {
+        .op = Op::kConv, .channels = shape.outputs, .window = square_window(side, 1, side / 2)};
+    const auto integers = [](at::IntArrayRef sizes) {
+      return at::randint(-4, 5, sizes, at::kFloat);
+    };
+    const std::vector operands = {
+        integers({shape.images, shape.height, shape.width, shape.inputs}),
+        integers({shape.outputs, side, side, shape.inputs}),
+        integers({shape.images, shape.height, shape.width, shape.outputs})};
+    const auto are_equal = [](const at::Tensor& a, const at::Tensor& b) { return a.equal(b); };
+    CHECK(std::ranges::equal(convolved(node, operands, kernels.get()),
+                             convolved(node, operands, nullptr), are_equal));
+
+    for (const at::Tensor& operand : operands) operand.div_(7);
+    const auto on_threads = [&](int threads) {
+      at::set_num_threads(threads);
+      return convolved(node, operands, kernels.get());
+    };
+    CHECK(std::ranges::equal(on_threads(3), on_threads(1), are_equal));
+  }
 }
 
 // Right, but for a ReLU6 that does not clip.

@@ -100,6 +100,9 @@ def test_bench_prints_one_json_object(has_data: bool, images: Path, tmp_path: Pa
     result = json.loads(qat_train("bench", recipe, *arguments, cwd=tmp_path).stdout)
     assert tuple(result["step_ms"]) == PHASE_KINDS
     assert min(result["step_ms"].values()) > 0
+    parts = result["qat_parts_ms"]
+    assert list(parts)[:5] == ["data", "convolution", "quantization", "optimizer", "communication"]
+    assert min(parts.values()) > 0
     assert result["peak_rss_mb"] > 0
     assert result["images_per_step"] == 2
     assert (result.get("loader_images_per_s", 0) > 0) == has_data

@@ -15,7 +15,7 @@ def test_a_recipe_goes_through_its_phases(
     path: Path, images: Path, weights: Callable[[str], Path], tmp_path: Path
 ) -> None:
     recipe = yaml.safe_load(path.read_text())
-    kinds = [phase["kind"] for phase in recipe["phases"]]
+    kinds = [phase["kind"] for phase in recipe["phases"] if phase["kind"] != "ptq"]
     settings = [f"data.root={images}", "data.batch_size=8", "runtime.threads=1"]
     settings += ["quantization.calibration_images=8", *(f"phases.{kind}.steps=2" for kind in kinds)]
     if "image_size" not in recipe["data"]:

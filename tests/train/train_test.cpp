@@ -7,6 +7,7 @@
 
 #include "core/train/machine.h"
 #include "core/train/resume.h"
+#include "core/train/step_meter.h"
 #include "core/train/validation.h"
 #include "tests/support/small_run.h"
 
@@ -140,6 +141,20 @@ TEST_CASE("ties go to the earlier class, and NaN is a miss") {
   CHECK(score(equal, 4) == std::pair(false, true));
   CHECK(score(equal, 5) == std::pair(false, false));
   CHECK(score({NAN, NAN}, 0) == std::pair(false, false));
+}
+
+TEST_CASE("a run counts as starved only if it keeps waiting for images") {
+  const auto share = [](double first_wait_s, double later_wait_s, int steps) {
+    StepMeter meter(steps, 8);
+    for (int step = 0; step < steps; ++step) {
+      meter.add_step(step == 0 ? first_wait_s : later_wait_s, 0.75);
+    }
+    return meter.starved_share();
+  };
+  CHECK(share(0, 0.25, 9) == 0.25);
+  CHECK_FALSE(share(60, 0, 9));
+  CHECK_FALSE(share(0, 0.25, 3));
+  CHECK_FALSE(share(0, 0.05, 900));
 }
 
 }  // namespace

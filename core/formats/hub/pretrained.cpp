@@ -39,6 +39,9 @@ void fetch_pretrained(Recipe& recipe) {
       hub::apply_model_config(read_file(*config), config->string(), recipe);
     }
   });
+  if (const auto& teacher = recipe.distillation.teacher; teacher && recipe.distillation.share > 0) {
+    blaming(recipe, "distillation.teacher", [&] { local_weights_file(teacher->weights); });
+  }
 }
 
 fs::path local_weights_file(const fs::path& weights) {

@@ -8,9 +8,9 @@ namespace qat {
 
 struct Recipe;
 
-// Brings the weights into the cache, and gives `recipe` the model's preprocessing where it has none
-// of its own. Does nothing if the weights are a path. It can take minutes, so call it before the
-// ranks start to watch each other.
+// Brings the model's and the teacher's weights into the cache, unless they are paths, and gives
+// `recipe` the model's preprocessing where it has none of its own. It can take minutes, so call it
+// before the ranks start to watch each other.
 void fetch_pretrained(Recipe& recipe);
 
 // `weights` itself if that is a path, and else the file in the cache, which it fetches if need be.

@@ -6,8 +6,10 @@
 #include "core/kernels/arithmetic/oscillations.h"
 #include "core/kernels/arithmetic/updates.h"
 #include "core/kernels/arithmetic/weights.h"
+#include "core/kernels/cpu/dense.h"
 #include "core/kernels/cpu/epilogue.h"
 #include "core/kernels/cpu/parallel.h"
+#include "core/kernels/cpu/windows.h"
 
 namespace qat {
 namespace {
@@ -43,7 +45,11 @@ struct VectorLanes {
 
 class CpuKernels final : public Kernels {
  public:
-  explicit CpuKernels(InstructionSet instructions) : instructions_(instructions) {}
+  explicit CpuKernels(InstructionSet instructions)
+      : instructions_(instructions), dense_(instructions), windows_(instructions) {}
+
+  DenseKernels* dense() override { return &dense_; }
+  WindowKernels* windows() override { return &windows_; }
 
   void stage_weights(const ModelView& model, Mode mode) override {
     each_weight_row(model, 0, model.channel_count,
@@ -148,6 +154,8 @@ class CpuKernels final : public Kernels {
   }
 
   InstructionSet instructions_;
+  cpu::CpuDenseKernels dense_;
+  cpu::CpuWindowKernels windows_;
 };
 
 }  // namespace
@@ -158,7 +166,7 @@ InstructionSet best_instruction_set() {
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
     return InstructionSet::kAvx512;
   }
-  if (__builtin_cpu_supports("avx2")) return InstructionSet::kAvx2;
+  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::kAvx2;
 #endif
   return InstructionSet::kBaseline;
 }

@@ -3,11 +3,20 @@
 // Runs a task on all threads, compiled once for each instruction set. `flatten` inlines the task
 // into the function that carries the target, so no other code is built with wider instructions.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/kernels/cpu/cpu_kernels.h"
 
 namespace qat::cpu {
+
+inline constexpr int64_t kMinChunkElements = 1 << 16;
+inline constexpr int64_t kMaxChunks = 64;
+
+// Tensors are cut by their size alone, which makes sums independent of the number of threads.
+inline int64_t chunks_for(int64_t elements) {
+  return std::clamp<int64_t>(elements / kMinChunkElements, 1, kMaxChunks);
+}
 
 template <class Task>
 [[gnu::flatten]] void run_baseline(const Task& task, int64_t index) {
@@ -16,16 +25,22 @@ template <class Task>
 
 #ifdef __x86_64__
 template <class Task>
-[[gnu::flatten, gnu::target("avx2")]] void run_avx2(const Task& task, int64_t index) {
+[[gnu::flatten, gnu::target("avx2,fma")]] void run_avx2(const Task& task, int64_t index) {
   task(index);
 }
 
 template <class Task>
-[[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq,avx512bw")]] void run_avx512(
+[[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq,avx512bw,fma")]] void run_avx512(
     const Task& task, int64_t index) {
   task(index);
 }
 #endif
+
+template <class Task>
+void run_tasks(void (*run)(const Task&, int64_t), int64_t count, const Task& task) {
+#pragma omp parallel for schedule(dynamic) if (count > 1)
+  for (int64_t index = 0; index < count; ++index) run(task, index);
+}
 
 // Calls task(0) to task(count - 1), on the threads that libtorch uses too.
 template <class Task>
@@ -35,8 +50,7 @@ void parallel_for([[maybe_unused]] InstructionSet instructions, int64_t count, c
   if (instructions == InstructionSet::kAvx2) run = run_avx2<Task>;
   if (instructions == InstructionSet::kAvx512) run = run_avx512<Task>;
 #endif
-#pragma omp parallel for schedule(dynamic) if (count > 1)
-  for (int64_t index = 0; index < count; ++index) run(task, index);
+  run_tasks(run, count, task);
 }
 
 }  // namespace qat::cpu

@@ -7,24 +7,22 @@
 #include <vector>
 
 #include "core/kernels/arithmetic/elements.h"
+#include "core/kernels/cpu/parallel.h"
 
 namespace qat::cpu {
 
 inline constexpr int64_t kVectorFloats = 16;
 inline constexpr int64_t kMinSpan = 256;
-inline constexpr int64_t kMinChunkElements = 1 << 16;
-inline constexpr int64_t kMaxChunks = 64;
 
 // Cuts a tensor into spans of whole rows and whole vectors, so that the inner loop is long and has
-// no tail even with 3 or 24 channels. Spans are grouped into chunks by the tensor's size alone,
-// which makes sums independent of the number of threads.
+// no tail even with 3 or 24 channels.
 class Sweep {
  public:
   explicit Sweep(const Epilogue& epilogue)
       : channels_(epilogue.channels),
         first_channel_(epilogue.first_channel),
         elements_(epilogue.rows * channels_),
-        chunks_(std::clamp<int64_t>(elements_ / kMinChunkElements, 1, kMaxChunks)) {
+        chunks_(chunks_for(elements_)) {
     const int64_t period = std::lcm(channels_, kVectorFloats);
     span_ = period * ((kMinSpan + period - 1) / period);
   }

@@ -189,7 +189,8 @@ class CudaWindowKernels final : public WindowKernels {
 
   [[nodiscard]] bool takes(const WindowShape& shape) const override {
     const int64_t elements = int64_t{shape.images} * shape.height * shape.width * shape.channels;
-    return shape.channels % kStripWidth == 0 && elements / kStripWidth <= INT32_MAX &&
+    return shape.size == 3 && shape.channels % kStripWidth == 0 &&
+           elements / kStripWidth <= INT32_MAX &&
            static_cast<size_t>(shape.channels) * kTaps <= context_.partial_floats();
   }
 

@@ -1,24 +1,33 @@
-// Our side of gpu_vs_pytorch.py. Prints one JSON object.
-//   gpu-bench steps MODEL BATCH    milliseconds of a bf16 step, for each phase
-//   gpu-bench kernels              each fused kernel's share of the bandwidth of a copy
+// Our side of gpu_vs_pytorch.py, and the floor in cpu_vs_pytorch.py. Prints one JSON object.
+//   kernel-bench cpu|cuda          each fused kernel's share of the bandwidth of a copy
+//   kernel-bench steps MODEL BATCH milliseconds of a GPU's bf16 step, for each phase
 
-#include <ATen/ops/randn.h>
+#include <ATen/Parallel.h>
+#include <ATen/ops/rand.h>
 #include <fmt/ranges.h>
 
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
 #include "core/engine/check_scene.h"
 #include "core/engine/cuda.h"
+#include "core/kernels/element_type.h"
+#include "core/kernels/window_kernels.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
 namespace {
 
 const at::Device kGpu(at::kCUDA, 0);
-constexpr int kRepeats = 20;
-constexpr int32_t kImages = 256;
+
+struct Setting {
+  at::Device device;
+  ElementType type;
+  int32_t images;
+  int repeats;
+};
 
 void time_steps(const std::string& model, int64_t batch_size) {
+  prepare_device(kGpu, {});
   SingleProcess alone;
   SmallRun run(build_model(model, {}), alone, {.type = ElementType::kBFloat16, .cuda_graph = true},
                kGpu);
@@ -28,27 +37,27 @@ void time_steps(const std::string& model, int64_t batch_size) {
              cuda::peak_memory_bytes(kGpu) / 1000000);
 }
 
-double seconds_of(const std::function<void()>& work, const at::Tensor& any) {
+double seconds_of(const std::function<void()>& work, const at::Tensor& any, int repeats) {
   const auto repeated = [&] {
-    for (int i = 0; i < kRepeats; ++i) work();
+    for (int i = 0; i < repeats; ++i) work();
     static_cast<void>(any[0][0].item());
   };
   repeated();
   const Stopwatch watch;
   repeated();
-  return watch.seconds() / kRepeats;
+  return watch.seconds() / repeats;
 }
 
-std::string time_kernels(Kernels& kernels, int32_t side, int32_t channels) {
-  const int64_t rows = int64_t{kImages} * side * side;
+std::string time_kernels(Kernels& kernels, const Setting& setting, int32_t side, int32_t channels) {
+  const int64_t rows = int64_t{setting.images} * side * side;
   const auto random = [&] {
-    return at::randn({rows, channels}, at::dtype(at::kBFloat16).device(kGpu));
+    return at::rand({rows, channels}, at::dtype(scalar_type(setting.type)).device(setting.device));
   };
   const at::Tensor convolution = random();
   const at::Tensor residual = random();
   const at::Tensor first = random();
   const at::Tensor second = random();
-  CheckScene scene({channels, 1}, ElementType::kBFloat16, kGpu);
+  CheckScene scene({channels, 1}, setting.type, setting.device);
   Epilogue plain = scene.make_epilogue(true, false, Activation::kRelu6);
   Epilogue adding = scene.make_epilogue(true, true, Activation::kRelu);
   plain.rows = adding.rows = rows;
@@ -58,14 +67,15 @@ std::string time_kernels(Kernels& kernels, int32_t side, int32_t channels) {
   const OutputGradient one = {first.data_ptr()};
   const OutputGradient two = {first.data_ptr(), second.data_ptr()};
 
-  const double seconds_per_tensor = seconds_of([&] { first.copy_(second); }, first) / 2;
+  const double seconds_per_tensor =
+      seconds_of([&] { first.copy_(second); }, first, setting.repeats) / 2;
   std::vector<std::string> fields = {fmt::format(
       "\"copy GB/s\": {:.0f}", static_cast<double>(first.nbytes()) / seconds_per_tensor / 1e9)};
   const auto measure = [&](const char* name, double tensors_moved,
                            const std::function<void()>& work) {
-    fields.push_back(
-        fmt::format("\"{} %\": {:.0f}", name,
-                    100 * tensors_moved * seconds_per_tensor / seconds_of(work, first)));
+    fields.push_back(fmt::format(
+        "\"{} %\": {:.0f}", name,
+        100 * tensors_moved * seconds_per_tensor / seconds_of(work, first, setting.repeats)));
   };
   measure("statistics", 1, [&] { kernels.normalize(plain, norm, {}); });
   measure("forward", 2, [&] { kernels.forward(plain, first.data_ptr()); });
@@ -81,7 +91,7 @@ std::string time_kernels(Kernels& kernels, int32_t side, int32_t channels) {
   void* output = first.data_ptr();
   void* weights = convolution.data_ptr();
   const at::Tensor small = first.new_empty({channels, 9});
-  WindowShape shape = {ElementType::kBFloat16, kImages, side, side, channels, 1};
+  WindowShape shape = {setting.type, setting.images, side, side, channels, 1};
   const auto depthwise = [&] { windows.depthwise(shape, input, weights, output); };
   const auto depthwise_backward = [&] {
     windows.depthwise_backward(shape, input, weights, residual.data_ptr(), output,
@@ -93,31 +103,34 @@ std::string time_kernels(Kernels& kernels, int32_t side, int32_t channels) {
   measure("depthwise, stride 2", 1.25, depthwise);
   measure("depthwise backward, stride 2", 2.25, depthwise_backward);
   auto* positions = static_cast<uint8_t*>(residual.data_ptr());
-  measure("max pool", 1.375, [&] { windows.max_pool(shape, input, output, positions); });
-  measure("max pool backward", 1.375,
+  const double pooled = 1.25 + 0.25 / static_cast<double>(first.element_size());
+  measure("max pool", pooled, [&] { windows.max_pool(shape, input, output, positions); });
+  measure("max pool backward", pooled,
           [&] { windows.max_pool_backward(shape, input, positions, output); });
   return fmt::format("{{{}}}", fmt::join(fields, ", "));
 }
 
-// Layers of MobileNetV2 and ResNet-50 at batch 256, all larger than an H100's L2 cache.
-void time_all_kernels() {
-  const std::unique_ptr<Kernels> kernels = make_fused_kernels(kGpu);
+// Layers of MobileNetV2 and ResNet-50, in batches that are larger than the device's cache.
+void time_all_kernels(const Setting& setting) {
+  prepare_device(setting.device, {.threads = at::get_num_threads()});
+  const std::unique_ptr<Kernels> kernels = make_fused_kernels(setting.device);
   std::vector<std::string> fields;
   for (const auto& [side, channels] : {std::pair(112, 96), {56, 144}, {56, 256}, {14, 1024}}) {
     fields.push_back(fmt::format("\"{0}x{0}x{1}\": {2}", side, channels,
-                                 time_kernels(*kernels, side, channels)));
+                                 time_kernels(*kernels, setting, side, channels)));
   }
   fmt::print("{{{}}}\n", fmt::join(fields, ", "));
 }
 
 void run(const std::vector<std::string>& arguments) {
-  prepare_device(kGpu, {});
   if (arguments.size() == 3 && arguments[0] == "steps") {
     time_steps(arguments[1], std::stoll(arguments[2]));
-  } else if (arguments.size() == 1 && arguments[0] == "kernels") {
-    time_all_kernels();
+  } else if (arguments.size() == 1 && arguments[0] == "cuda") {
+    time_all_kernels({kGpu, ElementType::kBFloat16, 256, 20});
+  } else if (arguments.size() == 1 && arguments[0] == "cpu") {
+    time_all_kernels({at::kCPU, ElementType::kFloat32, 32, 3});
   } else {
-    throw InputError("usage: gpu-bench steps MODEL BATCH | gpu-bench kernels");
+    throw InputError("usage: kernel-bench cpu|cuda | kernel-bench steps MODEL BATCH");
   }
 }
 
