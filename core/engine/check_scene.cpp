@@ -165,6 +165,8 @@ Epilogue CheckScene::make_epilogue(bool quantize, bool residual, Activation acti
   if (residual || is_curved(activation)) {
     epilogue.inner = {grid(placed.inner), view().observed + placed.inner};
   }
+  // Curves are rounded, and would otherwise take some codes exactly to the ties of the next grid.
+  if (is_curved(activation)) model_.grids()[placed.output][0].fill_(0.0437);
   return epilogue;
 }
 

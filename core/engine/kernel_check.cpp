@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <set>
 
 #include "core/engine/check_scene.h"
 #include "core/engine/convolution.h"
@@ -53,13 +54,16 @@ class Checker {
     check_backward();
     check_curves();
     check_ranges();
-    for (const QuantizationOptions& quantization : checked_quantizations()) {
-      quantization_ = quantization;
-      check_weights();
-      check_oscillations();
+    // The rows play no part in the kernels for weights.
+    if (checked_channels_.insert(size.channels).second) {
+      for (const QuantizationOptions& quantization : checked_quantizations()) {
+        quantization_ = quantization;
+        check_weights();
+        check_oscillations();
+      }
+      quantization_ = {};
+      check_updates();
     }
-    quantization_ = {};
-    check_updates();
     if (candidate_.windows() != nullptr) check_windows();
     if (candidate_.dense() != nullptr) check_dense();
   }
@@ -169,8 +173,11 @@ class Checker {
           kCurveRounding, [&](Kernels& kernels, CheckScene& scene) {
             const std::array<int64_t, 2> shape = {size_.rows, size_.channels};
             const Epilogue epilogue = scene.make_epilogue(variant < 3, false, kCurves.at(variant));
+            // A curve's terms are not exact, so their sums must not cancel.
+            scene.tensors().at("convolution").abs_();
+            scene.tensors().at("mean").abs_().neg_().sub_(1);
+            const at::Tensor gradient = scene.exact_elements("scratch", shape).abs_();
             kernels.forward(epilogue, scene.exact_elements("output", shape).data_ptr());
-            const at::Tensor gradient = scene.exact_elements("scratch", shape);
             const LiveNorm norm = {.total_rows = size_.rows};
             kernels.backward(epilogue, {gradient.data_ptr()}, live ? &norm : nullptr, {});
             gradient.zero_();
@@ -406,6 +413,7 @@ class Checker {
   ElementType type_;
   CheckSize size_;
   QuantizationOptions quantization_;
+  std::set<int32_t> checked_channels_;
   std::map<std::string, CheckResult> results_;
 };
 

@@ -246,7 +246,7 @@ TEST_CASE("a window that stands for a whole map is not moved over a larger one")
   sketch.node("b", "ReduceMean", {"a", sketch.integers({3})}).pooled();
   CHECK(sketch.import().graph[2].window.width.size == kSize);
   CHECK_THAT(refusal(sketch, {2 * kSize}), ContainsSubstring("its layer 'b' does not fit"));
-  for (const int axis : {2, 3}) sketch.input_shape().mutable_dim(axis)->set_dim_param("side");
+  for (const int axis : {2, 3}) sketch.input_shape().mutable_dim(axis)->clear_dim_value();
   CHECK(sketch.import({2 * kSize}).graph[2].window.width.size == 2 * kSize);
 }
 
