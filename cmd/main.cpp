@@ -1,5 +1,7 @@
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <cstdio>
+#include <cstdlib>
 
 #include "cmd/commands.h"
 #include "core/base/error.h"
@@ -134,19 +136,26 @@ int dispatch(int argc, char** argv) {
   return run_train(train);
 }
 
+int exit_code_of(int argc, char** argv) {
+  try {
+    return dispatch(argc, argv);
+  } catch (const InputError& error) {
+    print_error(error.what());
+    return kExitBadInput;
+  } catch (const std::exception& error) {
+    print_error(error.what());
+    return kExitFailure;
+  }
+}
+
 }  // namespace
 }  // namespace qat
 
 int main(int argc, char** argv) {
   // A file-size limit should be an error that we can explain, like a full disk.
   std::signal(SIGXFSZ, SIG_IGN);
-  try {
-    return qat::dispatch(argc, argv);
-  } catch (const qat::InputError& error) {
-    qat::print_error(error.what());
-    return qat::kExitBadInput;
-  } catch (const std::exception& error) {
-    qat::print_error(error.what());
-    return qat::kExitFailure;
-  }
+  const int code = qat::exit_code_of(argc, argv);
+  // libtorch would spend a quarter of a second on unregistering its operators.
+  std::fflush(nullptr);
+  std::_Exit(code);
 }

@@ -15,54 +15,58 @@ constexpr int64_t kMostPartialFloats = 1 << 20;
 bool is_pointwise(const DenseShape& shape) { return shape.size == 1 && shape.stride == 1; }
 
 // The input as a matrix with a row for each output pixel, a block at a time.
+template <class V>
 class Patches {
  public:
   Patches(const DenseShape& shape, const float* input)
       : shape_(shape),
         input_(input),
-        block_(is_pointwise(shape) ? 0 : kBlockPixels * shape.fan_in()) {}
+        row_stride_(shape.fan_in() + kLanes<V>),
+        block_(is_pointwise(shape) ? 0 : kBlockPixels * row_stride_) {}
 
   [[nodiscard]] MatrixView block(int64_t first, int64_t pixels) const {
-    const int64_t fan_in = shape_.fan_in();
-    if (is_pointwise(shape_)) return {input_ + first * fan_in, fan_in, 1};
+    if (is_pointwise(shape_)) return {input_ + first * shape_.inputs, shape_.inputs, 1};
     const int64_t width = shape_.output_width();
     const int64_t height = shape_.output_height();
     for (int64_t done = 0; done < pixels;) {
       const int64_t row = (first + done) / width;
-      const float* image = input_ + row / height * shape_.height * shape_.width * shape_.inputs;
-      const int64_t y = row % height;
-      for (int64_t x = (first + done) % width; x < width && done < pixels; ++x, ++done) {
-        gather(image, y, x, block_.at(done * fan_in));
+      const int64_t x = (first + done) % width;
+      const int64_t count = std::min(width - x, pixels - done);
+      for (int64_t dy = 0; dy < shape_.size; ++dy) {
+        const int64_t y = row % height * shape_.stride + dy - shape_.size / 2;
+        const int64_t start = (row / height * shape_.height + y) * shape_.width * shape_.inputs;
+        gather(y >= 0 && y < shape_.height ? input_ + start : nullptr, x, count,
+               block_.at(done * row_stride_ + dy * shape_.size * shape_.inputs));
       }
+      done += count;
     }
-    return {block_.at(0), fan_in, 1};
+    return {block_.at(0), row_stride_, 1};
   }
 
  private:
-  void gather(const float* image, int64_t y, int64_t x, float* patch) const {
+  // One row of each window, from a row of the input, or from the padding if that is null. It writes
+  // whole vectors, whose excess the window's next row replaces.
+  void gather(const float* row, int64_t x, int64_t pixels, float* to) const {
     const int64_t run = shape_.size * shape_.inputs;
-    const int64_t row_floats = shape_.width * shape_.inputs;
-    const int64_t top = y * shape_.stride - shape_.size / 2;
-    const int64_t left = (x * shape_.stride - shape_.size / 2) * shape_.inputs;
-    const Cover<Floats4> cover = {run};
-    const bool is_inside = left >= 0 && left + run <= row_floats && run >= kFewestLanes;
-    for (int64_t in_y = top; in_y < top + shape_.size; ++in_y, patch += run) {
-      const bool has_row = in_y >= 0 && in_y < shape_.height;
-      const int64_t start = in_y * row_floats + left;
-      if (has_row && is_inside) {
-        for (int64_t vector = 0; vector < cover.vectors(); ++vector) {
-          store(patch + cover.start(vector), load<Floats4>(image + start + cover.start(vector)));
-        }
+    const int64_t row_floats = row != nullptr ? shape_.width * shape_.inputs : 0;
+    const int64_t step = shape_.stride * shape_.inputs;
+    const int64_t last_whole = row_floats - Cover<V>{run}.vectors() * kLanes<V>;
+    const int64_t row_stride = row_stride_;
+    int64_t left = x * step - shape_.size / 2 * shape_.inputs;
+    for (int64_t pixel = 0; pixel < pixels; ++pixel, left += step, to += row_stride) {
+      if (left >= 0 && left <= last_whole) {
+        for (int64_t at = 0; at < run; at += kLanes<V>) store(to + at, load<V>(row + left + at));
         continue;
       }
       for (int64_t i = 0; i < run; ++i) {
-        patch[i] = has_row && left + i >= 0 && left + i < row_floats ? image[start + i] : 0;
+        to[i] = left + i >= 0 && left + i < row_floats ? row[left + i] : 0;
       }
     }
   }
 
   DenseShape shape_;
   const float* input_;
+  int64_t row_stride_;
   Scratch block_;
 };
 
@@ -118,7 +122,7 @@ void convolve(const DenseShape& shape, const float* input, const float* weights,
   const Plan<V> plan(shape, shape.outputs, kMaxChunks);
   const Scratch packed = plan.packed(MatrixView{weights, fan_in, 1}.transposed(), fan_in);
   plan.run([&](int64_t /*chunk*/, Share pixels, Share panels) {
-    const Patches patches(shape, input);
+    const Patches<V> patches(shape, input);
     for (int64_t first = pixels.begin; first < pixels.end; first += kBlockPixels) {
       const int64_t count = std::min(kBlockPixels, pixels.end - first);
       const MatrixView block = patches.block(first, count);
@@ -160,7 +164,7 @@ void convolve_backward(const DenseShape& shape, const float* input, const float*
   const Scratch packed = plan.packed({weights, fan_in, 1}, outputs);
   const Scratch partials(plan.chunks() * plan.packed_floats(outputs));
   plan.run([&](int64_t chunk, Share pixels, Share panels) {
-    const Patches patches(shape, input);
+    const Patches<V> patches(shape, input);
     const Scratch packed_block(kBlockPixels * kPanelVectors<V> * kLanes<V>);
     for (int64_t first = pixels.begin; first < pixels.end; first += kBlockPixels) {
       const int64_t count = std::min(kBlockPixels, pixels.end - first);

@@ -1,4 +1,5 @@
 #include "core/kernels/arithmetic/dispatch.h"
+#include "core/kernels/cpu/prefetcher.h"
 #include "core/kernels/cpu/vectors.h"
 #include "core/kernels/cpu/windows.h"
 
@@ -29,7 +30,11 @@ class Depthwise {
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         const float* image = input + row / out_.height * in_.height * in_.width * channels_;
         float* to = output + row * out_.width * channels_;
+        Prefetcher ahead(tiles_in(out_.width, kTile));
+        prefetch_rows(ahead, input, in_, first_input_row(row) + kPadding + 1, kStride);
+        prefetch_rows(ahead, output, out_, row + 1, 1);
         each_tile(out_.width, kTile, [&](int64_t x, int64_t vector) {
+          ahead.step();
           forward_tile(image, row % out_.height, x, vector, to);
         });
       }
@@ -48,12 +53,18 @@ class Depthwise {
         const int64_t y = row % out_.height;
         const int64_t image = row / out_.height * in_.height * in_.width * channels_;
         const float* image_gradient = gradient + (row - y) * out_.width * channels_;
+        Prefetcher ahead(tiles_in(out_.width, kTile) + kStride * tiles_in(in_.width, kInputTile));
+        prefetch_rows(ahead, input, in_, first_input_row(row) + kPadding + 1, kStride);
+        prefetch_rows(ahead, input_gradient, in_, first_input_row(row) + kStride, kStride);
+        prefetch_rows(ahead, gradient, out_, row + (kPadding + kStride - 1) / kStride + 1, 1);
         each_tile(out_.width, kTile, [&](int64_t x, int64_t vector) {
+          ahead.step();
           weight_tile(input + image, image_gradient, y, x, vector, sums);
         });
         for (int64_t in_y = y * kStride; in_y < std::min((y + 1) * kStride, in_.height); ++in_y) {
           float* to = input_gradient + image + in_y * in_.width * channels_;
           each_tile(in_.width, kInputTile, [&](int64_t x, int64_t vector) {
+            ahead.step();
             input_tile(image_gradient, in_y, x, vector, to);
           });
         }
@@ -98,6 +109,21 @@ class Depthwise {
         }
       }
     }
+  }
+
+  // Rows are counted through all the images.
+  [[nodiscard]] int64_t first_input_row(int64_t output_row) const {
+    return output_row / out_.height * in_.height + output_row % out_.height * kStride;
+  }
+
+  void prefetch_rows(Prefetcher& ahead, const float* tensor, Map map, int64_t first,
+                     int64_t rows) const {
+    if (first + rows > images_ * map.height) return;
+    ahead.add(tensor + first * map.width * channels_, rows * map.width * channels_);
+  }
+
+  [[nodiscard]] int64_t tiles_in(int64_t width, int64_t tile) const {
+    return (width + tile - 1) / tile * cover_.vectors();
   }
 
   template <class Use>

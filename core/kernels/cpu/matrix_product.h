@@ -42,20 +42,29 @@ struct Panel {
 
   // Lays out its part of `depth` rows as multiply() reads them.
   void pack(MatrixView matrix, int64_t depth, float* packed) const {
-    for (int64_t row = 0; row < depth; ++row) {
-      for (int64_t vector = 0; vector < vectors; ++vector, packed += kLanes<V>) {
-        const float* from = matrix.data + row * matrix.row_stride +
+    const int64_t width = vectors * kLanes<V>;
+    for (int64_t top = 0; top < depth; top += kRowsAtOnce) {
+      const int64_t rows = std::min(kRowsAtOnce, depth - top);
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        const float* from = matrix.data + top * matrix.row_stride +
                             columns.start(first + vector) * matrix.column_stride;
+        float* to = packed + top * width + vector * kLanes<V>;
         if (matrix.column_stride == 1) {
-          store(packed, load<V>(from));
+          for (int64_t row = 0; row < rows; ++row) {
+            store(to + row * width, load<V>(from + row * matrix.row_stride));
+          }
           continue;
         }
-        for (int64_t lane = 0; lane < kLanes<V>; ++lane) {
-          packed[lane] = from[lane * matrix.column_stride];
+        for (int64_t lane = 0; lane < kLanes<V>; ++lane, from += matrix.column_stride) {
+          for (int64_t row = 0; row < rows; ++row)
+            to[row * width + lane] = from[row * matrix.row_stride];
         }
       }
     }
   }
+
+  // A transposed matrix is then read in whole cache lines.
+  static constexpr int64_t kRowsAtOnce = 16;
 };
 
 template <class V, int kVectors, class Sink>

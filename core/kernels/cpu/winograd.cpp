@@ -297,7 +297,7 @@ void find_weight_gradient(const DenseShape& shape, const float* input, const flo
 bool is_faster(const DenseShape& shape) {
   return shape.size == 3 && shape.stride == 1 &&
          std::min(shape.inputs, shape.outputs) >= kFewestChannels &&
-         Tiling(shape).tiles() >= 2 * std::max(shape.inputs, shape.outputs);
+         Tiling(shape).tiles() >= std::max(shape.inputs, shape.outputs);
 }
 
 void forward(InstructionSet instructions, const DenseShape& shape, const float* input,
