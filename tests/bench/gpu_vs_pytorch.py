@@ -12,13 +12,13 @@ FLOAT_PEERS = ["float-nhwc-bf16", "float-nhwc-bf16-graph"]
 QAT_PEERS = ["x86-nchw-bf16", "qnnpack-nchw", "qnnpack-nchw-bf16", "qnnpack-nhwc-bf16"]
 
 
-def compare_steps(kernel_bench):
+def compare_steps(step_bench):
     peers = [*FLOAT_PEERS, *QAT_PEERS]
     print_heading("ms a step", *PHASES, *peers, "best QAT / ours", "ours / best float")
     script = Path(__file__).with_name("pytorch_steps.py")
     for model in ["mobilenet_v2", "resnet50"]:
         for batch in [32, 256]:
-            ours = run_json(kernel_bench, "steps", model, batch)["step_ms"]
+            ours = run_json(step_bench, "phases", model, batch)["step_ms"]
             theirs = run_json(
                 sys.executable, script, model, *peers, "--device=cuda", f"--batch-size={batch}"
             )
@@ -33,11 +33,11 @@ def compare_steps(kernel_bench):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("kernel_bench", type=Path, help="the kernel-bench program")
+    parser.add_argument("build", type=Path, help="holds kernel-bench and step-bench")
     args = parser.parse_args()
     print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}")
-    print_bandwidths(args.kernel_bench, "cuda")
-    compare_steps(args.kernel_bench)
+    print_bandwidths(args.build / "kernel-bench", "cuda")
+    compare_steps(args.build / "step-bench")
 
 
 if __name__ == "__main__":

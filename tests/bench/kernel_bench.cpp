@@ -1,6 +1,4 @@
-// Our side of gpu_vs_pytorch.py, and the floor in cpu_vs_pytorch.py. Prints one JSON object.
-//   kernel-bench cpu|cuda          each fused kernel's share of the bandwidth of a copy
-//   kernel-bench steps MODEL BATCH milliseconds of a GPU's bf16 step, for each phase
+// kernel-bench cpu|cuda: as JSON, each fused kernel's share of the bandwidth of a copy.
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/rand.h>
@@ -9,15 +7,12 @@
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
 #include "core/engine/check_scene.h"
-#include "core/engine/cuda.h"
+#include "core/engine/device.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/window_kernels.h"
-#include "tests/support/small_run.h"
 
 namespace qat::testing {
 namespace {
-
-const at::Device kGpu(at::kCUDA, 0);
 
 struct Setting {
   at::Device device;
@@ -25,17 +20,6 @@ struct Setting {
   int32_t images;
   int repeats;
 };
-
-void time_steps(const std::string& model, int64_t batch_size) {
-  prepare_device(kGpu, {});
-  SingleProcess alone;
-  SmallRun run(build_model(model, {}), alone, {.type = ElementType::kBFloat16, .cuda_graph = true},
-               kGpu);
-  const std::vector<double> milliseconds =
-      time_phases(run.stepper, synthetic_input(batch_size, 224, 1000, kGpu), {}, 30);
-  fmt::print("{{\"step_ms\": [{:.3f}], \"peak_mb\": {}}}\n", fmt::join(milliseconds, ", "),
-             cuda::peak_memory_bytes(kGpu) / 1000000);
-}
 
 double seconds_of(const std::function<void()>& work, const at::Tensor& any, int repeats) {
   const auto repeated = [&] {
@@ -123,14 +107,12 @@ void time_all_kernels(const Setting& setting) {
 }
 
 void run(const std::vector<std::string>& arguments) {
-  if (arguments.size() == 3 && arguments[0] == "steps") {
-    time_steps(arguments[1], std::stoll(arguments[2]));
-  } else if (arguments.size() == 1 && arguments[0] == "cuda") {
-    time_all_kernels({kGpu, ElementType::kBFloat16, 256, 20});
+  if (arguments.size() == 1 && arguments[0] == "cuda") {
+    time_all_kernels({{at::kCUDA, 0}, ElementType::kBFloat16, 256, 20});
   } else if (arguments.size() == 1 && arguments[0] == "cpu") {
     time_all_kernels({at::kCPU, ElementType::kFloat32, 32, 3});
   } else {
-    throw InputError("usage: kernel-bench cpu|cuda | kernel-bench steps MODEL BATCH");
+    throw InputError("usage: kernel-bench cpu|cuda");
   }
 }
 

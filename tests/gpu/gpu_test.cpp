@@ -18,6 +18,23 @@ namespace {
 
 const at::Device kGpu(at::kCUDA, 0);
 
+// A block of MobileNetV2 for each quantizer and each observer.
+QuantizationOptions every_method() {
+  QuantizationOptions options = {.target = "custom", .weights = {.bits = 4}};
+  options.oscillation_dampening = 0.1;
+  options.oscillation_freezing = 0.01;
+  const auto add_rule = [&](const CodingOptions& weights, const CodingOptions& activations) {
+    options.rules.push_back({.names = {fmt::format("features.{}.*", options.rules.size() + 1)},
+                             .weights = weights,
+                             .activations = activations});
+  };
+  for (const char* name : {"lsq", "lsq_plus", "pact", "pact2", "tqt", "dsq", "dorefa"}) {
+    add_rule({.quantizer = name}, {.quantizer = name});
+  }
+  for (const char* name : {"minmax", "mse", "entropy"}) add_rule({}, {.observer = name});
+  return options;
+}
+
 class Tests {
  public:
   explicit Tests(Group& nccl) : nccl_(nccl) {}
@@ -55,9 +72,11 @@ class Tests {
     }
   }
 
-  void replays_equal_eager_steps(const char* model, ElementType type) {
+  void replays_equal_eager_steps(const char* model, ElementType type,
+                                 const QuantizationOptions& quantization = {}) {
     const Graph graph = build_model(model, {.classes = kClasses});
-    StepOptions options = {.training = {.accumulation = 2}, .type = type};
+    StepOptions options = {
+        .training = {.accumulation = 2}, .quantization = quantization, .type = type};
     SmallRun eager(graph, alone_, options, kGpu);
     options.cuda_graph = true;
     SmallRun replayed(graph, nccl_, options, kGpu);
@@ -82,9 +101,11 @@ class Tests {
     for (const auto& [name, tensor] : replayed.model.state()) {
       equal = equal && tensor.equal(expected.at(name));
     }
-    expect(equal, fmt::format("{} {}: a graph with NCCL gives the eager steps' bits", model,
-                              name_of(type)));
+    expect(equal, fmt::format("{} {} {}: a graph with NCCL gives the eager steps' bits", model,
+                              quantization.target, name_of(type)));
 
+    // Other targets are simulated with float sums.
+    if (quantization.target != QuantizationOptions().target) return;
     const IntegerModel integers = to_integer_model(replayed.model);
     const at::Tensor images = synthetic_input(8, 64, kClasses, kGpu).images;
     const auto logits = [&](at::Device device) {
@@ -140,6 +161,8 @@ int run_tests(Group& group, bool brief) {
   tests.replays_equal_eager_steps("mobilenet_v2", ElementType::kBFloat16);
   tests.replays_equal_eager_steps("resnet18", ElementType::kFloat16);
   tests.replays_equal_eager_steps("resnet18", ElementType::kFloat32);
+  tests.replays_equal_eager_steps("mobilenet_v3_small", ElementType::kBFloat16);
+  tests.replays_equal_eager_steps("mobilenet_v2", ElementType::kBFloat16, every_method());
   return tests.finish();
 }
 
