@@ -176,9 +176,10 @@ class Checker {
             // A curve's terms are not exact, so their sums must not cancel.
             scene.tensors().at("convolution").abs_();
             scene.tensors().at("mean").abs_().neg_().sub_(1);
+            scene.tensors().at("inverse deviation").div_(8);
             const at::Tensor gradient = scene.exact_elements("scratch", shape).abs_();
             kernels.forward(epilogue, scene.exact_elements("output", shape).data_ptr());
-            const LiveNorm norm = {.total_rows = size_.rows};
+            const LiveNorm norm = {.total_rows = 4 * size_.rows};
             kernels.backward(epilogue, {gradient.data_ptr()}, live ? &norm : nullptr, {});
             gradient.zero_();
           });

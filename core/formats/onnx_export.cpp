@@ -81,14 +81,14 @@ class GraphWriter {
       value = clip(name + ".clip", value, grid.lowest_step() * grid.scale,
                    grid.highest_step() * grid.scale);
     }
-    const std::string scale = onnx_.scalar(name + ".scale", grid.scale);
+    const std::string scale =
+        onnx_.scalar(name + (read_scale > 0 ? ".write_scale" : ".scale"), grid.scale);
     const std::string zero_point = onnx_.scalar(name + ".zero_point", grid.zero_point, type);
     value = onnx_.node("QuantizeLinear", name + ".codes", {value, scale, zero_point});
     if (clips_codes) value = clip(name + ".clip", value, grid.code_min, grid.code_max, type);
     return onnx_.node(
         "DequantizeLinear", name,
-        {value, read_scale > 0 ? onnx_.scalar(name + ".read_scale", read_scale) : scale,
-         zero_point});
+        {value, read_scale > 0 ? onnx_.scalar(name + ".scale", read_scale) : scale, zero_point});
   }
 
   // For values that are already on the grid, which a QDQ file has to say again.
@@ -247,6 +247,16 @@ class GraphWriter {
     return dequantized(name, layer.biases, scales, at::zeros_like(scales), coding->per_channel);
   }
 
+  // ONNX Runtime quantizes the float weights and biases of a layer that reads codes, even where the
+  // biases then overflow. A Clip that changes no value hides the codes from it.
+  std::string fenced(const Node& reader, const std::string& value) {
+    const std::optional<Grid>& grid = model_.nodes[reader.input].output;
+    if (!grid || style_ != OnnxStyle::kQdq || !model_.placement.arithmetic.onnx_kernels)
+      return value;
+    return clip(reader.name + ".fence", value, grid->lowest_step() * grid->scale,
+                grid->highest_step() * grid->scale);
+  }
+
   std::string write_layer(NodeId id) {
     const Node& node = model_.graph[id];
     const IntegerNode& layer = model_.nodes[id];
@@ -256,6 +266,7 @@ class GraphWriter {
           requantized(node.name + ".input", onnx_.node("Flatten", node.name + ".flatten", inputs),
                       model_.nodes[node.input].output);
     }
+    if (layer.biases.is_floating_point()) inputs[0] = fenced(node, inputs[0]);
     inputs.push_back(write_weights(id));
     if (!layer.gains.defined()) inputs.push_back(write_biases(id));
     std::string value = onnx_.node(in_head_[id] ? "Gemm" : "Conv", node.name, inputs);

@@ -21,7 +21,7 @@ void run_steps(Stepper& stepper, const StepInput& input, int64_t steps,
                const std::function<void(bool)>& lap) {
   for (int64_t step = -warm_up_steps(stepper); step < steps; ++step) {
     report_activity("timing steps");
-    stepper.launch(input, 1e-6, requested_stop_signal());
+    stepper.launch(input, 0, requested_stop_signal());
     const std::optional<StepReport> report = stepper.take_report();
     if (report && report->request != 0) throw Stopped{report->request};
     if (report && report->diverged) throw RunError("the loss is not finite on synthetic images");

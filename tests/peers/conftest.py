@@ -24,6 +24,8 @@ from support import (  # noqa: E402
 
 # The tensors here are too small to gain from threads.
 torch.set_num_threads(1)
+# Tests run side by side, where idle threads that spin would hold each other up.
+os.environ["OMP_WAIT_POLICY"] = "passive"
 # No test may reach the real model hub.
 os.environ["HF_HUB_OFFLINE"] = "1"
 

@@ -91,6 +91,10 @@ def float_logits(output: Path, images: Path) -> torch.Tensor:
     return evaluate(output / "float.safetensors", images, output.parent)[1]["logits"]
 
 
+# Logits that no linear layer gives end in float operators. One flipped code is far above this.
+FLOAT_ROUNDING = 1e-5
+
+
 @dataclass(frozen=True)
 class Distances:
     imported: float  # Of our float logits from ONNX Runtime's for the given file.

@@ -56,14 +56,15 @@ def settled_model(
     """
     model = torchvision_model(name, classes, **options)
     norms = [module for module in model.modules() if isinstance(module, nn.BatchNorm2d)]
+    momenta = [norm.momentum for norm in norms]
     for norm in norms:
         norm.weight.uniform_(0.5, 1.5)
         # Mostly above zero, since a deep random network that cuts half its signal is chaotic.
         norm.bias.uniform_(0.5, 2.5)
         norm.momentum = 1.0
     model.train()(images)
-    for norm in norms:
-        norm.momentum = 0.1
+    for norm, momentum in zip(norms, momenta, strict=True):
+        norm.momentum = momentum
     return model.eval()
 
 

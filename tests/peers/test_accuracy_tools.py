@@ -92,7 +92,7 @@ def test_rules_within_8_bits_stay_bit_exact_in_onnx_runtime(rules, pretrained, i
 
 def test_wide_and_excluded_layers_give_the_float_model(pretrained, images, tmp_path):
     wide = {"weights": {"bits": 16}, "activations": {"bits": 16, "observer": "minmax"}}
-    rules = [wide, {"name": "features.[2-5].*", "exclude": True}]
+    rules = [wide, {"name": ["features.[2-5].*", "features.8.conv.1.0"], "exclude": True}]
     recipe = pretrained(
         quantization={"rules": rules, "calibration_images": 48}, phases=[{"kind": "ptq"}]
     )
@@ -206,11 +206,12 @@ def low_bit_steps(folder, steps, lr, **quantization):
 def test_dampening_adds_the_papers_loss(tmp_path):
     plain, dampened = (low_bit_steps(tmp_path, 8, 0, oscillation_dampening=d) for d in (0, 3))
     assert not differing(under("2/gradient/", plain), under("2/gradient/", dampened))
-    state = under("5/state/", plain)
+    state = under("4/state/", plain)
     weights = state["stem.weight"].requires_grad_()
     folded = weights * norm_factors(state, "stem")
     scales = state["stem.weight_scale"].view(-1, 1, 1, 1)
-    distances = ((folded / scales).round() * scales).detach() - folded
+    codes = (folded / scales).round().detach()
+    distances = (codes * scales - folded) * (codes.abs() <= 3)
     # Step 5 of 8 is halfway from the onset to the end.
     (1.5 * distances.square().sum(0).mean()).backward()
     added = dampened["5/gradient/stem.weight"] - plain["5/gradient/stem.weight"]

@@ -32,7 +32,7 @@ def refusal_of(folder: Path, text: str, root: Path, *arguments: str) -> str:
         ("batch_size", "batch_sise", 6, ["batch_sise", "batch_size"]),
         ("32", "large", 5, ["data.image_size", "'large'", "8192"]),
         ("mobilenet_v2", "vgg16", 2, ["'vgg16'", "resnet18"]),
-        ("freeze_bn", "float", 9, ["'float'", "float, qat, freeze_bn, freeze_ranges"]),
+        ("freeze_bn", "float", 9, ["'float'", "float, ptq, qat, freeze_bn, freeze_ranges"]),
         ("batch_size: 8", "batch_size: 49", 6, ["49", "48"]),
         ("ROOT", "nowhere", 4, ["nowhere/train", "no such folder"]),
     ],

@@ -10,6 +10,7 @@ import torch
 import torchvision
 from jobs import Job, at_step, command
 from onnx_models import (
+    FLOAT_ROUNDING,
     Export,
     build,
     distance,
@@ -156,7 +157,7 @@ def test_other_spellings(sample, images, tmp_path):
     found = through_qat(path, images, SAMPLE_SIZE, None, tmp_path)
     assert found.imported < (GELU_ERROR if "Erf" in SAMPLES[sample][1] else FLOAT_ERROR)
     assert found.quantized < INT8_ERROR
-    assert found.simulated == 0
+    assert found.simulated < FLOAT_ROUNDING
 
 
 def test_gradients_are_those_of_pytorch_under_its_names(medley, medley_file, medley_run, tmp_path):

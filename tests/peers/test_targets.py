@@ -110,7 +110,12 @@ def test_the_export_has_the_targets_scheme(target, exported):
     layers = [node.name for node in model.graph.node if node.op_type in ("Conv", "Gemm")]
     assert len(layers) == 54
     codes = np.concatenate([constants[f"{name}.weight.codes"].flatten() for name in layers])
-    assert (codes.dtype, codes.min(), codes.max()) == (weight_type, low, high)
+    assert codes.dtype == weight_type
+    if target == "tidl":
+        # Its scales are rounded up to powers of two, so no weight need reach an end.
+        assert low <= codes.min() < low / 2 and high / 2 < codes.max() <= high
+    else:
+        assert (codes.min(), codes.max()) == (low, high)
     for name in layers:
         assert constants[f"{name}.weight.scale"].ndim == per_channel
         assert weight_type == "uint8" or not constants[f"{name}.weight.zero_point"].any()

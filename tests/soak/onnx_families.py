@@ -14,7 +14,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "peers"))
 
-from onnx_models import Export, build, export, settle, through_qat
+from onnx_models import FLOAT_ROUNDING, Export, build, export, settle, through_qat
 from peers import pillow_images
 from support import write_image_folders
 
@@ -46,7 +46,8 @@ def passes(name: str, how: Export, images: Path) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         path = export(model, Path(folder, "model.onnx"), size, how)
         found = through_qat(path, images, size, how.batch, Path(folder))
-    good = found.imported < FLOAT_ERROR and found.quantized < INT8_ERROR and found.simulated == 0
+    good = found.imported < FLOAT_ERROR and found.quantized < INT8_ERROR
+    good = good and found.simulated < FLOAT_ROUNDING
     print(
         f"{name:28} {how!s:26} float {found.imported:.0e}  int8 {found.quantized:.2f}  "
         f"simulation {found.simulated:.2g}  {'ok' if good else 'FAILED'}",
