@@ -15,6 +15,8 @@ function(qat_test name)
   qat_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain)
   add_test(NAME ${name} COMMAND ${name})
+  # Tests run side by side, where idle threads that spin would hold each other up.
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
 foreach(part base data dist engine formats fuzz kernels peers quant recipe report train)

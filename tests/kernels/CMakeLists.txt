@@ -13,6 +13,6 @@ if(NOT QAT_CUDA)
   target_link_options(qat_emulated_kernels INTERFACE ${sanitizers})
   qat_test(emulated_cuda_test TORCH
     SOURCES emulated_cuda_test.cpp PRIVATE qat_emulated_kernels qat_step)
-  # The emulator has one thread, and the others would only spin.
-  set_tests_properties(emulated_cuda_test PROPERTIES ENVIRONMENT OMP_NUM_THREADS=1)
+  # It takes the longest, so it starts first.
+  set_tests_properties(emulated_cuda_test PROPERTIES COST 100)
 endif()

@@ -77,7 +77,9 @@ class LocalHub:
 
     @contextlib.contextmanager
     def running(self) -> Iterator["LocalHub"]:
-        with serving(self.as_hub) as self.url, serving(self.as_storage) as self.storage_url:
+        with serving(self.as_hub) as self.url, serving(self.as_storage) as storage_url:
+            # huggingface_hub tells the storage from the hub by its name.
+            self.storage_url = storage_url.replace("127.0.0.1", "localhost")
             yield self
 
     def as_hub(self, request: Request) -> Reply:
@@ -92,6 +94,8 @@ class LocalHub:
         return self.storage_faults.popleft()(reply) if self.storage_faults else reply
 
     def resolve(self, request: Request) -> Reply:
+        if request.path.startswith("/api/"):
+            return Reply(404)
         _, owner, name, route, revision, file = request.path.split("/", 5)
         if f"{owner}/{name}" == "owner/renamed":
             return Reply(307, {"Location": f"/{REPOSITORY}/{route}/{revision}/{file}"})

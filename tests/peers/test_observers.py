@@ -25,7 +25,7 @@ def batches(steps):
 
 def float_activations(images):
     seen = {}
-    tiny_model.forward(float_state(), images, seen.setdefault)
+    tiny_model.forward(float_state(), images, seen.setdefault, folds=False, live=True)
     return seen
 
 
@@ -37,7 +37,7 @@ def recipe_with(observer, kind, steps, bits=4, **more):
 def calibrated(folder, observer, **more):
     """Each quantizer's range from two ranks, and the values that they saw together."""
     inputs = batches(1) | float_state()
-    recipe = recipe_with(observer, "freeze_ranges", 1, **more)
+    recipe = recipe_with(observer, "freeze_ranges", 1, **more) | {"training": {"sync_bn": True}}
     ours = probe_ranks(folder, recipe, inputs, METADATA, 2)[0]
     seen = float_activations(inputs["images"][0])
     return [(ours[f"0/state/{name}.range"], seen[name].flatten()) for name in NAMES]
