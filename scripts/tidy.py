@@ -16,7 +16,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 INCLUDE = re.compile(r'^\s*#\s*include\s*["<]([^">]+)', re.MULTILINE)
-DROPPED_FLAGS = re.compile(r"-Werror|-Winvalid-pch|-fopenmp|-fopt-info.*|-fvect-cost-model=.*")
+DROPPED_FLAGS = re.compile(r"-Werror|-O.|-Winvalid-pch|-fopenmp|-fopt-info.*|-fvect-cost-model=.*")
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Unit:
     source: Path
     build: Path
     arguments: tuple[str, ...]
+    uses_torch: bool
 
 
 def clang_arguments(command: str) -> tuple[str, ...]:
@@ -51,8 +52,30 @@ def read_units(builds: list[Path]) -> dict[Path, Unit]:
         for entry in json.loads((build / "compile_commands.json").read_text()):
             source = Path(entry["file"]).resolve()
             if source.suffix == ".cpp" and not source.is_relative_to(build) and source.exists():
-                units.setdefault(source, Unit(source, build, clang_arguments(entry["command"])))
+                command = entry["command"]
+                unit = Unit(source, build, clang_arguments(command), "cmake_pch" in command)
+                units.setdefault(source, unit)
     return units
+
+
+def precompile_torch(build: Path, clang: Path, folder: Path) -> Path:
+    """Clang's own version of the build's precompiled header, which is most of a file's parsing."""
+    entries = json.loads((build / "compile_commands.json").read_text())
+    (entry,) = (entry for entry in entries if entry["file"].endswith("cmake_pch.hxx.cxx"))
+    compiler, *flags = clang_arguments(entry["command"])
+    target = Path(compiler).name.removesuffix("-g++")
+    prefix = Path(compiler).parents[1]
+    flags = [
+        entry["file"].removesuffix(".cxx") if word == entry["file"] else word for word in flags
+    ]
+    flags += [
+        f"--target={target}",
+        f"--gcc-toolchain={prefix}",
+        f"--sysroot={prefix / target}/sysroot",
+    ]
+    result = folder / f"{build.name}.pch"
+    subprocess.run([clang, *flags, "-w", "-fpch-instantiate-templates", "-o", result], check=True)
+    return result
 
 
 @functools.cache
@@ -115,14 +138,15 @@ def cache_key(unit: Unit) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
-def check(unit: Unit, clang_tidy: Path, cache: Path) -> str | None:
+def check(unit: Unit, clang_tidy: Path, cache: Path, headers: dict[Path, Path]) -> str | None:
     """Returns clang-tidy's complaints, or None if it has none."""
     key = cache_key(unit)
+    precompiled = ["-include-pch", str(headers[unit.build])] if unit.uses_torch else []
     with tempfile.TemporaryDirectory() as database:
         entry = {
             "directory": str(unit.build),
             "file": str(unit.source),
-            "arguments": unit.arguments,
+            "arguments": [*unit.arguments, *precompiled],
         }
         Path(database, "compile_commands.json").write_text(json.dumps([entry]))
         result = subprocess.run(
@@ -139,6 +163,27 @@ def check(unit: Unit, clang_tidy: Path, cache: Path) -> str | None:
     if cache_key(unit) == key:
         (cache / key).touch()
     return None
+
+
+def count_failures(units: list[Unit], clang_tidy: Path, cache: Path, jobs: int) -> int:
+    failures = 0
+    pool = ThreadPoolExecutor(jobs)
+    with tempfile.TemporaryDirectory() as folder:
+        # Beside clang-tidy is the clang of the same version, as a precompiled header needs.
+        clang = min(clang_tidy.parent.glob("clang++-[0-9]*"))
+        builds = {unit.build for unit in units if unit.uses_torch}
+        headers = {build: precompile_torch(build, clang, Path(folder)) for build in builds}
+        try:
+            running = {pool.submit(check, unit, clang_tidy, cache, headers): unit for unit in units}
+            for count, future in enumerate(as_completed(running), start=1):
+                name = os.path.relpath(running[future].source, ROOT)
+                print(f"[{count}/{len(units)}] {name}", flush=True)
+                if (complaints := future.result()) is not None:
+                    print(complaints, flush=True)
+                    failures += 1
+        finally:
+            pool.shutdown(cancel_futures=True)
+    return failures
 
 
 def main() -> int:
@@ -158,20 +203,7 @@ def main() -> int:
     cache.mkdir(parents=True, exist_ok=True)
     stale = [unit for unit in chosen if not (cache / cache_key(unit)).exists()]
     print(f"clang-tidy: {len(stale)} to check, {len(chosen) - len(stale)} unchanged", flush=True)
-
-    failures = 0
-    pool = ThreadPoolExecutor(args.jobs)
-    try:
-        running = {pool.submit(check, unit, args.clang_tidy, cache): unit for unit in stale}
-        for count, future in enumerate(as_completed(running), start=1):
-            name = os.path.relpath(running[future].source, ROOT)
-            print(f"[{count}/{len(stale)}] {name}", flush=True)
-            if (complaints := future.result()) is not None:
-                print(complaints, flush=True)
-                failures += 1
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return 1 if failures else 0
+    return 1 if count_failures(stale, args.clang_tidy, cache, args.jobs) else 0
 
 
 if __name__ == "__main__":

@@ -22,6 +22,8 @@ constexpr double kExact = 0;
 constexpr double kFloatRounding = 2e-5;
 // Curves are computed in another way, and backward keeps a rounded value between its two passes.
 constexpr double kCurveRounding = 8 * kFloatRounding;
+// Wider layers take no new paths, and are slow to emulate.
+constexpr int32_t kMostChannelsForAllMethods = 300;
 constexpr auto kModes = std::to_array<Mode>({{false, true}, {true, true}, {true, false}});
 constexpr auto kCurves = std::to_array(
     {Activation::kHardSwish, Activation::kSilu, Activation::kHardSigmoid, Activation::kGelu,
@@ -60,6 +62,7 @@ class Checker {
         quantization_ = quantization;
         check_weights();
         check_oscillations();
+        if (size.channels > kMostChannelsForAllMethods) break;
       }
       quantization_ = {};
       check_updates();
