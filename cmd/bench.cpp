@@ -8,6 +8,7 @@
 #include "core/dist/activity.h"
 #include "core/engine/cuda.h"
 #include "core/formats/model_files.h"
+#include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
 #include "core/train/data_set.h"
 #include "core/train/inputs.h"
@@ -37,6 +38,21 @@ double loader_images_per_s(const Recipe& recipe, const Machine& machine, const I
     }
   }
   return static_cast<double>(loaded) / watch.seconds();
+}
+
+std::unique_ptr<Teacher> random_teacher(const Recipe& recipe, const ModelCard& card,
+                                        const Machine& machine) {
+  if (recipe.distillation.share == 0) return nullptr;
+  const Preprocessing& preprocessing = card.preprocessing;
+  const Architecture architecture = blaming(recipe, "distillation.teacher", [&] {
+    return make_architecture(recipe.distillation.teacher.value_or(recipe.model),
+                             card.graph.classes(), preprocessing.image_size);
+  });
+  auto teacher = std::make_unique<Teacher>(architecture.graph, machine.device, machine.type,
+                                           Normalization{preprocessing.mean, preprocessing.stddev},
+                                           *machine.kernels);
+  initialize_weights(teacher->model(), recipe.seed);
+  return teacher;
 }
 
 double peak_rss_mb() {
@@ -76,6 +92,8 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   initialize_weights(model, recipe.seed);
   const int64_t batch_size = images_per_rank(recipe, rank.group.size());
   Stepper stepper(model, *machine.kernels, rank.group, step_options(recipe, machine));
+  const std::unique_ptr<Teacher> teacher = random_teacher(recipe, card, machine);
+  if (teacher) stepper.learn_from(*teacher);
   const int64_t default_steps = rank.device.is_cpu() ? 5 : 30;
   const int64_t steps = arguments.steps > 0 ? arguments.steps : default_steps;
   const StepInput input =

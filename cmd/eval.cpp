@@ -4,6 +4,7 @@
 #include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/formats/safetensors.h"
+#include "core/train/data_set.h"
 #include "core/train/saved_model.h"
 #include "core/train/validation.h"
 #include "data/indexing.h"
@@ -28,7 +29,7 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
                                          rank.cores, rank.group);
   const SavedModel model = load_saved_model(arguments.model, machine);
   const ImageFolder images =
-      index_split(split_to_evaluate(arguments.data, arguments.labels), model.card.class_names);
+      index_for(model.card, split_to_evaluate(arguments.data, arguments.labels));
 
   std::vector<at::Tensor> logits;
   std::vector<at::Tensor> labels;

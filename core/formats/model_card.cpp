@@ -37,6 +37,13 @@ ModelCard card_from_json(const Json& json) {
                                       .exif_rotation = steps.value("exif_rotation", false)},
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
+  card.class_list = json.value("class_list", card.class_list);
+  const auto is_listed = [&](const std::string& name) {
+    return card.class_list.empty() || std::ranges::count(card.class_list, name) == 1;
+  };
+  if (!std::ranges::all_of(card.class_names, is_listed)) {
+    throw InputError("the classes are not in the class list");
+  }
   find_target(card.target);
   card.placement =
       json.contains("placement")
@@ -68,15 +75,20 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
                 {"target", card.target},
                 {"full_range_weights", card.full_range_weights},
                 {"placement", placement_to_json(card.placement)}};
+  if (!card.class_list.empty()) model["class_list"] = card.class_list;
   if (steps.exif_rotation) model["preprocessing"]["exif_rotation"] = true;
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},
           {kModelKey, model.dump()}};
 }
 
+bool is_own_file(const std::map<std::string, std::string>& metadata) {
+  return metadata.contains(kVersionKey);
+}
+
 FileHeader parse_metadata(const std::map<std::string, std::string>& metadata,
                           const std::string& source) {
-  if (!metadata.contains(kVersionKey)) {
+  if (!is_own_file(metadata)) {
     throw InputError(
         "{}: qat-train did not write this file, so it lacks the architecture and class names. Give "
         "a model file from a run's output folder; other weights go in a recipe's model.weights",

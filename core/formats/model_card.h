@@ -22,6 +22,8 @@ struct ModelCard {
   std::string target;
   bool full_range_weights = false;
   Placement placement;
+  // With `data.head: subset`, the list that class_names was taken from. Otherwise empty.
+  std::vector<std::string> class_list;
 };
 
 struct FileHeader {
@@ -31,6 +33,8 @@ struct FileHeader {
 
 // As the string pairs that safetensors and ONNX both store.
 std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& card);
+
+bool is_own_file(const std::map<std::string, std::string>& metadata);
 
 // Throws InputError, which names `source`, if we did not write the file or a later version did.
 FileHeader parse_metadata(const std::map<std::string, std::string>& metadata,

@@ -7,6 +7,8 @@
 #include "core/base/files.h"
 #include "core/formats/hub/pretrained.h"
 #include "core/formats/load_tensor.h"
+#include "core/formats/model_card.h"
+#include "core/formats/safetensors.h"
 #include "core/formats/tensor_files/safetensors_reader.h"
 #include "core/formats/tensor_files/torch_file.h"
 #include "core/formats/tensor_files/weight_names.h"
@@ -83,6 +85,20 @@ NamedTensors read_weights(const std::filesystem::path& path) {
   for (const auto& [name, in_file] : names.in_file) weights[name] = load_tensor(stored.at(in_file));
   if (names.timm_mobilenet_v3) convert_timm_mobilenet_v3(weights);
   return weights;
+}
+
+NamedTensors read_own_weights(const std::filesystem::path& path) {
+  if (path.empty()) return {};
+  const std::string source = local_weights_file(path).string();
+  const std::string bytes = read_file(source);
+  if (has_safetensors_header(bytes)) {
+    TensorFile file = parse_safetensors(bytes, source);
+    if (is_own_file(file.metadata)) return std::move(file.tensors);
+  }
+  throw InputError(
+      "{}: importing folds some constants into the weights, so an ONNX model takes only a "
+      "float.safetensors that qat-train wrote. Load these weights in PyTorch, and export again",
+      source);
 }
 
 }  // namespace qat

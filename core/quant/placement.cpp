@@ -40,6 +40,7 @@ struct Wish {
   bool quantized = false;
   CodingOptions options;
   const Rule* rule = nullptr;  // The last to have a say.
+  int64_t start_step = 0;
 };
 
 class Placer {
@@ -53,6 +54,7 @@ class Placer {
         owners_(graph.size()),
         wishes_(graph.size()) {
     for (NodeId id = 0; id < graph.size(); ++id) gather_wishes(id);
+    for (const Rule& rule : options.rules) require_own_outputs(rule);
   }
 
   Placement place() && {
@@ -107,19 +109,41 @@ class Placer {
     // A rule that speaks of a tensor asks for its quantizer, wherever the target puts its own.
     const Rule* rule = rules_[id];
     if (rule != nullptr && rule->activations.bits) wishes_[id].quantized = true;
+    const int64_t start_step = rule != nullptr ? rule->start_step : 0;
+    wishes_[id].start_step = start_step;
     if (is_excluded(id) || node.only_moves_values()) return;
 
     for (const NodeId read : node.inputs()) {
-      if (!coverage.other_operands && !(node.has_weights() && read == node.input)) continue;
+      const bool sets_inputs = rule != nullptr && rule->inputs != CodingOptions();
+      const bool is_multiplied = node.has_weights() && read == node.input;
+      if (!coverage.other_operands && !is_multiplied && !sets_inputs) continue;
       Wish& wish = wishes_[owners_[read]];
-      if (!std::exchange(wish.quantized, true) && rule != nullptr) wish.rule = rule;
+      if (!std::exchange(wish.quantized, true)) {
+        if (rule != nullptr) wish.rule = rule;
+        wish.start_step = start_step;
+      }
       const bool has_own_bits =
           rules_[owners_[read]] != nullptr && rules_[owners_[read]]->activations.bits.has_value();
       if (keeps_8_bits(id) && !has_own_bits) wish.options = with_8_bits(wish.options);
-      if (rule != nullptr && rule->inputs != CodingOptions()) {
-        wish = {true, overlaid(wish.options, rule->inputs), rule};
+      if (sets_inputs) {
+        wish = {true, overlaid(wish.options, rule->inputs), rule,
+                start_step > 0 ? start_step : wish.start_step};
       }
     }
+  }
+
+  void require_own_outputs(const Rule& rule) const {
+    NodeId borrower = kNoNode;
+    for (NodeId id = 0; id < graph_.size(); ++id) {
+      if (rules_[id] != &rule) continue;
+      if (owners_[id] == id) return;
+      borrower = id;
+    }
+    if (borrower == kNoNode || rule.activations == CodingOptions()) return;
+    throw InputError(
+        "{}: in this target, '{}' keeps the grid of its input. Set `inputs`, or name the layer "
+        "before",
+        rule.origin, graph_[borrower].name);
   }
 
   // Runs `choose`, and says in any InputError from it which layer and rule it is about.
@@ -164,10 +188,11 @@ class Placer {
   int place_output(NodeId id) {
     const Wish& wish = wishes_[id];
     if (!wish.quantized) return kNoQuantizer;
-    const std::optional<Coding> coding = blaming(id, wish.rule, [&] {
+    std::optional<Coding> coding = blaming(id, wish.rule, [&] {
       return activation_coding(target_, wish.options, bounds_[id].below > 0);
     });
     if (!coding) return kNoQuantizer;
+    coding->start_step = wish.start_step;
     const Activation activation = graph_[id].activation;
     ActivationQuantizer quantizer = {graph_[id].name + ".output", *coding, bounds_[id],
                                      is_gate(activation)};

@@ -1,11 +1,11 @@
 #include "core/train/data_set.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
 #include "core/dist/activity.h"
-#include "core/formats/model_card.h"
 #include "core/recipe/blame.h"
 #include "data/indexing.h"
 
@@ -55,7 +55,7 @@ ClassSelection select_classes(const Recipe& recipe, const ClassNames& listed,
                               const ImageFolder& train) {
   Digest digest;
   for (const std::string& name : listed) digest.add(name);
-  ClassSelection selection = {.listed = std::ssize(listed), .digest = digest.hex()};
+  ClassSelection selection = {.listed = listed, .digest = digest.hex()};
   if (recipe.data.head == HeadClasses::kWhole) return selection;
   const std::vector<int64_t> counts = train.images_per_class();
   for (int64_t label = 0; label < std::ssize(counts); ++label) {
@@ -64,7 +64,27 @@ ClassSelection select_classes(const Recipe& recipe, const ClassNames& listed,
   return selection;
 }
 
+ImageFolder index_kept(const Split& split, const ClassNames& names,
+                       const std::vector<int64_t>& kept) {
+  ImageFolder images = index_split(split, names);
+  if (!kept.empty()) images.keep_classes(kept);
+  if (images.size() == 0) {
+    throw InputError("{}: no image here is of a class that has training images. Add some",
+                     split.images.string());
+  }
+  return images;
+}
+
 }  // namespace
+
+ImageFolder index_for(const ModelCard& card, const Split& split) {
+  if (card.class_list.empty()) return index_split(split, card.class_names);
+  std::vector<int64_t> kept(card.class_names.size());
+  std::ranges::transform(card.class_names, kept.begin(), [&](const std::string& name) {
+    return std::ranges::find(card.class_list, name) - card.class_list.begin();
+  });
+  return index_kept(split, card.class_list, kept);
+}
 
 DataSet read_data_set(const Recipe& recipe) {
   const ClassNames listed = listed_classes(recipe);
@@ -72,14 +92,8 @@ DataSet read_data_set(const Recipe& recipe) {
   ClassSelection classes = select_classes(recipe, listed, train);
   report_activity("listing the validation images");
   ImageFolder validation = blaming(recipe, key_of(recipe.data.layout.validation, "val"), [&] {
-    const Split split = validation_split(recipe.data.root, recipe.data.layout);
-    ImageFolder images = index_split(split, train.class_names());
-    if (!classes.kept.empty()) images.keep_classes(classes.kept);
-    if (images.size() == 0) {
-      throw InputError("{}: no image here is of a class that has training images. Add some",
-                       split.images.string());
-    }
-    return images;
+    return index_kept(validation_split(recipe.data.root, recipe.data.layout), train.class_names(),
+                      classes.kept);
   });
   if (!classes.kept.empty()) train.keep_classes(classes.kept);
   return {std::move(train), std::move(validation), std::move(classes)};

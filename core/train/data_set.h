@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "core/formats/model_card.h"
 #include "core/recipe/recipe.h"
 #include "data/image_folder.h"
 
@@ -12,8 +13,8 @@ namespace qat {
 
 // How the model's classes follow from data.classes.
 struct ClassSelection {
-  int64_t listed = 0;         // 0 without a class list.
-  std::vector<int64_t> kept;  // Positions in the list. Empty if the model has all of it.
+  std::vector<std::string> listed;  // Empty without a class list.
+  std::vector<int64_t> kept;        // Positions in the list. Empty if the model has all of it.
   std::string digest;
 };
 
@@ -25,6 +26,9 @@ struct DataSet {
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
 DataSet read_data_set(const Recipe& recipe);
+
+// The images of a split that a model can be scored on.
+ImageFolder index_for(const ModelCard& card, const Split& split);
 
 std::optional<ImageFolder> training_images_if_present(const Recipe& recipe);
 

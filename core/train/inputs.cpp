@@ -25,7 +25,8 @@ namespace {
 void slice_head(NamedTensors& weights, const Graph& graph, const ClassSelection& classes) {
   if (classes.kept.empty()) return;
   for (auto& [name, tensor] : weights) {
-    if (belongs_to_head(name, graph) && tensor.dim() > 0 && tensor.size(0) == classes.listed) {
+    if (belongs_to_head(name, graph) && tensor.dim() > 0 &&
+        tensor.size(0) == std::ssize(classes.listed)) {
       tensor = tensor.index_select(0, at::tensor(classes.kept));
     }
   }
@@ -33,6 +34,10 @@ void slice_head(NamedTensors& weights, const Graph& graph, const ClassSelection&
 
 const std::filesystem::path& weights_source(const ModelOptions& options) {
   return options.weights.empty() ? options.onnx : options.weights;
+}
+
+NamedTensors read_given_weights(const ModelOptions& options) {
+  return options.onnx.empty() ? read_weights(options.weights) : read_own_weights(options.weights);
 }
 
 TeacherInputs read_teacher(const ModelOptions& options, const ModelCard& student,
@@ -43,7 +48,7 @@ TeacherInputs read_teacher(const ModelOptions& options, const ModelCard& student
   auto [graph, imported] =
       make_architecture(options, student.graph.classes(), student.preprocessing.image_size);
   NamedTensors weights =
-      options.weights.empty() ? std::move(imported.weights) : read_weights(options.weights);
+      options.weights.empty() ? std::move(imported.weights) : read_given_weights(options);
   slice_head(weights, graph, classes);
   const Model teacher(graph, no_quantizers(graph), at::kCPU);
   if (load_float_weights(teacher, weights, source) == Head::kNew) {
@@ -60,7 +65,7 @@ TeacherInputs read_teacher(const ModelOptions& options, const ModelCard& student
 Inputs read_inputs(const Recipe& recipe) {
   report_activity("reading the weights");
   NamedTensors weights =
-      blaming(recipe, "model.weights", [&] { return read_weights(recipe.model.weights); });
+      blaming(recipe, "model.weights", [&] { return read_given_weights(recipe.model); });
   DataSet data = read_data_set(recipe);
   auto [card, imported] = make_recipe_model(recipe, data.train.class_names());
 
@@ -71,7 +76,8 @@ Inputs read_inputs(const Recipe& recipe) {
       {"the training file list", describe(data.train)},
       {"the validation file list", describe(data.validation)},
       {"the content of model.weights", recipe.model.weights.empty() ? "none" : digest_of(weights)}};
-  if (data.classes.listed > 0) digests["the class list"] = data.classes.digest;
+  if (!data.classes.kept.empty()) card.class_list = data.classes.listed;
+  if (!data.classes.listed.empty()) digests["the class list"] = data.classes.digest;
   if (!recipe.model.onnx.empty()) digests["the content of model.onnx"] = imported.digest;
   if (recipe.model.weights.empty()) weights = std::move(imported.weights);
   slice_head(weights, card.graph, data.classes);

@@ -20,6 +20,10 @@ Architecture make_architecture(const ModelOptions& options, int64_t classes, int
     const bool small_stem = options.stem == Stem::kSmall;
     return {.graph = build_model(options.name, {classes, small_stem, options.width})};
   }
+  if (options.stem != ModelOptions().stem || options.width != ModelOptions().width) {
+    throw InputError(
+        "stem and width are for built-in models, and onnx fixes the layers. Remove them");
+  }
   report_activity("importing the model");
   ImportedModel model = import_onnx(options.onnx, {image_size, classes});
   Imported imported = {.image_size = model.exported_size};

@@ -88,15 +88,22 @@ void Trainer::begin_qat() {
   deployed_.adopt_average();
   if (progress_.last_scores.empty())
     recorder_.record_float({name_of(phase().kind), 0, 0}, run_.model);
+  distillation_.begin_qat();
+  const at::Tensor unclamped = run_.model.parameters().clone();
   if (options.clamp_outliers) {
     run_.console.say(fmt::format("clamped {} outlying weights", clamp_weight_outliers(run_.model)));
     run_.group.all_reduce(run_.model.parameters(), Reduction::kMax);
-    deployed_.restart_average();
   }
-  const int64_t batches = std::min(
-      (options.calibration_images + images_per_step_ - 1) / images_per_step_, steps_per_epoch_);
-  stepper_.calibrate(fixed_batches(batches, "calibrating"));
-  distillation_.begin_qat();
+  const int64_t batches =
+      std::min((options.calibration_images + images_per_step_ - 1) / images_per_step_,
+               run_.inputs.train.size() / images_per_step_);
+  try {
+    stepper_.calibrate(fixed_batches(batches, "calibrating"));
+  } catch (const Stopped&) {
+    run_.model.parameters().copy_(unclamped);
+    throw;
+  }
+  if (options.clamp_outliers) deployed_.restart_average();
   progress_.calibrated = true;
   run_.console.say(fmt::format("calibrated {} quantizers on {} images", run_.model.grids().size(0),
                                batches * images_per_step_));

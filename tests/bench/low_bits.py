@@ -44,8 +44,8 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path, help="train/ and val/, of some ImageNet classes")
     parser.add_argument("classes", type=Path, help="a list or folder of all 1,000")
-    parser.add_argument("--image-size", type=int, default=128)
-    parser.add_argument("--steps", type=int, default=60)
+    parser.add_argument("--image-size", type=int, default=112)
+    parser.add_argument("--steps", type=int, default=62)
     parser.add_argument("--lr", type=float, default=0.01)
     parser.add_argument("--quantizers", nargs="*", default=QUANTIZERS)
     args = parser.parse_args()
@@ -61,16 +61,15 @@ def main():
     for observer, found in calibrated.items():
         print_row(f"Post-training, `{observer}`", f"{found['int8']:.1f}", "")
 
-    # Training on these images helps the float model too, so that is shown as a control.
+    # Training on these images may help the float model too, which then sets the mark.
     schedule = {"steps": args.steps, "lr": args.lr, "schedule": "cosine"}
     tuned = scores(recipe_of(args, [{"kind": "float", **schedule}]))["float"]
     print_row("Float, trained alike", f"{tuned:.1f}", "")
+    loss = max(in_float, tuned) - baseline
     for quantizer in args.quantizers:
         observer = "mse" if quantizer in ("fixed", "dsq") else None
         top1 = scores(recipe_of(args, [{"kind": "qat", **schedule}], quantizer, observer))["int8"]
-        print_row(
-            f"`{quantizer}`", f"{top1:.1f}", f"{(top1 - baseline) / (in_float - baseline):.0%}"
-        )
+        print_row(f"`{quantizer}`", f"{top1:.1f}", f"{(top1 - baseline) / loss:.0%}")
 
 
 if __name__ == "__main__":

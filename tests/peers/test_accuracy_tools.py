@@ -182,10 +182,14 @@ def test_outliers_are_clamped_as_ti_does(pretrained, weights, tmp_path):
     layer, norm = "features.2.conv.1.0.weight", "features.2.conv.1.1"
     given[layer][3, 0, 1, 1] = -1e4
     recipe = pretrained(
-        quantization={"target": "tidl", "clamp_outliers": True}, phases=[{"kind": "ptq"}]
+        quantization={"target": "tidl", "clamp_outliers": True},
+        distillation={"share": 1},
+        phases=[{"kind": "ptq"}],
     )
     recipe["model"]["weights"] = write_tensors(tmp_path / "w.safetensors", given)
-    ours = read_tensors(train(tmp_path, recipe).output / CHECKPOINT)[layer]
+    state = read_tensors(train(tmp_path, recipe).output / CHECKPOINT)
+    ours = state[layer]
+    assert torch.equal(state[f"teacher.{layer}"], given[layer])
 
     factors = given[f"{norm}.weight"] / (given[f"{norm}.running_var"] + 1e-5).sqrt()
     folded = given[layer] * factors.view(-1, 1, 1, 1)

@@ -112,6 +112,7 @@ def test_a_class_list_maps_a_subset_onto_a_pretrained_head(head, kept, images, w
     for name in ("classifier.1.weight", "classifier.1.bias"):
         assert torch.equal(saved[name], given[name][kept])
     assert read_metrics(model.parent, event="eval")[0]["images"] == 5 * len(kept)
+    assert evaluate(model, images, tmp_path)[0]["images"] == 5 * len(kept)
 
     (tmp_path / "classes.txt").write_text("\n".join(["owl", *names]))
     assert "the class list" in train(tmp_path, recipe, code=2).stderr

@@ -29,6 +29,7 @@ from support import (
     evaluate,
     normalized,
     probe,
+    qat_train,
     random_batches,
     read_tensors,
     refusal,
@@ -230,6 +231,15 @@ def test_a_changed_file_does_not_resume_the_run(medley_file, medley_run, tmp_pat
     change = f"model.onnx={tmp_path / 'medley.onnx'}"
     line = refusal(medley_run.recipe, "--output", medley_run.output, "--set", change)
     assert "holds another run: the content of model.onnx was" in line
+
+
+def test_only_its_own_float_file_replaces_the_weights(medley, medley_run, tmp_path):
+    def arguments(path):
+        return medley_run.recipe, "--dry-run", "--set", f"model.weights={path}"
+
+    qat_train(*arguments(medley_run.output / "float.safetensors"))
+    torch.save(medley.state_dict(), tmp_path / "medley.pth")
+    assert "and export again" in refusal(*arguments(tmp_path / "medley.pth"))
 
 
 class Unusual(nn.Module):

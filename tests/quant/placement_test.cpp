@@ -25,6 +25,9 @@ class Placed {
     const int index = of(name).output;
     return index == kNoQuantizer ? 0 : placement_.quantizers[index].coding.bits;
   }
+  [[nodiscard]] int64_t output_start(const std::string& name) const {
+    return placement_.quantizers.at(of(name).output).coding.start_step;
+  }
 
  private:
   [[nodiscard]] const NodePlacement& of(const std::string& name) const {
@@ -64,6 +67,21 @@ TEST_CASE("academic quantizes what layers read, and keeps 8 bits at both ends") 
   CHECK((placed.output("avgpool") == 8 && placed.weights("fc") == 8 && placed.output("fc") == 0));
 }
 
+TEST_CASE("a tensor starts with the layer that wants it quantized") {
+  std::vector<Rule> rules = {{.names = {"layer1.0.conv1"}, .start_step = 50},
+                             {.names = {"layer1.0.conv2"}, .inputs = {.bits = 6}}};
+  CHECK(Placed({.rules = rules}).output_start("layer1.0.conv1") == 50);
+  rules.pop_back();
+  const Placed academic({.target = "academic", .rules = rules});
+  CHECK((academic.output_start("conv1") == 50 && academic.output_start("layer1.0.conv1") == 0));
+}
+
+TEST_CASE("a rule's inputs are quantized even where the target has no quantizer") {
+  const Placed placed(
+      {.target = "academic", .rules = {{.types = {"pool"}, .inputs = {.bits = 4}}}});
+  CHECK(placed.output("layer4.1.conv2") == 4);
+}
+
 TEST_CASE("a rule that matches nothing, or that the target cannot run, is refused") {
   const auto refuses = [](const char* target, Rule rule, const char* cause) {
     rule.origin = "r.yaml:7";
@@ -74,6 +92,7 @@ TEST_CASE("a rule that matches nothing, or that the target cannot run, is refuse
   refuses("x86", {.types = {"depthwise"}}, "no layer of this type");
   refuses("x86", {.types = {"pool"}, .weights = {.bits = 4}}, "no layer that has any");
   refuses("x86", {.names = {"maxpool"}}, "keep the grid of their input");
+  refuses("x86", {.types = {"pool"}, .activations = {.bits = 4}}, "keeps the grid of its input");
   refuses("tensorrt", {.activations = {.bits = 16}}, "at most 8 bits");
   refuses("tensorrt", {.activations = {.symmetric = false}}, "symmetric: true");
   refuses("vitis", {.weights = {.power_of_two = false, .quantizer = "lsq"}}, "power_of_two: true");

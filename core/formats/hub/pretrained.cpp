@@ -23,24 +23,39 @@ fs::path fetch_weights(hub::Client& client, const hub::Reference& reference) {
                    reference.repository, fmt::join(files, " or "), reference.repository);
 }
 
+// Gives `recipe` the preprocessing of the model's config, where it has none of its own.
+void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
+  const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
+  if (!reference) return;
+  hub::Client client(hub::settings_from_environment(), *reference);
+  fetch_weights(client, *reference);
+  // timm caches weights without their config.
+  const bool optional = client.offline() && !needs_config;
+  const std::vector<std::string> files = {"config.json"};
+  if (const auto config = optional ? client.find_first(files) : client.fetch_first(files)) {
+    hub::apply_model_config(read_file(*config), config->string(), recipe);
+  }
+}
+
+void fetch_teacher(const ModelOptions& teacher, const Preprocessing& given) {
+  Recipe own;
+  own.data.preprocessing = given;
+  fetch_model(teacher.weights, false, own);
+  const Preprocessing& wanted = own.data.preprocessing;
+  if (wanted.mean == given.mean && wanted.stddev == given.stddev) return;
+  fmt::print(stderr,
+             "warning: {} expects the mean {} and the std {}, but gets the student's images\n",
+             teacher.weights.string(), wanted.mean, wanted.stddev);
+}
+
 }  // namespace
 
 void fetch_pretrained(Recipe& recipe) {
-  blaming(recipe, "model.weights", [&] {
-    const std::optional<hub::Reference> reference =
-        hub::parse_reference(recipe.model.weights.string());
-    if (!reference) return;
-    hub::Client client(hub::settings_from_environment(), *reference);
-    fetch_weights(client, *reference);
-    // timm caches weights without their config, which such a recipe can do without.
-    const bool optional = client.offline() && hub::sets_all_preprocessing(recipe);
-    const std::vector<std::string> files = {"config.json"};
-    if (const auto config = optional ? client.find_first(files) : client.fetch_first(files)) {
-      hub::apply_model_config(read_file(*config), config->string(), recipe);
-    }
-  });
+  blaming(recipe, "model.weights",
+          [&] { fetch_model(recipe.model.weights, !hub::sets_all_preprocessing(recipe), recipe); });
   if (const auto& teacher = recipe.distillation.teacher; teacher && recipe.distillation.share > 0) {
-    blaming(recipe, "distillation.teacher", [&] { local_weights_file(teacher->weights); });
+    blaming(recipe, "distillation.teacher",
+            [&] { fetch_teacher(*teacher, recipe.data.preprocessing); });
   }
 }
 
