@@ -14,8 +14,10 @@ find_package(Catch2 3 REQUIRED)
 function(qat_test name)
   qat_executable(${name} ${ARGN})
   target_link_libraries(${name} PRIVATE Catch2::Catch2WithMain)
-  # Optimizing the tests themselves would take longer than it saves.
-  target_compile_options(${name} PRIVATE -O0)
+  # Optimizing a test takes longer than it saves, but the precompiled header needs it.
+  if(NOT TORCH IN_LIST ARGN)
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
   add_test(NAME ${name} COMMAND ${name})
   # Tests run side by side, where idle threads that spin would hold each other up.
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
