@@ -80,7 +80,9 @@ Listing list_folder(const fs::path& folder) {
     // Following a million links would take longer than all the rest. A broken one is a bad image.
     if (named_as_image && (entry->is_symlink(unreachable) || entry->is_regular_file(unreachable))) {
       listing.images.push_back(std::move(name));
-    } else if (entry->is_directory(unreachable)) {
+      continue;
+    }
+    if (entry->is_directory(unreachable)) {
       listing.folders.push_back(std::move(name));
     } else if (unreachable && !entry->path().has_extension()) {
       // Passing over a link to a disk that is not mounted would silently drop a class.

@@ -26,11 +26,12 @@ class LayerRounder {
     const float* gamma = model.parameters().const_data_ptr<float>() + first;
     const float* mean = model.running_statistics().const_data_ptr<float>() + first;
     grids_ = static_cast<const Grid*>(model.weight_grids().const_data_ptr()) + first;
+    const std::optional<BatchNorm>& norm = node_.norm;
+    const auto eps = static_cast<float>(norm ? norm->eps : 0);
     for (int64_t c = 0; c < node_.channels; ++c) {
       const float beta = gamma[stride + c];
-      norms_.push_back(node_.norm ? fold_norm(gamma[c], beta, mean[c], mean[stride + c],
-                                              static_cast<float>(node_.norm->eps))
-                                  : FoldedNorm{1, beta});
+      norms_.push_back(norm ? fold_norm(gamma[c], beta, mean[c], mean[stride + c], eps)
+                            : FoldedNorm{1, beta});
     }
   }
 

@@ -165,7 +165,7 @@ class GraphWriter {
   }
 
   // The activation, and the output's quantizer.
-  std::string write_output(NodeId id, std::string value) {
+  std::string write_output(NodeId id, const std::string& value) {
     const Node& node = model_.graph[id];
     const std::string name = node.name + ".output";
     const std::optional<Grid>& grid = model_.nodes[id].output;

@@ -11,7 +11,7 @@ namespace qat::schema {
 
 // `bind` gives the Value of a T. Null unsets the field.
 template <class T, class Bind>
-Value if_set(std::optional<T>& field, Bind bind) {
+Value if_set(std::optional<T>& field, const Bind& bind) {
   T sample = {};
   const Value plain = bind(sample);
   return {.allowed = plain.allowed,

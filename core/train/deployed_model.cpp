@@ -54,15 +54,16 @@ void DeployedModel::fit_weight_scales(const Model& copy, const PhaseRules& rules
 const Model& DeployedModel::refresh(Stepper& stepper, const PhaseRules& rules,
                                     const Batches& batches) {
   if (!copy_) return trained_;
-  copy_->copy_state(trained_);
-  if (average_) copy_float_state(*average_, *copy_);
-  fit_weight_scales(*copy_, rules);
+  const Model& copy = *copy_;
+  copy.copy_state(trained_);
+  if (average_) copy_float_state(*average_, copy);
+  fit_weight_scales(copy, rules);
   // Once batch norm is frozen, the weights have learned to rely on its statistics as they are.
   if (options_.reestimate_bn_batches > 0 && rules.mode.live_norm) {
-    stepper.reestimate_norms(*copy_, batches);
-    fit_weight_scales(*copy_, rules);
+    stepper.reestimate_norms(copy, batches);
+    fit_weight_scales(copy, rules);
   }
-  return *copy_;
+  return copy;
 }
 
 NamedTensors DeployedModel::average_state() const {

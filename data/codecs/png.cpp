@@ -20,7 +20,7 @@ void ignore_warning(png_structp /*png*/, const char* /*message*/) {}
 void read_bytes(png_structp png, png_bytep target, size_t count) {
   std::string_view& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
   if (count > rest.size()) throw DecodeError("it is a truncated PNG");
-  std::copy_n(rest.data(), count, target);
+  std::copy_n(rest.begin(), count, target);
   rest.remove_prefix(count);
 }
 
@@ -38,7 +38,8 @@ struct Reader {
 
 std::string decode_png(std::string_view bytes, Image& image) {
   const Reader reader;
-  const auto& [png, info] = reader;
+  png_struct* png = reader.png;
+  png_info* info = reader.info;
   if (info == nullptr) throw std::bad_alloc();
   png_set_read_fn(png, &bytes, read_bytes);
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);

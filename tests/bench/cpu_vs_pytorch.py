@@ -78,12 +78,12 @@ def column(model, rounds):
     times, chosen, our_mb = in_new_process(time_in_turns, model, rounds)
     peer_mb = in_new_process(peak_mb_of_peer, model, chosen[EAGER_QAT])
     median = {row: statistics.median(values) for row, values in times.items()}
-    qat = median["`qat`"]
+    qat, peer_qat = median["`qat`"], min(median[EAGER_QAT], median[PT2E])
     return {row: spread(values) for row, values in times.items()} | {
-        "The fastest peer's QAT over our `qat`": f"{min(median[EAGER_QAT], median[PT2E]) / qat:.2f}",
+        "The fastest peer's QAT over our `qat`": f"{peer_qat / qat:.2f}",
         "Our `qat` over PyTorch's eager float": f"{qat / median[EAGER_FLOAT]:.2f}",
         "Our `qat` over our `float`": f"{qat / median['`float`']:.2f}",
-        "Peak MB: ours, and eager QAT's": f"{our_mb:,.0f} / {peer_mb:,.0f} = {our_mb / peer_mb:.2f}",
+        "Peak MB, over eager QAT's": f"{our_mb:,.0f} / {peer_mb:,.0f} = {our_mb / peer_mb:.2f}",
         "Variants": ", ".join(chosen.values()),
     }
 

@@ -27,7 +27,8 @@ void time_indexing(const std::string& split) {
   const ImageFolder images = index_split({split});
   const std::string digest = images.digest();
   const BatchPlan plan = plan_training({.images = images.size(), .batch_size = 32});
-  fmt::print("{{\"images\": {}, \"seconds\": {}}}\n", images.size(), watch.seconds());
+  fmt::print("{{\"images\": {}, \"digest\": \"{}\", \"seconds\": {}}}\n", images.size(), digest,
+             watch.seconds());
 }
 
 void time_loading(const std::string& mode, const std::string& split, int64_t epochs) {

@@ -26,7 +26,8 @@ class ByteReader {
   template <class Number>
   Number read() {
     Number number = 0;
-    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    const std::string_view bytes = take(sizeof number);
+    std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 
