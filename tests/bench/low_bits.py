@@ -1,12 +1,15 @@
 """Top-1 of ResNet-18 at 4-bit weights and activations, for each quantizer. Prints Markdown."""
 
 import argparse
+import os
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from measuring import print_heading, print_row, train
 
 QUANTIZERS = ["fixed", "lsq", "lsq_plus", "pact", "pact2", "tqt", "dsq", "dorefa"]
+OBSERVED = ["fixed", "dsq"]
 POST_TRAINING = ["moving_average", "percentile", "mse"]
 
 
@@ -32,6 +35,7 @@ def recipe_of(args, phases, quantizer="fixed", observer=None):
             "calibration_images": 128,
         },
         "phases": phases,
+        "runtime": {"threads": 1},
     }
 
 
@@ -46,30 +50,40 @@ def main():
     parser.add_argument("classes", type=Path, help="a list or folder of all 1,000")
     parser.add_argument("--image-size", type=int, default=112)
     parser.add_argument("--steps", type=int, default=62)
-    parser.add_argument("--lr", type=float, default=0.01)
-    parser.add_argument("--quantizers", nargs="*", default=QUANTIZERS)
+    parser.add_argument("--lr", type=float, default=1e-3)
     args = parser.parse_args()
 
-    print_heading("Method", "Top-1", "Of the best post-training loss, won back")
-    calibrated = {
-        observer: scores(recipe_of(args, [{"kind": "ptq"}], observer=observer))
-        for observer in POST_TRAINING
-    }
-    in_float = calibrated["mse"]["float"]
-    baseline = max(found["int8"] for found in calibrated.values())
-    print_row("Float", f"{in_float:.1f}", "")
-    for observer, found in calibrated.items():
-        print_row(f"Post-training, `{observer}`", f"{found['int8']:.1f}", "")
+    def training(kind, steps=args.steps):
+        schedule = {"lr": args.lr, "optimizer": "adam", "schedule": "cosine"}
+        return [{"kind": kind, "steps": steps, **schedule}]
 
+    calibrated = {
+        f"Post-training, `{name}`": recipe_of(args, [{"kind": "ptq"}], observer=name)
+        for name in POST_TRAINING
+    }
+    trained = {
+        f"`{name}`": recipe_of(args, training("qat"), name, "mse" if name in OBSERVED else None)
+        for name in QUANTIZERS
+    }
+    longer = recipe_of(args, training("qat", 2 * args.steps), "lsq")
+    trained["`lsq`, twice the steps, distilled"] = longer | {"distillation": {"share": 0.5}}
     # Training on these images may help the float model too, which then sets the mark.
-    schedule = {"steps": args.steps, "lr": args.lr, "schedule": "cosine"}
-    tuned = scores(recipe_of(args, [{"kind": "float", **schedule}]))["float"]
-    print_row("Float, trained alike", f"{tuned:.1f}", "")
-    loss = max(in_float, tuned) - baseline
-    for quantizer in args.quantizers:
-        observer = "mse" if quantizer in ("fixed", "dsq") else None
-        top1 = scores(recipe_of(args, [{"kind": "qat", **schedule}], quantizer, observer))["int8"]
-        print_row(f"`{quantizer}`", f"{top1:.1f}", f"{(top1 - baseline) / loss:.0%}")
+    control = {"Float, trained alike": recipe_of(args, training("float"))}
+    recipes = control | calibrated | trained
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        running = {name: pool.submit(scores, recipes[name]) for name in reversed(recipes)}
+    found = {name: future.result() for name, future in running.items()}
+
+    floats = {"Float": found[min(calibrated)]["float"]}
+    floats |= {name: found[name]["float"] for name in control}
+    baseline = max(found[name]["int8"] for name in calibrated)
+    print_heading("Method", "Top-1", "Won back")
+    for name, top1 in floats.items():
+        print_row(name, f"{top1:.1f}", "")
+    for name in calibrated | trained:
+        top1 = found[name]["int8"]
+        share = (top1 - baseline) / (max(floats.values()) - baseline)
+        print_row(name, f"{top1:.1f}", f"{share:.0%}" if name in trained else "")
 
 
 if __name__ == "__main__":
