@@ -1,6 +1,6 @@
 #include <fmt/format.h>
-#include <sys/resource.h>
 
+#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cmd/launch.h"
@@ -55,10 +55,15 @@ std::unique_ptr<Teacher> random_teacher(const Recipe& recipe, const ModelCard& c
   return teacher;
 }
 
+// Not from getrusage, which would count the memory of the process that started this one.
 double peak_rss_mb() {
-  rusage usage = {};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) * 1024 / 1e6;
+  std::ifstream status("/proc/self/status");
+  std::string word;
+  while (status >> word && word != "VmHWM:") {
+  }
+  double kibibytes = 0;
+  status >> kibibytes;
+  return kibibytes * 1024 / 1e6;
 }
 
 void print_text(const Json& result) {

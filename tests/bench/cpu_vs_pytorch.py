@@ -1,7 +1,9 @@
 """Our steps on the CPU beside PyTorch's, in turns. Prints Markdown. Run it on an idle machine."""
 
 import argparse
+import contextlib
 import ctypes
+import functools
 import multiprocessing
 import os
 import resource
@@ -26,11 +28,11 @@ CONVOLUTIONS = "Our convolutions alone"
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
 
-def in_new_process(function, *arguments):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
+def new_process():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
+@functools.cache
 def warm_step(model, variant):
     # Only the processes that run a peer load PyTorch.
     from pytorch_steps import make_step
@@ -41,7 +43,11 @@ def warm_step(model, variant):
     return step
 
 
-def milliseconds(step):
+def milliseconds(model, variant):
+    # Without these, page faults can double PyTorch's step.
+    ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
+    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)
+    step = warm_step(model, variant)
     start = time.perf_counter()
     step()
     return 1000 * (time.perf_counter() - start)
@@ -49,22 +55,20 @@ def milliseconds(step):
 
 def time_in_turns(model, rounds):
     """Each row's milliseconds in each round, the variants that won, and our peak memory."""
-    # Without these, page faults can double PyTorch's step.
-    ctypes.CDLL(None).mallopt(M_MMAP_MAX, 0)
-    ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, -1)
-    chosen, steps = {}, {}
-    for peer, variants in PEERS.items():
-        candidates = {variant: warm_step(model, variant) for variant in variants}
-        chosen[peer] = min(variants, key=lambda variant: milliseconds(candidates[variant]))
-        steps[peer] = candidates[chosen[peer]]
-    samples = []
-    for _ in range(rounds):
-        ours = bench(model, BATCH_SIZE, steps=2)
-        sample = {f"`{phase}`": ours["step_ms"][phase] for phase in PHASES}
-        sample[CONVOLUTIONS] = ours["qat_parts_ms"]["convolution"]
-        for peer, step in steps.items():
-            sample[peer] = statistics.median(milliseconds(step) for _ in range(2))
-        samples.append(sample)
+    with contextlib.ExitStack() as stack:
+        # In one process, the peers would fragment each other's heap.
+        processes = {peer: stack.enter_context(new_process()) for peer in PEERS}
+
+        def timed(peer, variant):
+            return processes[peer].submit(milliseconds, model, variant).result()
+
+        chosen = {peer: min(PEERS[peer], key=functools.partial(timed, peer)) for peer in PEERS}
+        samples = []
+        for _ in range(rounds):
+            ours = bench(model, BATCH_SIZE, steps=1)
+            sample = {f"`{phase}`": ours["step_ms"][phase] for phase in PHASES}
+            sample[CONVOLUTIONS] = ours["qat_parts_ms"]["convolution"]
+            samples.append(sample | {peer: timed(peer, chosen[peer]) for peer in PEERS})
     times = {row: [sample[row] for sample in samples] for row in samples[0]}
     return times, chosen, ours["peak_rss_mb"]
 
@@ -75,8 +79,9 @@ def peak_mb_of_peer(model, variant):
 
 
 def column(model, rounds):
-    times, chosen, our_mb = in_new_process(time_in_turns, model, rounds)
-    peer_mb = in_new_process(peak_mb_of_peer, model, chosen[EAGER_QAT])
+    times, chosen, our_mb = time_in_turns(model, rounds)
+    with new_process() as process:
+        peer_mb = process.submit(peak_mb_of_peer, model, chosen[EAGER_QAT]).result()
     median = {row: statistics.median(values) for row, values in times.items()}
     qat, peer_qat = median["`qat`"], min(median[EAGER_QAT], median[PT2E])
     return {row: spread(values) for row, values in times.items()} | {
