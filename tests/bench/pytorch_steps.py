@@ -19,6 +19,11 @@ def prepared_for_pt2e(model, images):
     from torchao.quantization.pt2e.quantize_pt2e import prepare_qat_pt2e
     from torchao.quantization.pt2e.quantizer import x86_inductor_quantizer as x86
 
+    # The quantizer fails on a ReLU module that is called twice.
+    for module in list(model.modules()):
+        if isinstance(module, torchvision.models.resnet.BasicBlock):
+            del module.relu
+            module.relu = torch.nn.functional.relu
     quantizer = x86.X86InductorQuantizer()
     quantizer.set_global(x86.get_default_x86_inductor_quantization_config(is_qat=True))
     return prepare_qat_pt2e(torch.export.export(model, (images,)).module(), quantizer)
