@@ -15,7 +15,7 @@ STEPS = 2000
 def with_the_batch():
     print_heading("Batch", "ms a `qat` step", "ms an image", "Peak MB")
     for batch_size in (8, 16, 32, 56, 80):
-        result = bench(MODEL, batch_size, steps=2)
+        result = bench(MODEL, batch_size, steps=1)
         step_ms = result["step_ms"]["qat"]
         cells = (f"{step_ms:,.0f}", f"{step_ms / batch_size:.1f}", f"{result['peak_rss_mb']:,.0f}")
         print_row(batch_size, *cells)
