@@ -307,7 +307,8 @@ std::optional<LiveNorm> Network::live_norm_of(NodeId id, int64_t rows) const {
   }
   return LiveNorm{.eps = static_cast<float>(norm->eps),
                   .total_rows = rows * pass_.norm_ranks,
-                  .statistics_weight = pass_.statistics_weight};
+                  .statistics_weight = pass_.statistics_weight,
+                  .synchronized = pass_.synchronizes_norm};
 }
 
 SumExchange Network::exchange_of(NodeId id) const {

@@ -19,7 +19,8 @@ struct Pass {
   bool learns_ranges = false;             // backward() adds to the range gradients.
   bool trains = false;                    // Applies dropout, and keeps what backward() needs.
   float statistics_weight = 0;
-  // For synchronized batch norm: the number of ranks, and a sum over them in place.
+  // For synchronized batch norm: the number of ranks, and if over one, a sum over them in place.
+  bool synchronizes_norm = false;
   int norm_ranks = 1;
   std::function<void(const at::Tensor&)> sum_over_ranks;
   StepProfile* profile = nullptr;

@@ -182,6 +182,8 @@ struct LiveNorm {
   float eps = 0;
   int64_t total_rows = 0;       // Over all the ranks that share statistics.
   float statistics_weight = 0;  // This batch's share of batch_mean and batch_variance.
+  // The CPU then sums in double, so that how the batch is split among ranks changes no result.
+  bool synchronized = false;
 };
 
 // The gradient of an epilogue's output is the sum of these two.

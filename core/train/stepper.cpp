@@ -96,8 +96,8 @@ NamedTensors Stepper::loss_scaling_state() const {
 }
 
 Pass Stepper::make_pass(Mode mode) const {
-  Pass pass = {.mode = mode, .profile = profile_};
-  if (options_.training.sync_bn && group_.size() > 1) {
+  Pass pass = {.mode = mode, .synchronizes_norm = options_.training.sync_bn, .profile = profile_};
+  if (pass.synchronizes_norm && group_.size() > 1) {
     pass.norm_ranks = group_.size();
     pass.sum_over_ranks = [&group = group_](const at::Tensor& sums) {
       group.all_reduce(sums, Reduction::kSum);

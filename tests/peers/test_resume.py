@@ -108,8 +108,7 @@ def test_another_world_size_goes_on_with_the_same_images(images, tmp_path):
     # With no updates and one batch norm for all ranks, a loss is a fingerprint of its images.
     recipe = make_recipe(
         images,
-        # On maps of one pixel, batch norm would magnify rounding a thousand times.
-        data={"global_batch_size": 12, "image_size": 64},
+        data={"global_batch_size": 12},
         training={"sync_bn": True},
         phases=[{"kind": "float", "epochs": 2, "lr": 0}],
         runtime={"checkpoint_every_s": 0},

@@ -1,6 +1,7 @@
 #include "core/kernels/cpu/epilogue.h"
 
 #include <algorithm>
+#include <type_traits>
 #include <vector>
 
 #include "core/kernels/arithmetic/channels.h"
@@ -11,20 +12,22 @@
 namespace qat::cpu {
 namespace {
 
+template <class T>
 struct Terms {
-  float first;
-  float second;
+  T first;
+  T second;
 };
 
 // Sums terms(element, position) over each channel's rows, and hands the sums to `finisher`.
 template <class Body, class Finisher>
 void sum_channels(InstructionSet instructions, const Epilogue& epilogue, const Sweep& sweep,
                   const Body& terms, const Finisher& finisher, const SumExchange& exchange) {
+  using Sum = decltype(terms(0, 0).first);
   const int64_t channels = epilogue.channels;
   std::vector<double> partials(2 * channels * sweep.chunks());
   parallel_for(instructions, sweep.chunks(), [&](int64_t chunk) {
-    std::vector<float> firsts = sweep.zeros();
-    std::vector<float> seconds = sweep.zeros();
+    std::vector<Sum> firsts(sweep.span());
+    std::vector<Sum> seconds(sweep.span());
     sweep.each(chunk,
                [terms, first = firsts.data(), second = seconds.data()](int64_t i, int64_t j) {
                  const auto [first_term, second_term] = terms(i, j);
@@ -113,7 +116,7 @@ void reduce_gradient(InstructionSet instructions, const Epilogue& epilogue,
        residual = static_cast<const float*>(epilogue.residual),
        first = static_cast<float*>(gradient.first),
        second = static_cast<const float*>(gradient.second), affine_of = coefficients.function(),
-       mean_or_gain = means_or_gains.data()](int64_t i, int64_t j) -> Terms {
+       mean_or_gain = means_or_gains.data()](int64_t i, int64_t j) -> Terms<float> {
     const float stored = convolution[i];
     const float affine = affine_of(stored, j);
     const float sum_gradient =
@@ -155,11 +158,15 @@ void normalize(InstructionSet instructions, const Epilogue& epilogue, const Live
   const Sweep sweep(epilogue);
   const auto* convolution = static_cast<const float*>(epilogue.convolution);
   const std::vector<float> pivots = sweep.repeat(convolution);
-  const auto terms = [convolution, pivot = pivots.data()](int64_t i, int64_t j) -> Terms {
-    const float deviation = convolution[i] - pivot[j];
-    return {deviation, deviation * deviation};
-  };
-  sum_channels(instructions, epilogue, sweep, terms, NormFinisher<float>{epilogue, norm}, exchange);
+  with_constant(norm.synchronized, [&](auto synchronized) {
+    using Sum = std::conditional_t<synchronized(), double, float>;
+    const auto terms = [convolution, pivot = pivots.data()](int64_t i, int64_t j) -> Terms<Sum> {
+      const Sum deviation = static_cast<Sum>(convolution[i]) - pivot[j];
+      return {deviation, deviation * deviation};
+    };
+    sum_channels(instructions, epilogue, sweep, terms, NormFinisher<float>{epilogue, norm},
+                 exchange);
+  });
 }
 
 void forward(InstructionSet instructions, const Epilogue& epilogue, float* output) {

@@ -56,7 +56,7 @@ class Sweep {
     }
   }
 
-  void add_by_channel(const std::vector<float>& lanes, double* sums) const {
+  void add_by_channel(const auto& lanes, double* sums) const {
     for (int64_t start = 0; start < span_; start += channels_) {
       for (int64_t c = 0; c < channels_; ++c) sums[c] += lanes[start + c];
     }
