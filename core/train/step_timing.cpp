@@ -17,9 +17,9 @@ namespace {
 int64_t warm_up_steps(const Stepper& stepper) { return stepper.gradients().is_cpu() ? 2 : 5; }
 
 // Calls lap(is_timed) after each step.
-void run_steps(Stepper& stepper, const StepInput& input, int64_t steps,
+void run_steps(Stepper& stepper, const StepInput& input, int64_t untimed, int64_t steps,
                const std::function<void(bool)>& lap) {
-  for (int64_t step = -warm_up_steps(stepper); step < steps; ++step) {
+  for (int64_t step = -untimed; step < steps; ++step) {
     report_activity("timing steps");
     stepper.launch(input, 0, requested_stop_signal());
     const std::optional<StepReport> report = stepper.take_report();
@@ -30,14 +30,10 @@ void run_steps(Stepper& stepper, const StepInput& input, int64_t steps,
   stepper.finish();
 }
 
-double time_phase(Stepper& stepper, const StepInput& input, int64_t steps) {
-  std::vector<double> milliseconds;
-  Stopwatch watch;
-  run_steps(stepper, input, steps, [&](bool is_timed) {
-    const double seconds = watch.lap();
-    if (is_timed) milliseconds.push_back(1000 * seconds);
-  });
-  return median(milliseconds);
+std::vector<double> medians(const std::vector<std::vector<double>>& samples) {
+  std::vector<double> middles(samples.size());
+  std::ranges::transform(samples, middles.begin(), median);
+  return middles;
 }
 
 }  // namespace
@@ -60,15 +56,25 @@ StepInput synthetic_input(int64_t images, int64_t image_size, int64_t classes, a
 
 std::vector<double> time_phases(Stepper& stepper, const StepInput& input,
                                 const OptimizerOptions& optimizer, int64_t steps) {
-  std::vector<Phase> phases;
-  std::vector<double> milliseconds;
-  for (const PhaseKind kind : kPhaseKinds) {
-    phases.push_back({.kind = kind, .optimizer = optimizer});
-    stepper.begin_phase(rules_of(phases, phases.size() - 1));
-    if (kind == PhaseKind::kQat) stepper.calibrate(input);
-    milliseconds.push_back(time_phase(stepper, input, steps));
+  // On a CPU the phases take turns, since its speed drifts. A GPU would capture anew for each turn.
+  const int64_t turns = stepper.gradients().is_cpu() ? steps : 1;
+  std::vector<std::vector<double>> samples(kPhaseKinds.size());
+  for (int64_t turn = 0; turn < turns; ++turn) {
+    std::vector<Phase> phases;
+    for (const PhaseKind kind : kPhaseKinds) {
+      std::vector<double>& milliseconds = samples[phases.size()];
+      phases.push_back({.kind = kind, .optimizer = optimizer});
+      stepper.begin_phase(rules_of(phases, phases.size() - 1));
+      if (kind == PhaseKind::kQat && turn == 0) stepper.calibrate(input);
+      Stopwatch watch;
+      run_steps(stepper, input, turn == 0 ? warm_up_steps(stepper) : 0, steps / turns,
+                [&](bool is_timed) {
+                  const double seconds = watch.lap();
+                  if (is_timed) milliseconds.push_back(1000 * seconds);
+                });
+    }
   }
-  return milliseconds;
+  return medians(samples);
 }
 
 std::vector<double> time_parts(Stepper& stepper, const StepInput& input,
@@ -77,16 +83,14 @@ std::vector<double> time_parts(Stepper& stepper, const StepInput& input,
   StepProfile profile(stepper.gradients().device());
   stepper.profile_with(&profile);
   std::vector<std::vector<double>> samples(kStepPartNames.size());
-  run_steps(stepper, input, steps, [&](bool is_timed) {
+  run_steps(stepper, input, warm_up_steps(stepper), steps, [&](bool is_timed) {
     const StepProfile::Seconds seconds = profile.take();
     for (size_t part = 0; is_timed && part < seconds.size(); ++part) {
       samples[part].push_back(1000 * seconds.at(part));
     }
   });
   stepper.profile_with(nullptr);
-  std::vector<double> milliseconds(samples.size());
-  std::ranges::transform(samples, milliseconds.begin(), median);
-  return milliseconds;
+  return medians(samples);
 }
 
 }  // namespace qat

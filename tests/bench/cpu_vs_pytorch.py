@@ -65,7 +65,7 @@ def time_in_turns(model, rounds):
         chosen = {peer: min(PEERS[peer], key=functools.partial(timed, peer)) for peer in PEERS}
         samples = []
         for _ in range(rounds):
-            ours = bench(model, BATCH_SIZE, steps=1)
+            ours = bench(model, BATCH_SIZE, steps=3)
             sample = {f"`{phase}`": ours["step_ms"][phase] for phase in PHASES}
             sample[CONVOLUTIONS] = ours["qat_parts_ms"]["convolution"]
             samples.append(sample | {peer: timed(peer, chosen[peer]) for peer in PEERS})

@@ -10,6 +10,7 @@
 #include "core/engine/device.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/window_kernels.h"
+#include "tests/support/program.h"
 
 namespace qat::testing {
 namespace {
@@ -119,12 +120,4 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace qat::testing
 
-int main(int argc, char** argv) {
-  try {
-    qat::testing::run({argv + 1, argv + argc});
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
-    return qat::kExitFailure;
-  }
-}
+int main(int argc, char** argv) { return qat::testing::run_program(argc, argv, qat::testing::run); }

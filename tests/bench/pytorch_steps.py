@@ -38,7 +38,11 @@ def make_model(name, kind, images):
     model = getattr(torchvision.models, name)()
     if kind == "pt2e":
         return prepared_for_pt2e(model, images)
-    return torch.compile(model) if kind == "compiled" else model
+    if kind == "compiled":
+        # conda-forge's PyTorch keeps Sleef in a library of its own, which fails the compiler's
+        # probe for vector instructions. It would then write scalar code, several times slower.
+        return torch.compile(model, options={"cpp.vec_isa_ok": True})
+    return model
 
 
 def make_step(name, batch_size, device, variant):

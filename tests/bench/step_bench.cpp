@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
 #include "core/engine/cuda.h"
+#include "tests/support/program.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -91,12 +92,4 @@ void run(const std::vector<std::string>& arguments) {
 }  // namespace
 }  // namespace qat::testing
 
-int main(int argc, char** argv) {
-  try {
-    qat::testing::run({argv + 1, argv + argc});
-    return 0;
-  } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
-    return qat::kExitFailure;
-  }
-}
+int main(int argc, char** argv) { return qat::testing::run_program(argc, argv, qat::testing::run); }
