@@ -6,6 +6,7 @@ option(QAT_CORE_ONLY "Build only what needs nothing but libtorch, for a bare GPU
 option(QAT_TESTS "Build the tests and benchmarks" ON)
 option(QAT_FUZZ "Build the libFuzzer harnesses in place of the tests; ./run fuzz sets this up" OFF)
 option(QAT_WERROR "Treat compiler warnings as errors" ON)
+set(QAT_BUNDLE_FROM "" CACHE PATH "A conda environment, whose libraries are installed with the program")
 
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -33,7 +34,10 @@ if(NOT QAT_CORE_ONLY)
 endif()
 add_subdirectory(core/train)
 if(NOT QAT_CORE_ONLY)
+  add_subdirectory(core/analysis)
+  set(QAT_SHARED_DIR share/qat-train)
   add_subdirectory(cmd)
+  include(cmake/install.cmake)
 endif()
 
 if(QAT_TESTS)

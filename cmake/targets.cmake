@@ -30,6 +30,16 @@ function(qat_library name)
   qat_configure(${name} ${ARGN})
 endfunction()
 
+# Generated code, so it gets neither our warnings nor our linters.
+add_custom_target(qat_generated_headers)
+function(qat_proto_library name schema)
+  add_library(${name} STATIC ${schema})
+  protobuf_generate(TARGET ${name})
+  target_include_directories(${name} SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(${name} PUBLIC protobuf::libprotobuf)
+  add_dependencies(qat_generated_headers ${name})
+endfunction()
+
 # Takes the arguments of qat_library.
 function(qat_executable name)
   add_executable(${name})

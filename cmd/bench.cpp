@@ -10,8 +10,9 @@
 #include "core/formats/model_files.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
+#include "core/train/batching.h"
 #include "core/train/data_set.h"
-#include "core/train/inputs.h"
+#include "core/train/distillation.h"
 #include "core/train/loading.h"
 #include "core/train/step_timing.h"
 
@@ -43,14 +44,12 @@ double loader_images_per_s(const Recipe& recipe, const Machine& machine, const I
 std::unique_ptr<Teacher> random_teacher(const Recipe& recipe, const ModelCard& card,
                                         const Machine& machine) {
   if (recipe.distillation.share == 0) return nullptr;
-  const Preprocessing& preprocessing = card.preprocessing;
-  const Architecture architecture = blaming(recipe, "distillation.teacher", [&] {
-    return make_architecture(recipe.distillation.teacher.value_or(recipe.model),
-                             card.graph.classes(), preprocessing.image_size);
+  const Graph graph = blaming(recipe, "distillation.teacher", [&] {
+    const std::optional<ModelOptions>& other = recipe.distillation.teacher;
+    if (!other) return card.graph;
+    return make_architecture(*other, card.graph.classes(), card.preprocessing.image_size).graph;
   });
-  auto teacher = std::make_unique<Teacher>(architecture.graph, machine.device, machine.type,
-                                           Normalization{preprocessing.mean, preprocessing.stddev},
-                                           *machine.kernels);
+  std::unique_ptr<Teacher> teacher = make_teacher(graph, card.preprocessing, machine);
   initialize_weights(teacher->model(), recipe.seed);
   return teacher;
 }

@@ -46,6 +46,13 @@ struct ExportArguments {
   std::filesystem::path output;
 };
 
+struct ReportArguments {
+  std::filesystem::path folder;
+  std::filesystem::path data;
+  std::filesystem::path labels;
+  int64_t images = 0;
+};
+
 struct BenchArguments {
   std::filesystem::path recipe;
   std::vector<std::string> overrides;
@@ -61,8 +68,10 @@ struct CheckDataArguments {
 };
 
 int run_train(const TrainArguments& arguments);
+int run_demo(TrainArguments arguments);
 int run_eval(const EvalArguments& arguments);
 int run_export(const ExportArguments& arguments);
+int run_report(const ReportArguments& arguments);
 int run_bench(const BenchArguments& arguments);
 int run_check_data(const CheckDataArguments& arguments);
 int run_doctor(const LaunchArguments& arguments);

@@ -23,8 +23,7 @@ void require_no_other_run(const ExportArguments& arguments) {
 
 int run_export(const ExportArguments& arguments) {
   const std::string source = arguments.checkpoint.string();
-  const Checkpoint checkpoint =
-      to_checkpoint(parse_safetensors(read_file(arguments.checkpoint), source), source);
+  const Checkpoint checkpoint = read_checkpoint(arguments.checkpoint);
   const Model model = make_model(checkpoint.card, at::kCPU);
   restore_deployed(model.state(), checkpoint.tensors, source);
 

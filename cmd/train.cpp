@@ -3,12 +3,15 @@
 #include <fstream>
 
 #include "cmd/launch.h"
+#include "core/analysis/run_report.h"
 #include "core/base/error.h"
 #include "core/dist/cores.h"
+#include "core/dist/stop_signal.h"
 #include "core/formats/hub/pretrained.h"
 #include "core/formats/model_files.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
+#include "core/train/batching.h"
 #include "core/train/resume.h"
 #include "core/train/trainer.h"
 
@@ -40,6 +43,25 @@ int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
     console.say(line);
   fmt::print("{}", to_yaml(recipe));
   return 0;
+}
+
+// The models are safe by now, so nothing here fails the run.
+void report_on(const Recipe& recipe, const Inputs& inputs, int cores, Console& console) {
+  if (recipe.runtime.report_images == 0 || has_current_report(recipe.output)) return;
+  const auto warn = [&](const std::string& cause) {
+    console.say(fmt::format("warning: there is no new {}: {}. qat-train report writes it",
+                            kReportFile, cause));
+  };
+  try {
+    const auto index_images = [&](const ModelCard&, const Recipe&) { return inputs.validation; };
+    write_report(recipe.output, {recipe.runtime.report_images, cores, index_images}, console);
+  } catch (const Stopped& stopped) {
+    warn("stopped by " + signal_name(stopped.signal));
+  } catch (const c10::Error& error) {
+    warn(error.what_without_backtrace());
+  } catch (const std::exception& error) {
+    warn(error.what());
+  }
 }
 
 int train_on_rank(const Recipe& recipe, const Rank& rank, std::atomic<bool>& owns_log) {
@@ -79,6 +101,8 @@ int train_on_rank(const Recipe& recipe, const Rank& rank, std::atomic<bool>& own
     console.say(weights);
   }
   trainer.train();
+  if (is_first) report_on(recipe, inputs, rank.cores, console);
+  trainer.print_summary();
   return 0;
 }
 

@@ -55,6 +55,7 @@ cmake_arguments() {
   ccache+=";sloppiness=pch_defines,time_macros;depend_mode=true"
   printf '%s\n' -GNinja \
     "-DCMAKE_PREFIX_PATH=$prefix" \
+    "-DQAT_BUNDLE_FROM=$prefix" \
     "-DCMAKE_C_COMPILER=$tools-gcc" \
     "-DCMAKE_CXX_COMPILER=$tools-g++" \
     "-DCMAKE_CXX_COMPILER_LAUNCHER=$ccache" \

@@ -57,8 +57,8 @@ lint() {
     "$linters/clang-format" --dry-run --Werror "${cpp_files[@]}" || failed+=(clang-format)
     ensure_environment cpu
     [[ -f build/compile_commands.json ]] || configure cpu
-    # Brings the compile database up to date, and generates the one header that sources include.
-    build_targets cpu qat_onnx_proto
+    # Brings the compile database up to date, and generates the headers that sources include.
+    build_targets cpu qat_generated_headers
     run_clang_tidy "${cpp_files[@]}" || failed+=(clang-tidy)
   fi
   if ((${#failed[@]})); then fail "these found problems: ${failed[*]}"; fi

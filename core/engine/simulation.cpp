@@ -223,11 +223,21 @@ at::Tensor Simulation::run(NodeId id, const Values& values) const {
 }
 
 at::Tensor Simulation::logits(const at::Tensor& images) const {
+  return logits_with(0, quantize(images, model_.nodes[0].output), Values(model_.graph.size()));
+}
+
+Simulation::Values Simulation::all_values(const at::Tensor& images) const {
+  const ExactArithmetic exact;
+  Values values = {quantize(images, model_.nodes[0].output)};
+  for (NodeId id = 1; id < model_.graph.size(); ++id) values.push_back(run(id, values));
+  return values;
+}
+
+at::Tensor Simulation::logits_with(NodeId given, at::Tensor output, Values values) const {
   const ExactArithmetic exact;
   const Graph& graph = model_.graph;
-  Values values(graph.size());
-  values[0] = quantize(images, model_.nodes[0].output);
-  for (NodeId id = 1; id < graph.size(); ++id) {
+  values[given] = std::move(output);
+  for (NodeId id = given + 1; id < graph.size(); ++id) {
     values[id] = run(id, values);
     for (const NodeId done : graph.last_read_by(id)) values[done].reset();
   }

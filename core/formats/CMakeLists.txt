@@ -1,12 +1,7 @@
 add_subdirectory(hub)
 add_subdirectory(tensor_files)
 
-# Generated code, so it gets neither our warnings nor our linters.
-add_library(qat_onnx_proto STATIC onnx.proto)
-protobuf_generate(TARGET qat_onnx_proto)
-target_include_directories(qat_onnx_proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
-target_link_libraries(qat_onnx_proto PUBLIC protobuf::libprotobuf)
-
+qat_proto_library(qat_onnx_proto onnx.proto)
 add_subdirectory(onnx_import)
 
 qat_library(qat_formats TORCH

@@ -52,6 +52,7 @@ struct QuantizationOptions {
   double percentile = 99.99;
 
   bool clamp_outliers = false;
+  bool balance_rounding = false;
   double oscillation_dampening = 0;
   double oscillation_freezing = 0;
 };

@@ -235,6 +235,17 @@ int Placement::bias_bits(const Graph& graph, NodeId id) const {
   return integer ? arithmetic.bias_bits : 0;
 }
 
+int Placement::activation_bits(NodeId id) const {
+  const NodePlacement& placed = (*this)[id];
+  int fewest = 0;
+  for (const int index : {placed.borrows_output ? kNoQuantizer : placed.output, placed.inner}) {
+    if (index == kNoQuantizer) continue;
+    const int bits = quantizers[index].coding.bits;
+    if (fewest == 0 || bits < fewest) fewest = bits;
+  }
+  return fewest;
+}
+
 Placement place_quantizers(const Graph& graph, const QuantizationOptions& options) {
   return Placer(graph, options).place();
 }

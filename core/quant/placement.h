@@ -38,6 +38,8 @@ struct Placement {
 
   // The bits of a layer's integer bias, or 0 if it is float.
   [[nodiscard]] int bias_bits(const Graph& graph, NodeId id) const;
+  // The fewest bits among a node's own activation quantizers, or 0 if it has none.
+  [[nodiscard]] int activation_bits(NodeId id) const;
 };
 
 // Throws InputError for a rule that matches nothing, and for what the target cannot run.

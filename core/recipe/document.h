@@ -35,7 +35,7 @@ void require_recipe_size(uintmax_t bytes, const std::string& source_name);
 // for duplicate keys, and past the limits on size, nesting and aliases.
 Node parse_document(std::string_view bytes, const std::string& source_name);
 
-// The same for a value on the command line, all of which has the one origin.
+// The same for text that is in no file, all of which has the one origin.
 Node parse_value(std::string_view text, const std::string& origin);
 
 }  // namespace qat::schema

@@ -17,30 +17,6 @@ constexpr std::string_view kExtendsKey = "extends";
 constexpr std::string_view kScratchPrefix = "x-";
 constexpr int kMaxBases = 32;
 
-// Maps merge key by key, and all else is replaced. A section with no lines left changes nothing.
-void lay_over(Node& base, Node top, bool is_section = false) {
-  const bool on_map = base.kind == Node::Kind::kMap;
-  if (on_map && is_section && top.kind == Node::Kind::kNull) return;
-  if (!on_map || top.kind != Node::Kind::kMap) {
-    base = std::move(top);
-    return;
-  }
-  std::erase_if(base.children, [&](const Node& entry) {
-    const std::string_view rival = rival_of(entry.key);
-    return !rival.empty() && top.find(rival) != nullptr;
-  });
-  const bool is_root = base.key.empty();
-  base.origin = top.origin;
-  for (Node& entry : top.children) {
-    const auto under = std::ranges::find(base.children, entry.key, &Node::key);
-    if (under == base.children.end()) {
-      base.children.push_back(std::move(entry));
-    } else {
-      lay_over(*under, std::move(entry), is_root);
-    }
-  }
-}
-
 class Extension {
  public:
   explicit Extension(const FileReader& read) : read_(read) {}
@@ -96,6 +72,29 @@ class Extension {
 };
 
 }  // namespace
+
+void lay_over(Node& base, Node top, bool is_section) {
+  const bool on_map = base.kind == Node::Kind::kMap;
+  if (on_map && is_section && top.kind == Node::Kind::kNull) return;
+  if (!on_map || top.kind != Node::Kind::kMap) {
+    base = std::move(top);
+    return;
+  }
+  std::erase_if(base.children, [&](const Node& entry) {
+    const std::string_view rival = rival_of(entry.key);
+    return !rival.empty() && top.find(rival) != nullptr;
+  });
+  const bool is_root = base.key.empty();
+  base.origin = top.origin;
+  for (Node& entry : top.children) {
+    const auto under = std::ranges::find(base.children, entry.key, &Node::key);
+    if (under == base.children.end()) {
+      base.children.push_back(std::move(entry));
+    } else {
+      lay_over(*under, std::move(entry), is_root);
+    }
+  }
+}
 
 Node parse_extended(std::string_view bytes, const fs::path& source, const FileReader& read) {
   return Extension(read).parse(bytes, source);

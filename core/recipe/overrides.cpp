@@ -49,11 +49,15 @@ Node& child_of(Node& parent, std::string_view name, const std::string& origin) {
 
 }  // namespace
 
+std::string key_of(std::string_view assignment) {
+  return lower_case(trim(assignment.substr(0, assignment.find('='))));
+}
+
 void apply_override(Node& root, const std::string& assignment) {
   const std::string origin = "--set " + assignment;
   const std::string_view text = assignment;
   const size_t equals = text.find('=');
-  const std::string key = lower_case(trim(text.substr(0, equals)));
+  const std::string key = key_of(text);
   const std::vector<std::string_view> path = split(key, '.');
   if (equals == std::string_view::npos || path.size() > kMaxNesting ||
       std::ranges::any_of(path, &std::string_view::empty)) {

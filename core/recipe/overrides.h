@@ -10,4 +10,6 @@ namespace qat::schema {
 // InputError only if the assignment is malformed or its key leads nowhere.
 void apply_override(Node& root, const std::string& assignment);
 
+std::string key_of(std::string_view assignment);
+
 }  // namespace qat::schema

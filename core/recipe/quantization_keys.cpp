@@ -196,6 +196,8 @@ Keys quantization_keys(QuantizationOptions& quantization) {
       {"clamp_outliers", boolean(quantization.clamp_outliers),
        "When QAT starts, clamps per-tensor weights that are far above their layer's median, as TI "
        "does."},
+      {"balance_rounding", boolean(quantization.balance_rounding),
+       "When QAT starts, rounds weights so that their errors cancel in each kernel and channel."},
       {"oscillation_dampening", number(quantization.oscillation_dampening, kNonNegative),
        "The final weight of a loss that pulls weights of up to 4 bits towards their codes. Try "
        "0.1."},

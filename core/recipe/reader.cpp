@@ -4,6 +4,7 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/recipe/default_training.h"
 #include "core/recipe/extension.h"
 #include "core/recipe/key_helpers.h"
 #include "core/recipe/map_reader.h"
@@ -16,13 +17,26 @@ namespace qat {
 namespace schema {
 namespace {
 
-void check_model_keys(const Recipe& recipe) {
-  const ModelOptions& model = recipe.model;
+void check_model_keys(const ModelOptions& model, const std::string& origin, const char* section) {
   const ModelOptions usual;
   if (model.onnx.empty() || (model.stem == usual.stem && model.width == usual.width)) return;
-  const std::string key = model.stem == usual.stem ? "model.width" : "model.stem";
-  throw InputError("{}: {} is for built-in models, and model.onnx fixes the layers. Remove it",
-                   recipe.origins.at(key), key);
+  throw InputError("{0}: {1}.{2} is for built-in models, and {1}.onnx fixes the layers. Remove it",
+                   origin, section, model.stem == usual.stem ? "width" : "stem");
+}
+
+void check_models(const Recipe& recipe, const Node& root) {
+  const ModelOptions& model = recipe.model;
+  const auto shape = recipe.origins.find(model.stem == Stem::kSmall ? "model.stem" : "model.width");
+  if (shape != recipe.origins.end()) check_model_keys(model, shape->second, "model");
+  if (const std::optional<ModelOptions>& teacher = recipe.distillation.teacher) {
+    check_model_keys(*teacher, recipe.origins.at("distillation.teacher"), "distillation.teacher");
+  }
+  if (has_default_training(recipe) && model.weights.empty() && model.onnx.empty()) {
+    throw InputError(
+        "{}: phases is missing, and the default training needs trained weights. Set model.weights, "
+        "or list phases, as in [{{kind: float, epochs: 90}}, {{kind: qat, epochs: 1}}]",
+        root.origin);
+  }
 }
 
 void fill_in_derived_defaults(Recipe& recipe) {
@@ -69,10 +83,10 @@ Recipe read_recipe(const Node& root) {
     read_map(map == nullptr ? absent : *map, std::string(section.name), section.keys,
              recipe.origins);
   }
-  check_model_keys(recipe);
   const Node* data = root.find("data");
   require_data_paths(recipe.data, (data == nullptr ? root : *data).origin);
   recipe.phases = read_phases(root, recipe.origins);
+  check_models(recipe, root);
   fill_in_derived_defaults(recipe);
   check_quantization(recipe);
   return recipe;
@@ -82,7 +96,8 @@ Recipe read_recipe(const Node& root) {
 
 Recipe parse_recipe(std::string_view text, const std::string& source_name,
                     const std::vector<std::string>& overrides) {
-  schema::Node root = schema::parse_extended(text, source_name, schema::read_base_file);
+  schema::Node root = schema::with_default_training(
+      schema::parse_extended(text, source_name, schema::read_base_file), overrides);
   for (const std::string& assignment : overrides) schema::apply_override(root, assignment);
   return schema::read_recipe(root);
 }

@@ -78,7 +78,10 @@ struct RuntimeOptions {
   int64_t log_every_steps = 50;
   double checkpoint_every_s = 600;  // 0: after every step.
   double timeout_s = 600;
+  int64_t report_images = 32;  // 0: the run writes no report.
 };
+
+inline constexpr int64_t kMaxReportImages = 4096;
 
 struct Recipe {
   ModelOptions model;

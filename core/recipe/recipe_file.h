@@ -22,6 +22,8 @@ Recipe parse_recipe(std::string_view text, const std::string& source_name,
 
 // With every default filled in. Parsing it gives the same recipe, apart from the origins.
 std::string to_yaml(const Recipe& recipe);
+// On one line, as an item of quantization.rules.
+std::string to_yaml(const Rule& rule);
 
 struct RecipeSetting {
   std::string key;  // Such as "phases.1.lr".
@@ -34,6 +36,9 @@ struct RecipeSetting {
 // The values in force, inherited ones included. Keys that have no effect are left out, such as
 // `epochs` in a phase that has `steps`, so two recipes may list different keys.
 std::vector<RecipeSetting> settings_of(const Recipe& recipe);
+
+// The dotted keys of all sections and of the top level.
+std::vector<std::string> recipe_keys();
 
 // Markdown tables of all keys.
 std::string recipe_reference();

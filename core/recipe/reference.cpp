@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "core/recipe/default_training.h"
 #include "core/recipe/quantization_keys.h"
 #include "core/recipe/recipe_file.h"
 #include "core/recipe/schema.h"
@@ -11,7 +12,8 @@ namespace {
 constexpr std::string_view kPhasesIntroduction =
     "`phases` is a list. A phase carries on with the optimizer and the schedule of the one before, "
     "unless it sets its own. `--set` finds a phase by index or by kind, as in `phases.0.lr=0.1` or "
-    "`phases.qat.steps=5`.\n\n";
+    "`phases.qat.steps=5`. A recipe without `phases` is laid over this default training:\n\n"
+    "```yaml\n{}```\n\n";
 
 constexpr std::string_view kNamedMapIntroduction =
     "Either a map of these keys or just the name. With `name`, the other keys start from their "
@@ -56,7 +58,8 @@ std::string all_chapters() {
   chapters.push_back(chapter("A rule", "", "quantization.rules.N", rule_keys(rule, "")));
   chapters.push_back(chapter("A custom target", "", "quantization.custom",
                              custom_target_keys(recipe.quantization.custom)));
-  chapters.push_back(chapter(kPhasesKey, kPhasesIntroduction, "phases.N", phase_keys(phase)));
+  chapters.push_back(chapter(kPhasesKey, fmt::format(kPhasesIntroduction, default_training_yaml()),
+                             "phases.N", phase_keys(phase)));
   chapters.push_back(chapter("A phase's optimizer", kNamedMapIntroduction, kOptimizerKey,
                              optimizer_keys(phase.optimizer)));
   chapters.push_back(chapter("A phase's schedule", kNamedMapIntroduction, kScheduleKey,
@@ -66,6 +69,18 @@ std::string all_chapters() {
 
 }  // namespace
 }  // namespace schema
+
+std::vector<std::string> recipe_keys() {
+  Recipe recipe;
+  std::vector<schema::Section> sections = schema::sections_of(recipe);
+  sections.push_back({"", schema::top_level_keys(recipe)});
+  std::vector<std::string> names = {std::string(schema::kPhasesKey)};
+  for (const schema::Section& section : sections) {
+    for (const schema::Key& key : section.keys)
+      names.push_back(schema::dotted(section.name, key.name));
+  }
+  return names;
+}
 
 std::string recipe_reference() { return schema::all_chapters(); }
 

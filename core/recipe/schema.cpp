@@ -109,6 +109,8 @@ Keys runtime_keys(RuntimeOptions& runtime) {
        "Seconds between checkpoints. 0 saves after every step."},
       {"timeout_s", number(runtime.timeout_s, {.high = kMaxSeconds, .excludes_low = true}),
        "Seconds that a process waits for the others before it gives up."},
+      {"report_images", integer(runtime.report_images, 0, kMaxReportImages),
+       "How many validation images rank the layers in `report.html`. With 0, the run writes none."},
   };
   for (Key& key : keys) key.shapes_result = false;
   return keys;

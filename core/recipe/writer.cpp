@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include "core/recipe/nested_values.h"
+#include "core/recipe/quantization_keys.h"
 #include "core/recipe/recipe_file.h"
 #include "core/recipe/schema.h"
 
@@ -61,6 +63,11 @@ std::string to_yaml(const Recipe& recipe) {
   yaml += fmt::format("{}:\n", schema::kPhasesKey);
   for (const Phase& phase : recipe.phases) yaml += schema::phase_yaml(phase);
   return yaml + schema::yaml_lines(schema::top_level_keys(bound), 0);
+}
+
+std::string to_yaml(const Rule& rule) {
+  Rule bound = rule;
+  return schema::map_of("", [&] { return schema::rule_keys(bound, ""); }).write();
 }
 
 std::vector<RecipeSetting> settings_of(const Recipe& recipe) {

@@ -3,7 +3,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-#include <string>
 #include <utility>
 
 #include "core/base/error.h"
@@ -19,10 +18,10 @@ AppendFile::AppendFile(std::filesystem::path path)
   }
 }
 
-void AppendFile::append_line(std::string_view line) const {
+void AppendFile::append(std::string_view record) const {
   const int64_t before = size();
   try {
-    write_all(file_, std::string(line) + '\n', path_);
+    write_all(file_, record, path_);
   } catch (const RunError&) {
     cut_to(before);
     throw;

@@ -2,18 +2,20 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 #include "core/base/files.h"
 
 namespace qat {
 
-// A log that grows by whole lines, each in one write. Its methods throw RunError.
+// A log that grows by whole records, each in one write. Its methods throw RunError.
 class AppendFile {
  public:
   explicit AppendFile(std::filesystem::path path);
 
-  void append_line(std::string_view line) const;
+  void append(std::string_view record) const;
+  void append_line(std::string_view line) const { append(std::string(line) + '\n'); }
   // Makes what was appended durable, and returns the file's size.
   [[nodiscard]] int64_t sync() const;
   // Drops whatever follows the first `size` bytes.

@@ -46,10 +46,11 @@ std::string format_duration(double seconds) {
 }
 
 std::string format_bar(const BarState& state, int columns) {
-  const std::string figures =
-      fmt::format("{}/{}{}  {:.0f} images/s  {} left", state.done, state.total,
-                  state.loss ? fmt::format("  loss {:.3f}", *state.loss) : "", state.images_per_s,
-                  format_duration(state.seconds_left));
+  const std::string figures = fmt::format(
+      "{}/{}{}{}  {} left", state.done, state.total,
+      state.loss ? fmt::format("  loss {:.3f}", *state.loss) : "",
+      state.images_per_s > 0 ? fmt::format("  {:.0f} images/s", state.images_per_s) : "",
+      format_duration(state.seconds_left));
   const int room = columns - static_cast<int>(state.label.size() + figures.size()) - 5;
   const int64_t cells = std::clamp(room, 0, kMaxBarCells);
   const int64_t filled = std::min(cells, cells * state.done / std::max<int64_t>(state.total, 1));

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <nlohmann/json.hpp>
+#include <ranges>
 
 namespace qat {
 namespace {
@@ -43,6 +44,20 @@ std::string to_json(const EvalRow& row) {
 }
 
 std::string to_json(const Score& score) { return fields_of(score).dump(); }
+
+std::vector<LoggedRow> parse_rows(std::string_view lines) {
+  std::vector<LoggedRow> rows;
+  for (const auto line : std::views::split(lines, '\n')) {
+    Json json = Json::parse(line.begin(), line.end(), nullptr, /*allow_exceptions=*/false);
+    if (!json.is_object() || !json["phase"].is_string() || !json["step"].is_number()) continue;
+    LoggedRow row = {json["phase"], json["step"], json["model"].is_string() ? json["model"] : ""};
+    for (const auto& [field, value] : json.items()) {
+      if (value.is_number() && field != "step" && field != "epoch") row.figures[field] = value;
+    }
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
 
 std::string to_text(const TrainRow& row) {
   return fmt::format("{} loss {:.4f}  lr {:.3g}  {:.0f} images/s", to_text(row.moment), row.loss,

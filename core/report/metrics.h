@@ -3,6 +3,7 @@
 // The rows of metrics.jsonl, and the same facts as lines for people.
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -50,6 +51,17 @@ struct EvalRow {
 std::string to_json(const TrainRow& row);
 std::string to_json(const EvalRow& row);
 std::string to_json(const Score& score);
+
+// A row of either kind, as read back.
+struct LoggedRow {
+  std::string phase;
+  int64_t step = 0;
+  std::string model;                      // Empty in a training row.
+  std::map<std::string, double> figures;  // Its other numbers, by field.
+};
+
+// Passes over any line that is not a row.
+std::vector<LoggedRow> parse_rows(std::string_view lines);
 
 std::string to_text(const TrainRow& row);
 std::string to_text(const EvalRow& row);

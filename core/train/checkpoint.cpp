@@ -4,6 +4,7 @@
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
+#include "core/base/files.h"
 
 namespace qat {
 
@@ -58,6 +59,10 @@ Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
           .inputs = Json::parse(file.metadata.at(kInputsKey)),
           .progress = Json::parse(file.metadata.at(kProgressKey)),
           .tensors = file.tensors};
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path) {
+  return to_checkpoint(parse_safetensors(read_file(path), path), path);
 }
 
 }  // namespace qat

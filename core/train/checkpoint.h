@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
 #include <string>
 #include <string_view>
@@ -40,5 +41,6 @@ std::string serialize(const Checkpoint& checkpoint);
 
 // Throws InputError, which names `source`, if the file is anything but a whole checkpoint.
 Checkpoint to_checkpoint(const TensorFile& file, const std::string& source);
+Checkpoint read_checkpoint(const std::filesystem::path& path);
 
 }  // namespace qat

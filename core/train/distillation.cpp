@@ -9,16 +9,21 @@ constexpr const char* kPrefix = "teacher.";
 
 }  // namespace
 
+std::unique_ptr<Teacher> make_teacher(const Graph& graph, const Preprocessing& preprocessing,
+                                      const Machine& machine) {
+  return std::make_unique<Teacher>(graph, machine.device, machine.type,
+                                   Normalization{preprocessing.mean, preprocessing.stddev},
+                                   *machine.kernels);
+}
+
 Distillation::Distillation(const Run& run, Stepper& stepper)
     : student_(run.model),
       stepper_(stepper),
       teaches_itself_(run.recipe.distillation.share > 0 && !run.inputs.teacher) {
   if (run.recipe.distillation.share == 0) return;
   const std::optional<TeacherInputs>& given = run.inputs.teacher;
-  const Preprocessing& preprocessing = run.inputs.card.preprocessing;
-  teacher_ = std::make_unique<Teacher>(
-      given ? given->graph : run.model.graph(), run.machine.device, run.machine.type,
-      Normalization{preprocessing.mean, preprocessing.stddev}, *run.machine.kernels);
+  teacher_ = make_teacher(given ? given->graph : run.model.graph(), run.inputs.card.preprocessing,
+                          run.machine);
   if (!given) return;
   restore_tensors(teacher_->model().float_state(), given->weights, "the teacher");
   stepper.learn_from(*teacher_);

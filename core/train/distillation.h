@@ -7,6 +7,10 @@
 
 namespace qat {
 
+// It has no weights yet.
+std::unique_ptr<Teacher> make_teacher(const Graph& graph, const Preprocessing& preprocessing,
+                                      const Machine& machine);
+
 // Gives a run's steps their teacher, if the recipe asks for one. A teacher that it names teaches in
 // every phase. Otherwise the model's own float weights do, from the start of QAT.
 class Distillation {

@@ -2,20 +2,15 @@
 
 #include <ATen/ops/tensor.h>
 
-#include <algorithm>
-#include <cmath>
-#include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/base/digest.h"
 #include "core/base/error.h"
 #include "core/dist/activity.h"
-#include "core/formats/graph_json.h"
 #include "core/formats/safetensors.h"
 #include "core/formats/weights_file.h"
 #include "core/graph/head.h"
 #include "core/recipe/blame.h"
-#include "core/recipe/recipe_file.h"
+#include "core/recipe/default_training.h"
 #include "core/train/data_set.h"
 
 namespace qat {
@@ -93,8 +88,7 @@ Inputs read_inputs(const Recipe& recipe) {
         inputs.teacher.emplace(blaming(recipe, "distillation.teacher", [&] {
           return read_teacher(*options, inputs.card, data.classes);
         }));
-    inputs.digests["the teacher"] =
-        Digest().add(graph_to_json(teacher.graph).dump()).add(digest_of(teacher.weights)).hex();
+    inputs.digests["the teacher"] = digest_of_model(teacher.graph, teacher.weights);
   }
   return inputs;
 }
@@ -110,54 +104,15 @@ std::string start_model(const Model& model, const Recipe& recipe, const Inputs& 
     line += fmt::format(", exported for images of {} px", inputs.exported_size);
   }
   if (head == Head::kNew) {
+    if (has_default_training(recipe)) {
+      throw InputError(
+          "{}: its head is not for the data's {} classes, and the default training only quantizes. "
+          "List its classes in data.classes, or give phases that begin with float",
+          source, model.graph().classes());
+    }
     line += fmt::format(", with a new head for {} classes", model.graph().classes());
   }
   return line;
-}
-
-int64_t images_per_rank(const Recipe& recipe, int ranks) {
-  const int64_t passes = recipe.training.accumulation;
-  const int64_t global = recipe.data.global_batch_size;
-  if (global == 0) return recipe.data.batch_size * passes;
-  return blaming(recipe, "data.global_batch_size", [&] {
-    if (global % (ranks * passes) != 0) {
-      throw InputError(
-          "{} does not divide among {} ranks x {} accumulated passes. Use a multiple of {}", global,
-          ranks, passes, ranks * passes);
-    }
-    return global / ranks;
-  });
-}
-
-int64_t images_per_epoch(const Recipe& recipe, const ImageFolder& train) {
-  return std::max<int64_t>(
-      std::llround(recipe.data.epoch_fraction * static_cast<double>(train.size())), 1);
-}
-
-int64_t steps_per_epoch(const Recipe& recipe, const ImageFolder& train, int ranks) {
-  const int64_t images = images_per_rank(recipe, ranks) * ranks;
-  const char* key =
-      recipe.data.global_batch_size > 0 ? "data.global_batch_size" : "data.batch_size";
-  return blaming(recipe, key, [&] {
-    const int64_t available = images_per_epoch(recipe, train);
-    if (images > available) {
-      throw InputError(
-          "a step takes {} images, and an epoch of {} has only {}. Use a smaller batch{}", images,
-          training_split(recipe.data.root, recipe.data.layout).images.string(), available,
-          available < train.size() ? " or a larger data.epoch_fraction" : "");
-    }
-    return available / images;
-  });
-}
-
-std::vector<Fact> result_facts(const Recipe& recipe,
-                               const std::map<std::string, std::string>& digests) {
-  std::vector<Fact> facts;
-  for (const RecipeSetting& setting : settings_of(recipe)) {
-    if (setting.shapes_result) facts.push_back({setting.key, setting.value});
-  }
-  for (const auto& [name, digest] : digests) facts.push_back({name, digest});
-  return facts;
 }
 
 }  // namespace qat

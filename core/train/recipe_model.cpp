@@ -15,14 +15,14 @@
 
 namespace qat {
 
+std::string digest_of_model(const Graph& graph, const NamedTensors& weights) {
+  return Digest().add(graph_to_json(graph).dump()).add(digest_of(weights)).hex();
+}
+
 Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size) {
   if (options.onnx.empty()) {
     const bool small_stem = options.stem == Stem::kSmall;
     return {.graph = build_model(options.name, {classes, small_stem, options.width})};
-  }
-  if (options.stem != ModelOptions().stem || options.width != ModelOptions().width) {
-    throw InputError(
-        "stem and width are for built-in models, and onnx fixes the layers. Remove them");
   }
   report_activity("importing the model");
   ImportedModel model = import_onnx(options.onnx, {image_size, classes});
@@ -30,8 +30,7 @@ Architecture make_architecture(const ModelOptions& options, int64_t classes, int
   for (auto& [name, array] : model.weights) {
     imported.weights[name] = at::tensor(std::exchange(array.values, {})).view(array.shape);
   }
-  imported.digest =
-      Digest().add(graph_to_json(model.graph).dump()).add(digest_of(imported.weights)).hex();
+  imported.digest = digest_of_model(model.graph, imported.weights);
   return {std::move(model.graph), std::move(imported)};
 }
 

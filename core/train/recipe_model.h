@@ -21,6 +21,8 @@ struct Architecture {
   Imported imported;
 };
 
+std::string digest_of_model(const Graph& graph, const NamedTensors& weights);
+
 // Throws InputError for an ONNX file that is missing or unfit.
 Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size);
 

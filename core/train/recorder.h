@@ -29,7 +29,7 @@ class Recorder {
 
   template <class Row>
   void log(const Row& row) const {
-    if (run_.folder != nullptr) run_.folder->metrics().append_line(to_json(row));
+    if (run_.folder != nullptr) run_.folder->metrics().append(to_json(row));
   }
 
   // These write the model's files, into the best epoch's folder too if it is that. They throw

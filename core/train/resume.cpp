@@ -8,12 +8,24 @@
 #include "core/base/digest.h"
 #include "core/base/error.h"
 #include "core/dist/activity.h"
+#include "core/dist/agreement.h"
 #include "core/recipe/recipe_file.h"
 
 namespace qat {
 namespace {
 
 constexpr size_t kChangesShown = 5;
+
+// All that decides a run's result. A resume must find these as they were.
+std::vector<Fact> result_facts(const Recipe& recipe,
+                               const std::map<std::string, std::string>& digests) {
+  std::vector<Fact> facts;
+  for (const RecipeSetting& setting : settings_of(recipe)) {
+    if (setting.shapes_result) facts.push_back({setting.key, setting.value});
+  }
+  for (const auto& [name, digest] : digests) facts.push_back({name, digest});
+  return facts;
+}
 
 void require_unchanged(const std::vector<Fact>& before, const std::vector<Fact>& now,
                        const std::filesystem::path& folder) {

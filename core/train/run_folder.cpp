@@ -80,8 +80,8 @@ std::optional<std::string> RunFolder::recipe_of_earlier_results() const {
 
 void RunFolder::begin(const std::string& recipe, int64_t metrics_bytes) {
   write_file_atomically(path_ / kRecipeFile, std::string(kRecipeHeading) + recipe);
-  metrics_ = std::make_unique<AppendFile>(path_ / kMetricsFile);
-  metrics_->cut_to(metrics_bytes);
+  make_folder((path_ / kEventFile).parent_path());
+  metrics_ = std::make_unique<MetricsLog>(path_ / kMetricsFile, metrics_bytes, path_ / kEventFile);
 }
 
 }  // namespace qat

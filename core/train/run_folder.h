@@ -7,7 +7,7 @@
 #include "core/base/files.h"
 #include "core/engine/integer_model.h"
 #include "core/formats/model_card.h"
-#include "core/report/append_file.h"
+#include "core/report/metrics_log.h"
 
 namespace qat {
 
@@ -19,6 +19,8 @@ inline constexpr const char* kInt8File = "int8.safetensors";
 inline constexpr const char* kOnnxFile = "int8.onnx";
 inline constexpr const char* kMetricsFile = "metrics.jsonl";
 inline constexpr const char* kLogFile = "train.log";
+inline constexpr const char* kEventFile = "tensorboard/events.out.tfevents.qat-train";
+inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kBestFolder = "best";
 
 // These create `folder` if they need to.
@@ -44,12 +46,12 @@ class RunFolder {
 
   // Writes the recipe, and opens the metrics to go on after their first `metrics_bytes`.
   void begin(const std::string& recipe, int64_t metrics_bytes);
-  [[nodiscard]] const AppendFile& metrics() const { return *metrics_; }
+  [[nodiscard]] const MetricsLog& metrics() const { return *metrics_; }
 
  private:
   std::filesystem::path path_;
   FileDescriptor lock_;
-  std::unique_ptr<AppendFile> metrics_;
+  std::unique_ptr<MetricsLog> metrics_;
 };
 
 }  // namespace qat

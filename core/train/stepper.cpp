@@ -10,6 +10,7 @@
 
 #include "core/dist/activity.h"
 #include "core/engine/cuda.h"
+#include "core/train/balanced_rounding.h"
 
 namespace qat {
 namespace {
@@ -138,6 +139,11 @@ void Stepper::calibrate(const Batches& batches) {
   }
   report_activity("fitting the ranges");
   ranges_.finish_calibration();
+  if (options_.quantization.balance_rounding) {
+    balance_rounding(model_);
+    // Processors of different models may break a near tie differently.
+    group_.all_reduce(model_.parameters(), Reduction::kMax);
+  }
   oscillations_.start();
 }
 

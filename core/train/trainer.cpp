@@ -8,6 +8,7 @@
 #include "core/dist/activity.h"
 #include "core/dist/stop_signal.h"
 #include "core/formats/model_files.h"
+#include "core/train/batching.h"
 #include "core/train/outliers.h"
 #include "core/train/schedule.h"
 
@@ -65,7 +66,6 @@ void Trainer::train() {
                                  signal_name(stopped.signal), progress_.steps));
     throw;
   }
-  recorder_.print_summary();
 }
 
 void Trainer::train_phase() {
@@ -103,7 +103,7 @@ void Trainer::begin_qat() {
     run_.model.parameters().copy_(unclamped);
     throw;
   }
-  if (options.clamp_outliers) deployed_.restart_average();
+  if (options.clamp_outliers || options.balance_rounding) deployed_.restart_average();
   progress_.calibrated = true;
   run_.console.say(fmt::format("calibrated {} quantizers on {} images", run_.model.grids().size(0),
                                batches * images_per_step_));

@@ -19,6 +19,7 @@ class Trainer {
 
   // On a stop signal it saves, and throws Stopped.
   void train();
+  void print_summary() const { recorder_.print_summary(); }
 
  private:
   void train_phase();

@@ -1,4 +1,7 @@
-"""Packs the first images of each Fashion-MNIST class into one PNG contact sheet a class."""
+"""Packs the first images of each Fashion-MNIST class into one PNG contact sheet a class.
+
+With --all it packs every image, and qat-unpack-demo then gives the whole data set as class folders.
+"""
 
 import argparse
 import gzip
@@ -42,7 +45,7 @@ def make_sheet(pixels: bytes, indices: list[int]) -> Image.Image:
     return sheet
 
 
-def pack_split(source: Path, prefix: str, per_class: int, folder: Path) -> None:
+def pack_split(source: Path, prefix: str, per_class: int | None, folder: Path) -> None:
     pixels = read_idx(source / f"{prefix}-images-idx3-ubyte.gz", IMAGES_HEADER_BYTES)
     labels = read_idx(source / f"{prefix}-labels-idx1-ubyte.gz", LABELS_HEADER_BYTES)
     folder.mkdir(parents=True, exist_ok=True)
@@ -56,9 +59,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="the folder of the four IDX files")
     parser.add_argument("output", type=Path, help="where train/ and val/ go")
+    parser.add_argument("--all", action="store_true", help="keep all 70,000 images")
     args = parser.parse_args()
     for split, (prefix, per_class) in SPLITS.items():
-        pack_split(args.source, prefix, per_class, args.output / split)
+        pack_split(args.source, prefix, None if args.all else per_class, args.output / split)
 
 
 if __name__ == "__main__":

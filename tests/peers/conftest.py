@@ -66,6 +66,7 @@ def finished(
             model={"name": name, "weights": weights(name)},
             data={"image_size": FINISHED_SIZE, "batch_size": 12, "crop_scale": [0.7, 1]},
             phases=all_phases(lr=1e-5),
+            runtime={"report_images": 2},
         )
         return train(tmp_path_factory.mktemp(name), recipe)
 

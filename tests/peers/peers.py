@@ -69,10 +69,15 @@ def settled_model(
 
 
 @torch.no_grad()
-def pretrained_stand_in(name: str, split: Path, size: int) -> Tensors:
-    """The weights of a settled model whose head assigns an image to the nearest class mean."""
+def pretrained_stand_in(name: str, split: Path, size: int, alter: Any = None) -> Tensors:
+    """The weights of a settled model whose head assigns an image to the nearest class mean.
+
+    `alter` may change the tensors before the head is fitted.
+    """
     images, labels = pillow_images(split, size)
     model = settled_model(name, images)
+    if alter:
+        alter(model.state_dict())
     head = [module for module in model.modules() if isinstance(module, nn.Linear)][-1]
     seen: list[torch.Tensor] = []
     head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0]))

@@ -116,7 +116,7 @@ def make_recipe(root: Path | str = "unused", **sections: Any) -> Recipe:
         "quantization": {"calibration_images": 16},
         "phases": all_phases(),
         # Idle threads spin, which makes a test crawl on a busy host.
-        "runtime": {"threads": 1, "log_every_steps": 1},
+        "runtime": {"threads": 1, "log_every_steps": 1, "report_images": 0},
     }
     for key, value in copy.deepcopy(sections).items():
         recipe[key] = recipe.get(key, {}) | value if isinstance(value, dict) else value

@@ -197,6 +197,38 @@ def test_outliers_are_clamped_as_ti_does(pretrained, weights, tmp_path):
     torch.testing.assert_close(ours * factors.view(-1, 1, 1, 1), folded.clamp(-limit, limit))
 
 
+@pytest.mark.parametrize("target", ["onnxruntime", "snpe"])
+def test_balanced_rounding_cancels_the_errors_and_keeps_the_grids(
+    target, pretrained, weights, tmp_path
+):
+    given = read_tensors(weights("resnet18"))
+    given["bn1.weight"][:2] = torch.tensor([0, -1])
+    given["conv1.weight"][:, :, 0] = 0
+    errors, scales = {}, {}
+    for balances in (False, True):
+        quantization = {"target": target, "balance_rounding": balances}
+        recipe = pretrained("resnet18", quantization=quantization, phases=[{"kind": "ptq"}])
+        recipe["model"]["weights"] = write_tensors(tmp_path / "w.safetensors", given)
+        output = train(tmp_path / str(balances), recipe, "--nproc", 1 + balances).output
+        assert torch.equal(
+            read_tensors(output / "float.safetensors")["conv1.weight"], given["conv1.weight"]
+        )
+        integers = under("conv1.", read_tensors(output / "int8.safetensors"))
+        codes = integers["weight"] - integers.get("weight_zero_point", torch.zeros(1)).view(
+            -1, 1, 1, 1
+        )
+        assert not codes[:, :, 0].any()
+        scales[balances] = integers["weight_scale"]
+        factors = given["bn1.weight"] / (given["bn1.running_var"] + 1e-5).sqrt() / scales[balances]
+        errors[balances] = codes - given["conv1.weight"] * factors.view(-1, 1, 1, 1)
+
+    assert torch.equal(scales[True], scales[False])
+    assert errors[True].abs().max() < 1
+    assert errors[True].sum((2, 3)).abs().max() <= 1 < errors[False].sum((2, 3)).abs().max()
+    assert errors[True].sum((1, 2, 3)).abs().max() <= 0.501
+    assert errors[True].square().mean() < 1.1 * errors[False].square().mean()
+
+
 def low_bit_steps(folder, steps, lr, **quantization):
     recipe = make_recipe(
         quantization={"weights": {"bits": 3}, **quantization},

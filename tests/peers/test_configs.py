@@ -15,8 +15,10 @@ def test_a_recipe_goes_through_its_phases(
     path: Path, images: Path, weights: Callable[[str], Path], tmp_path: Path
 ) -> None:
     recipe = yaml.safe_load(path.read_text())
-    kinds = [phase["kind"] for phase in recipe["phases"] if phase["kind"] != "ptq"]
+    phases = recipe.get("phases", [{"kind": "freeze_bn"}])
+    kinds = [phase["kind"] for phase in phases if phase["kind"] != "ptq"]
     settings = [f"data.root={images}", "data.batch_size=8", "runtime.threads=1"]
+    settings.append("runtime.report_images=1")
     settings += ["quantization.calibration_images=8", *(f"phases.{kind}.steps=2" for kind in kinds)]
     if "image_size" not in recipe["data"]:
         settings.append("data.image_size=32")
@@ -27,3 +29,4 @@ def test_a_recipe_goes_through_its_phases(
 
     assert [row["phase"] for row in read_metrics(tmp_path, event="train")] == kinds
     assert read_metrics(tmp_path, model="int8")[-1]["step"] == 2 * len(kinds)
+    assert (tmp_path / "report.html").exists()

@@ -41,6 +41,7 @@ def cards_of(output: Path) -> list[dict[str, str]]:
 def test_a_run_leaves_its_files_and_nothing_half_written(run: Run) -> None:
     files = {str(path.relative_to(run.output)) for path in run.output.rglob("*") if path.is_file()}
     logs = {"recipe.yaml", "metrics.jsonl", "train.log", ".lock"}
+    logs |= {"report.html", "tensorboard/events.out.tfevents.qat-train"}
     checkpoints = {"checkpoint.safetensors", "checkpoint.previous.safetensors"}
     assert files == {*logs, *checkpoints, *MODEL_FILES, *(f"best/{name}" for name in MODEL_FILES)}
 

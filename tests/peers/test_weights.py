@@ -14,6 +14,7 @@ from support import (
     read_tensors,
     refusal,
     train,
+    write_image_folders,
     write_recipe,
     write_tensors,
 )
@@ -95,3 +96,15 @@ def test_a_missing_or_foreign_file_is_explained(images: Path, tmp_path: Path) ->
     assert "No such file" in refusal_of(tmp_path / "weights.pth", images)
     (tmp_path / "weights.pth").write_text("Entry not found")
     assert "neither safetensors nor" in refusal_of(tmp_path / "weights.pth", images)
+
+
+def test_the_default_training_refuses_a_head_that_it_could_not_train(
+    weights: Callable[[str], Path], tmp_path: Path
+) -> None:
+    root = write_image_folders(tmp_path / "data", CLASSES[:3], train=3, val=1)
+    recipe = make_recipe(root, model={"weights": weights("mobilenet_v2")})
+    del recipe["phases"]
+    line = refusal(write_recipe(tmp_path / "recipe.yaml", recipe), "--output", tmp_path / "run")
+    assert "3 classes" in line
+    assert "begin with float" in line
+    assert not (tmp_path / "run").exists()

@@ -1,6 +1,7 @@
 #include "core/formats/hub/http.h"
 
 #include <curl/curl.h>
+#include <unistd.h>
 
 #include <array>
 #include <exception>
@@ -13,6 +14,10 @@ namespace {
 
 constexpr long kMaxRedirects = 10;
 constexpr long kPartialContent = 206;
+// Debian's, Red Hat's and SUSE's.
+constexpr std::array kSystemCertificates = {"/etc/ssl/certs/ca-certificates.crt",
+                                            "/etc/pki/tls/certs/ca-bundle.crt",
+                                            "/etc/ssl/ca-bundle.pem"};
 
 // The scheme, host and port, or nothing if `url` is malformed.
 std::string origin_of(const std::string& url) {
@@ -43,7 +48,7 @@ class Request {
     set(CURLOPT_ERRORBUFFER, error_.data());
     set(CURLOPT_HEADERFUNCTION, on_header);
     set(CURLOPT_HEADERDATA, this);
-    if (!settings.certificates.empty()) set(CURLOPT_CAINFO, settings.certificates.c_str());
+    choose_certificates(settings.certificates);
     // Sizes and checksums are those of the file itself.
     add_header("Accept-Encoding: identity");
     // libcurl drops this header on a redirect to another origin.
@@ -51,6 +56,17 @@ class Request {
   }
 
   void set(CURLoption option, auto value) { curl_easy_setopt(curl_.get(), option, value); }
+
+  // libcurl's own file is where it was built, and an installed copy of it has left that behind.
+  void choose_certificates(const std::string& given) {
+    if (!given.empty()) return set(CURLOPT_CAINFO, given.c_str());
+    const char* own = nullptr;
+    curl_easy_getinfo(curl_.get(), CURLINFO_CAINFO, &own);
+    if (own == nullptr || access(own, R_OK) == 0) return;
+    for (const char* file : kSystemCertificates) {
+      if (access(file, R_OK) == 0) return set(CURLOPT_CAINFO, file);
+    }
+  }
 
   void add_header(const std::string& line) {
     headers_.reset(curl_slist_append(headers_.release(), line.c_str()));

@@ -1,0 +1,39 @@
+#include "core/recipe/default_training.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/recipe/extension.h"
+#include "core/recipe/overrides.h"
+#include "core/recipe/schema.h"
+
+namespace qat {
+namespace {
+
+constexpr const char* kOrigin = "the default training";
+
+}  // namespace
+
+// tests/bench/tune_defaults.py compares it with its neighbours.
+std::string_view schema::default_training_yaml() {
+  return R"(phases:
+  - {kind: freeze_bn, epochs: 1, lr: 1.0e-5, optimizer: adam, schedule: cosine}
+distillation: {share: 1}
+)";
+}
+
+schema::Node schema::with_default_training(Node root, const std::vector<std::string>& overrides) {
+  if (root.find(kPhasesKey) != nullptr || std::ranges::count(overrides, kPhasesKey, key_of) > 0) {
+    return root;
+  }
+  Node whole = parse_value(default_training_yaml(), kOrigin);
+  lay_over(whole, std::move(root));
+  return whole;
+}
+
+bool has_default_training(const Recipe& recipe) {
+  const auto origin = recipe.origins.find("phases.0.kind");
+  return origin != recipe.origins.end() && origin->second == kOrigin;
+}
+
+}  // namespace qat

@@ -1,0 +1,80 @@
+#pragma once
+
+// What report.html says, as plain data.
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/report/metrics.h"
+
+namespace qat {
+
+struct Interval {
+  double low = 0;
+  double high = 0;
+};
+
+// How far logits are from a float model's, as means over the images.
+struct Deviation {
+  double squared_error = 0;  // Less each image's mean, which no prediction depends on.
+  double divergence = 0;     // Kullback-Leibler, from the float model's probabilities.
+};
+
+// Ratios of signal to noise are in decibels.
+struct LayerFinding {
+  std::string name;
+  std::string type;
+  int weight_bits = 0;  // 0: float, or none.
+  int activation_bits = 0;
+  std::optional<Interval> range;  // Of its output's grid.
+  Interval seen;                  // The extremes of its float output.
+  double clipped_share = 0;
+  std::optional<double> weight_snr;
+  double own_snr = 0;    // Of its output, from float inputs.
+  double model_snr = 0;  // The same within the quantized model.
+  Deviation cost;        // Of quantizing it alone.
+};
+
+struct RuntimeFinding {
+  size_t bytes = 0;
+  double latency_ms = 0;
+};
+
+struct ChangedPrediction {
+  std::string file;
+  std::string label;
+  std::string by_float;
+  std::string by_int8;
+};
+
+// The two models in ONNX Runtime.
+struct Comparison {
+  RuntimeFinding float_model;
+  RuntimeFinding int8_model;
+  std::string runtime_version;
+  bool integer_kernels = false;
+  int64_t images = 0;
+  double divergence = 0;
+  std::vector<ChangedPrediction> changes;
+};
+
+struct Findings {
+  std::string architecture;
+  std::string target;
+  std::vector<std::string> class_names;
+  std::string recipe;
+  int64_t steps = 0;
+  bool complete = false;
+  std::vector<LoggedRow> rows;
+  std::map<std::string, Score> scores;  // The last of each model.
+
+  // The rest is empty until QAT has begun.
+  std::optional<Comparison> comparison;
+  int64_t probed_images = 0;
+  std::vector<LayerFinding> layers;  // The costliest first.
+  std::vector<std::string> rules;    // As YAML: the recipe's own, and then the suggested ones.
+};
+
+}  // namespace qat

@@ -1,0 +1,183 @@
+#include "core/report/report_page.h"
+
+#include <algorithm>
+#include <cmath>
+#include <initializer_list>
+#include <span>
+
+#include "core/report/chart.h"
+#include "core/report/report_style.h"
+
+namespace qat {
+namespace {
+
+constexpr std::string_view kOpening = "<!doctype html>\n<!-- Written by qat-train. -->\n";
+constexpr size_t kChangesShown = 20;
+
+// The first `text_columns` are aligned to the left.
+Html table(const char* id, std::initializer_list<const char*> headings, int text_columns,
+           const Html& rows) {
+  Html head;
+  for (const char* heading : headings) {
+    head += text_columns-- > 0 ? Html(R"(<th class="text">{})", heading) : Html("<th>{}", heading);
+  }
+  return Html(R"(<div class="scroll"><table id="{}"><thead><tr>{}<tbody>{}</table></div>)", id,
+              head, rows);
+}
+
+Html runtime_cells(const Findings& findings, std::string_view model) {
+  if (!findings.comparison || model == "simulated") return Html("<td><td>");
+  const RuntimeFinding& found =
+      model == "float" ? findings.comparison->float_model : findings.comparison->int8_model;
+  return Html("<td>{:.2f} MB<td>{:.2f} ms", static_cast<double>(found.bytes) / 1e6,
+              found.latency_ms);
+}
+
+Html models_section(const Findings& findings) {
+  Html rows;
+  for (const char* model : {"float", "simulated", "int8"}) {
+    const auto found = findings.scores.find(model);
+    const bool scored = found != findings.scores.end();
+    if (!scored && !findings.comparison) continue;
+    const Html scores = scored ? Html("<td>{:.2f}%<td>{:.2f}%<td>{}", found->second.top1(),
+                                      found->second.top5(), found->second.images)
+                               : Html("<td><td><td>");
+    rows += Html(R"(<tr><td class="text">{}{}{})", model, scores, runtime_cells(findings, model));
+  }
+  Html html(
+      "<h2>Models</h2>{}",
+      table("models", {"Model", "Top-1", "Top-5", "Images", "ONNX size", "Latency"}, 1, rows));
+  if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
+  return html += Html(R"(<p class="note">Latency is the median for one image in ONNX Runtime {}, )"
+                      "on one CPU thread of the host that wrote this report. {}",
+                      findings.comparison->runtime_version,
+                      findings.comparison->integer_kernels
+                          ? ""
+                          : "It ran this target's file node by node in float, so that figure says "
+                            "nothing of the target's own speed.");
+}
+
+Series series_of(const Findings& findings, const std::string& field, const std::string& model) {
+  Series series = {.name = model.empty() ? field : model};
+  for (const LoggedRow& row : findings.rows) {
+    const auto value = row.figures.find(field);
+    if (row.model != model || value == row.figures.end()) continue;
+    series.points.push_back({static_cast<double>(row.step), value->second});
+  }
+  return series;
+}
+
+Html curves_section(const Findings& findings) {
+  std::vector<PhaseSpan> phases;
+  for (const LoggedRow& row : findings.rows) {
+    if (phases.empty() || phases.back().name != row.phase) phases.push_back({row.phase});
+    phases.back().last_step = static_cast<double>(row.step);
+  }
+  const auto top1 = [&](const char* model) { return series_of(findings, "top1", model); };
+  return Html(
+      R"(<h2>Training</h2><div class="charts">{}{}</div>)",
+      line_chart("Training loss", {series_of(findings, "loss", "")}, phases),
+      line_chart("Validation top-1, %", {top1("float"), top1("simulated"), top1("int8")}, phases));
+}
+
+std::string decibels(std::optional<double> ratio) {
+  if (!ratio || std::isnan(*ratio)) return "";
+  return std::isinf(*ratio) && *ratio > 0 ? "exact" : fmt::format("{:.1f}", *ratio);
+}
+
+std::string to_text(const std::optional<Interval>& interval) {
+  return interval ? fmt::format("{:.3g} to {:.3g}", interval->low, interval->high) : "";
+}
+
+Html layer_row(const LayerFinding& layer, double percent) {
+  const auto bits = [](int count) { return count > 0 ? std::to_string(count) : "-"; };
+  return Html(R"(<tr><td class="text">{0}<td class="text">{1}<td>{2} / {3})"
+              R"(<td class="bar" style="--share: {4:.1f}%">{4:.1f}%<td>{5:.1e})"
+              "<td>{6}<td>{7}<td>{8}<td>{9}<td>{10}<td>{11}",
+              layer.name, layer.type, bits(layer.weight_bits), bits(layer.activation_bits), percent,
+              layer.cost.divergence, to_text(layer.range), to_text(layer.seen),
+              layer.range ? fmt::format("{:.3f}%", 100 * layer.clipped_share) : "",
+              decibels(layer.weight_snr), decibels(layer.own_snr), decibels(layer.model_snr));
+}
+
+Html rules_part(const Findings& findings) {
+  if (findings.rules.empty()) return {};
+  Html lines;
+  for (const std::string& rule : findings.rules) lines += Html("\n    - {}", rule);
+  return Html(
+      "<p>If the int8 model loses too much, give the costliest layers more bits. Paste "
+      "this over any rules in the recipe, and train into a new folder. Layers of over 8 "
+      "bits run slower."
+      "<pre id=\"rules\">quantization:\n  rules:{}</pre>",
+      lines);
+}
+
+Html layers_section(const Findings& findings) {
+  if (findings.layers.empty()) return {};
+  double total = 0;
+  for (const LayerFinding& layer : findings.layers) total += layer.cost.squared_error;
+  Html rows;
+  for (const LayerFinding& layer : findings.layers) {
+    rows += layer_row(layer, total > 0 ? 100 * layer.cost.squared_error / total : 0);
+  }
+  return Html(
+      "<h2>What quantizing each layer costs</h2>{}"
+      R"(<p class="note">On {} validation images, each layer is quantized alone in the )"
+      "trained model. Cost is its share of the squared error that this gives the logits. "
+      "Signal-to-noise ratios (SNR) are in dB: of its weights, of its output from float "
+      "inputs, and of its output within the whole quantized model.</p>{}",
+      rules_part(findings), findings.probed_images,
+      table("layers",
+            {"Layer", "Type", "Bits of weights / output", "Cost", "KL", "Range", "Values seen",
+             "Clipped", "SNR of weights", "SNR alone", "SNR in model"},
+            2, rows));
+}
+
+Html changes_section(const Comparison& comparison) {
+  const std::span changes = comparison.changes;
+  Html html(
+      "<h2>Changed predictions</h2><p>Of {} validation images, int8 gives {} another class "
+      "than float does. Its mean KL divergence from float is {:.2g}.</p>",
+      comparison.images, changes.size(), comparison.divergence);
+  if (changes.empty()) return html;
+  Html rows;
+  for (const ChangedPrediction& change : changes.first(std::min(changes.size(), kChangesShown))) {
+    rows += Html("<tr><td>{}<td>{}<td>{}<td>{}", change.file, change.label, change.by_float,
+                 change.by_int8);
+  }
+  html += table("changes", {"Image", "Label", "Float says", "int8 says"}, 0, rows);
+  if (changes.size() <= kChangesShown) return html;
+  return html += Html(R"(<p class="note">These are the first {}.)", kChangesShown);
+}
+
+Html run_section(const Findings& findings) {
+  Html classes;
+  for (const std::string& name : findings.class_names) classes += Html("<li>{}</li>", name);
+  return Html(
+      "<h2>The run</h2><details><summary>Recipe</summary><pre>{}</pre></details>"
+      R"(<details><summary>Classes</summary><ol id="classes" start="0">{}</ol></details>)",
+      findings.recipe, classes);
+}
+
+}  // namespace
+
+std::string report_page(const Findings& findings) {
+  Html page(R"(<html lang="en"><meta charset="utf-8">)"
+            R"(<meta name="viewport" content="width=device-width, initial-scale=1">)"
+            R"(<meta http-equiv="Content-Security-Policy" )"
+            R"(content="default-src 'none'; style-src 'unsafe-inline'">)"
+            "<title>{0}: qat-train report</title><style>{1}</style>\n"
+            R"(<h1>{0}</h1><p class="note">Target {2}, {3} classes, {4} after {5} steps.</p>)",
+            findings.architecture, kReportStyle, findings.target, findings.class_names.size(),
+            findings.complete ? "complete" : "not yet complete", findings.steps);
+  page += models_section(findings);
+  page += curves_section(findings);
+  page += layers_section(findings);
+  if (findings.comparison) page += changes_section(*findings.comparison);
+  page += run_section(findings);
+  return fmt::format("{}{}\n", kOpening, page.markup());
+}
+
+bool is_report_page(std::string_view bytes) { return bytes.starts_with(kOpening); }
+
+}  // namespace qat

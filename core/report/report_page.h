@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "core/report/findings.h"
+
+namespace qat {
+
+// One file, with no script and nothing to fetch.
+std::string report_page(const Findings& findings);
+
+bool is_report_page(std::string_view bytes);
+
+}  // namespace qat

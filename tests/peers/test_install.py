@@ -1,0 +1,151 @@
+"""The README's commands, the package, the help's examples and the completion script."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+from support import BUILD, FINISHED_SIZE, REPOSITORY, TIMEOUT_S, binary, qat_train, read_metrics
+
+README = (REPOSITORY / "README.md").read_text()
+SHORT_DEMO = [
+    "--device=cpu",
+    "--set=phases=[{kind: float, steps: 2}, {kind: qat, steps: 2}]",
+    "--set=quantization.calibration_images=32",
+    "--set=runtime.report_images=1",
+]
+SYSTEM_PATH = "/usr/bin:/bin"
+
+
+def blocks(language):
+    fenced = re.findall(r"^```(\w*)\n(.*?)^```", README, re.MULTILINE | re.DOTALL)
+    return [text for kind, text in fenced if kind == language]
+
+
+def shell(line, cwd, env=None):
+    result = subprocess.run(
+        ["bash", "-euc", line],
+        cwd=cwd,
+        env=env,
+        capture_output=True,
+        text=True,
+        timeout=TIMEOUT_S,
+        check=False,
+    )
+    assert result.returncode == 0, f"{line}\n{result.stderr[-3000:]}"
+    return result
+
+
+def cache_hub_model(home, name, weights_file):
+    folder = home / ".cache/huggingface/hub" / f"models--{name.replace('/', '--')}"
+    snapshot = folder / "snapshots" / ("0" * 40)
+    snapshot.mkdir(parents=True)
+    (folder / "refs").mkdir()
+    (folder / "refs" / "main").write_text(snapshot.name)
+    shutil.copy(weights_file, snapshot / "model.safetensors")
+    config = {"pretrained_cfg": {"input_size": [3, FINISHED_SIZE, FINISHED_SIZE]}}
+    (snapshot / "config.json").write_text(json.dumps(config))
+
+
+def without_figures(text):
+    return re.sub(r"\s+", " ", re.sub(r"[\d.]+(%| MB)", "N", text)).strip()
+
+
+def test_the_readmes_commands(images, weights, tmp_path):
+    (recipe,) = blocks("yaml")
+    (tmp_path / "recipe.yaml").write_text(recipe)
+    (tmp_path / "imagenet").symlink_to(images)
+    hub_name = yaml.safe_load(recipe)["model"]["weights"].removeprefix("hf:")
+    cache_hub_model(tmp_path, hub_name, weights("resnet18"))
+    user = {"HOME": str(tmp_path), "PATH": f"{tmp_path}/.local/bin:{SYSTEM_PATH}"}
+    user |= {name: os.environ[name] for name in ("HF_HUB_OFFLINE", "OMP_WAIT_POLICY")}
+
+    for line in "".join(blocks("sh")).splitlines():
+        command = line.partition("#")[0].strip()
+        if command == "./run test":
+            assert command in (REPOSITORY / ".ci/run").read_text()
+        elif command == "./run demo":
+            options = shlex.join(["--cpu", *SHORT_DEMO, f"--output={tmp_path}/runs/demo"])
+            printed = shell(f"{command} {options}", REPOSITORY).stderr.replace(f"{tmp_path}/", "")
+            assert without_figures(printed).endswith(without_figures(blocks("")[0]))
+        elif command.startswith("./run install "):
+            shell(command.replace(" ~", f" --cpu {shlex.quote(str(tmp_path))}"), REPOSITORY)
+        else:
+            shell(command, tmp_path, user)
+    output = tmp_path / yaml.safe_load(recipe)["output"]
+    assert read_metrics(output, model="int8")[-1]["top1"] > 80
+    assert (output / "report.html").exists()
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("package")
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    cpack = re.search(r"^CMAKE_CPACK_COMMAND:INTERNAL=(.*)$", cache, re.MULTILINE)[1]
+    pack = [cpack, "--config", BUILD / "CPackConfig.cmake", "-DCPACK_ARCHIVE_COMPRESSION_LEVEL=1"]
+    shell(f"{shlex.join(map(str, pack))} && rm -r _CPack_Packages && tar xf *.tar.gz", folder)
+    (tree,) = (path for path in folder.iterdir() if path.is_dir())
+    yield tree.rename(folder / "moved here")
+    shutil.rmtree(folder)
+
+
+def test_the_package_trains_the_demo_with_nothing_of_the_checkout(unpacked, tmp_path):
+    program = unpacked / "bin/qat-train"
+    env = {"PATH": SYSTEM_PATH, "OMP_WAIT_POLICY": "passive"}
+    trace = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(tmp_path / "loader")}
+    shell(shlex.join([str(program), "demo", "--nproc=2", *SHORT_DEMO]), tmp_path, env | trace)
+    assert read_metrics(tmp_path / "runs/demo", model="int8")[-1]["images"] == 1000
+    assert (tmp_path / "runs/demo/report.html").exists()
+
+    traced = "".join(path.read_text() for path in tmp_path.glob("loader.*"))
+    loaded = {Path(name).resolve() for name in re.findall(r"calling init: (/.*)", traced)}
+    outside = {path for path in loaded if not path.is_relative_to(unpacked)}
+    assert {path.parts[1] for path in outside} <= {"lib", "lib64", "usr"}
+    assert any(path.name.startswith("libtorch_cpu") for path in loaded - outside)
+
+    help_text = shell(shlex.join([str(program), "--help"]), tmp_path, env).stdout
+    recipes = Path(re.search(r"Recipes to start from: (.*)", help_text)[1])
+    assert recipes.is_relative_to(unpacked)
+    assert {path.name for path in recipes.iterdir()} == {
+        path.name for path in (REPOSITORY / "configs").iterdir()
+    }
+    assert "libtorch " in (unpacked / "share/doc/qat-train/licences/README.txt").read_text()
+
+
+def test_the_version_is_the_projects():
+    declared = re.search(r"qat-train VERSION (\S+)", (REPOSITORY / "CMakeLists.txt").read_text())
+    assert qat_train("--version").stdout == f"qat-train {declared[1]}\n"
+
+
+def completions(unpacked, *words, cwd):
+    script = unpacked / "share/bash-completion/completions/qat-train"
+    line = (
+        f"source {shlex.quote(str(script))}; COMP_WORDS=(qat-train {shlex.join(words)});"
+        f'COMP_CWORD={len(words)}; set +e; _qat_train; echo "${{COMPREPLY[*]}}"'
+    )
+    return shell(line, cwd).stdout.split()
+
+
+def test_completion_knows_subcommands_options_and_keys(unpacked, tmp_path):
+    assert completions(unpacked, "e", cwd=tmp_path) == ["eval", "export"]
+    assert completions(unpacked, "eval", "m.onnx", "--l", cwd=tmp_path) == ["--labels", "--logits"]
+    assert completions(unpacked, "r.yaml", "--dr", cwd=tmp_path) == ["--dry-run"]
+    assert completions(unpacked, "r.yaml", "--set", "data.ro", cwd=tmp_path) == ["data.root="]
+    assert completions(unpacked, "doctor", "--device", "", cwd=tmp_path) == ["cpu", "cuda"]
+    (tmp_path / "exact.yaml").touch()
+    assert completions(unpacked, "ex", cwd=tmp_path) == []
+
+
+def test_each_subcommands_example_runs(unpacked, tmp_path):
+    env = os.environ | {"PATH": f"{binary('qat-train').parent}:{SYSTEM_PATH}"}
+    subcommands = completions(unpacked, "", cwd=tmp_path)
+    assert subcommands[0] == "demo"
+    for name in subcommands:
+        example = qat_train(name, "--help").stdout.partition("Example:")[2].strip()
+        assert f"qat-train {name}" in example
+        shell(f"{example} {shlex.join(SHORT_DEMO)}" if name == "demo" else example, tmp_path, env)

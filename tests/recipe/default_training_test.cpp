@@ -1,0 +1,43 @@
+#include "core/recipe/default_training.h"
+
+#include <catch2/catch_test_macros.hpp>
+#include <catch2/matchers/catch_matchers_string.hpp>
+
+#include "tests/recipe/sample_recipe.h"
+
+namespace qat::testing {
+namespace {
+
+using Catch::Matchers::ContainsSubstring;
+
+constexpr std::string_view kShort = "model: {name: resnet18, weights: w.pth}\ndata: {root: x}\n";
+
+TEST_CASE("a recipe without phases gets the default training, and may change it") {
+  const Recipe recipe = parse_recipe(kShort, "r.yaml");
+  CHECK(has_default_training(recipe));
+  CHECK(settings_of(recipe) ==
+        settings_of(parse_recipe(std::string(kShort).append(schema::default_training_yaml()), "")));
+  CHECK(settings_of(parse_recipe(to_yaml(recipe), "written")) == settings_of(recipe));
+
+  const Recipe changed = parse_recipe(std::string(kShort) + "distillation: {share: 0.25}", "r.yaml",
+                                      {"phases.0.steps=7"});
+  CHECK(changed.distillation.share == 0.25);
+  CHECK(changed.phases.at(0).steps == 7);
+  CHECK(changed.phases.at(0).optimizer.kind == recipe.phases.at(0).optimizer.kind);
+}
+
+TEST_CASE("a recipe with phases of its own takes nothing from the default training") {
+  for (const Recipe& recipe :
+       {sample_recipe(), parse_recipe(kShort, "r.yaml", {" Phases =[{kind: qat, epochs: 1}]"})}) {
+    CHECK_FALSE(has_default_training(recipe));
+    CHECK(recipe.distillation.share == 0);
+  }
+}
+
+TEST_CASE("a teacher from ONNX has no width or stem") {
+  CHECK_THAT(refusal(kShort, {"distillation.teacher={onnx: t.onnx, width: 2}"}),
+             ContainsSubstring("distillation.teacher.width is for built-in models"));
+}
+
+}  // namespace
+}  // namespace qat::testing
