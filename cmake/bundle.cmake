@@ -1,6 +1,8 @@
 # Runs at install time. Copies the libraries that `program` takes from the conda `environment` to
 # `library_folder`, and their licences to `licence_folder`. The system's and the driver's stay out.
 
+cmake_policy(VERSION 3.26...4.4)
+
 # MKL, cuDNN, NVRTC and libtorch open these by name, so no header lists them.
 set(opened libmkl_avx* libmkl_def* libmkl_mc3* libmkl_vml_*)
 if(EXISTS ${environment}/lib/libtorch_cuda.so)
@@ -10,13 +12,10 @@ list(TRANSFORM opened PREPEND ${environment}/lib/)
 list(TRANSFORM opened APPEND .so*)
 file(GLOB opened ${opened})
 
-cmake_policy(SET CMP0011 NEW)
-if(POLICY CMP0207)
-  cmake_policy(SET CMP0207 NEW)
-endif()
 file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${program} MODULES ${opened}
   DIRECTORIES ${environment}/lib
-  PRE_EXCLUDE_REGEXES "^lib(cuda|nvidia-ml)\\.so" "^(ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\\.so"
+  PRE_EXCLUDE_REGEXES "^lib(cuda|nvidia-ml)\\.so"
+    "^(ld-linux.*|lib(c|dl|m|mvec|pthread|resolv|rt|util))\\.so"
   RESOLVED_DEPENDENCIES_VAR needed CONFLICTING_DEPENDENCIES_PREFIX conflicts)
 list(TRANSFORM conflicts_FILENAMES PREPEND ${environment}/lib/)
 

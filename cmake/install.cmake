@@ -16,20 +16,26 @@ add_custom_command(OUTPUT ${completion} COMMAND qat-train completion > ${complet
 add_custom_target(qat_completion ALL DEPENDS ${completion})
 install(FILES ${completion} DESTINATION share/bash-completion/completions RENAME qat-train)
 
+# Otherwise CMake pads the RPATH with empty entries, which load libraries from the working folder.
+set_target_properties(qat-train PROPERTIES
+  BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON)
+
 if(QAT_BUNDLE_FROM)
-  set_target_properties(qat-train PROPERTIES INSTALL_RPATH $ORIGIN/../${libraries})
+  # The first serves the build tree. Installing leaves only the second.
+  set_target_properties(qat-train PROPERTIES
+    INSTALL_RPATH "${QAT_BUNDLE_FROM}/lib;$ORIGIN/../${libraries}")
   # Unlike a RUNPATH, an RPATH also serves the libraries' own dependencies, and comes before the
   # LD_LIBRARY_PATH of whichever environment is active.
   target_link_options(qat-train PRIVATE LINKER:--disable-new-dtags)
   install(CODE "
     set(program \"$<TARGET_FILE:qat-train>\")
+    file(RPATH_SET FILE \"\$ENV{DESTDIR}\${CMAKE_INSTALL_PREFIX}/bin/qat-train\"
+      NEW_RPATH \"\$ORIGIN/../${libraries}\")
     set(environment \"${QAT_BUNDLE_FROM}\")
     set(library_folder \"\${CMAKE_INSTALL_PREFIX}/${libraries}\")
     set(licence_folder \"\${CMAKE_INSTALL_PREFIX}/${documents}/licences\")
     set(CMAKE_OBJDUMP \"${CMAKE_OBJDUMP}\")")
   install(SCRIPT cmake/bundle.cmake)
-else()
-  set_target_properties(qat-train PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
 endif()
 
 set(flavor cpu)

@@ -7,8 +7,11 @@ namespace qat {
 
 int run_demo(TrainArguments arguments) {
   arguments.recipe = shared_folder() / "configs" / "demo.yaml";
-  // Without the overrides, which may name a folder of the user's own.
-  unpack_demo(shared_folder() / "demo", load_recipe(arguments.recipe).data.root);
+  const std::filesystem::path images = load_recipe(arguments.recipe).data.root;
+  // A folder that the user names is the user's to fill.
+  if (load_recipe(arguments.recipe, arguments.overrides).data.root == images) {
+    unpack_demo(shared_folder() / "demo", images);
+  }
   return run_train(arguments);
 }
 

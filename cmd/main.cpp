@@ -3,7 +3,7 @@
 #include <cstdlib>
 
 #include "cmd/command_line.h"
-#include "core/base/error.h"
+#include "core/dist/current_failure.h"
 #include "core/dist/ending.h"
 
 namespace qat {
@@ -12,12 +12,10 @@ namespace {
 int exit_code_of(int argc, char** argv) {
   try {
     return run_command_line(argc, argv);
-  } catch (const InputError& error) {
-    print_error(error.what());
-    return kExitBadInput;
-  } catch (const std::exception& error) {
-    print_error(error.what());
-    return kExitFailure;
+  } catch (...) {
+    const Failure failure = current_failure();
+    print_error(failure.message);
+    return failure.exit_code;
   }
 }
 

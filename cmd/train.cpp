@@ -6,6 +6,7 @@
 #include "core/analysis/run_report.h"
 #include "core/base/error.h"
 #include "core/dist/cores.h"
+#include "core/dist/current_failure.h"
 #include "core/dist/stop_signal.h"
 #include "core/formats/hub/pretrained.h"
 #include "core/formats/model_files.h"
@@ -57,10 +58,8 @@ void report_on(const Recipe& recipe, const Inputs& inputs, int cores, Console& c
     write_report(recipe.output, {recipe.runtime.report_images, cores, index_images}, console);
   } catch (const Stopped& stopped) {
     warn("stopped by " + signal_name(stopped.signal));
-  } catch (const c10::Error& error) {
-    warn(error.what_without_backtrace());
-  } catch (const std::exception& error) {
-    warn(error.what());
+  } catch (...) {
+    warn(current_failure().message);
   }
 }
 

@@ -4,10 +4,10 @@
 #include <utility>
 #include <vector>
 
+#include "core/base/median.h"
 #include "core/base/stopwatch.h"
 #include "core/dist/activity.h"
 #include "core/formats/onnx_export.h"
-#include "core/train/step_timing.h"
 
 namespace qat {
 namespace {

@@ -13,9 +13,9 @@ struct CostlyLayer {
   double weight_share = 0;  // Of its cost. The rest is its activations'.
 };
 
-// Rules to put after those of `options`. Each gives the costly parts of one layer the next of 8
-// bits, 16 bits and float that the target takes, and keeps what else the layer's rule said.
-std::vector<Rule> rules_for_more_bits(const Graph& graph, QuantizationOptions options,
+// Rules to put after those of `options`. They give the costly parts of each layer the next of 8
+// bits, 16 bits and float that the target takes, and keep what else the layer's rule said.
+std::vector<Rule> rules_for_more_bits(const Graph& graph, const QuantizationOptions& options,
                                       std::span<const CostlyLayer> layers);
 
 }  // namespace qat

@@ -62,7 +62,7 @@ at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t k
     progress(i, count);
     if (batch->size == 0) continue;
     const at::Tensor image = normalize_images(as_tensors(*batch, preprocessing.image_size).images,
-                                              {preprocessing.mean, preprocessing.stddev});
+                                              normalization_of(preprocessing));
     const fs::path file = images.path(plan[i][0].index);
     comparer.add(image, batch->labels[0], file.parent_path().filename() / file.filename());
     if (std::ssize(sample) * count <= i * kept) sample.push_back(image);

@@ -6,7 +6,8 @@ qat_library(qat_launch
   PUBLIC qat_base)
 
 qat_library(qat_dist TORCH
-  SOURCES agreement.cpp backend_group.cpp gloo_backend.cpp job.cpp joining.cpp store.cpp
+  SOURCES agreement.cpp backend_group.cpp current_failure.cpp gloo_backend.cpp job.cpp joining.cpp
+    store.cpp
   PUBLIC qat_launch)
 
 if(QAT_CUDA)

@@ -1,7 +1,5 @@
 #include "core/dist/job.h"
 
-#include <c10/util/Exception.h>
-
 #include <chrono>
 #include <csignal>
 #include <memory>
@@ -12,6 +10,7 @@
 #include "core/dist/activity.h"
 #include "core/dist/backend_group.h"
 #include "core/dist/coordinator.h"
+#include "core/dist/current_failure.h"
 #include "core/dist/ending.h"
 #include "core/dist/joining.h"
 #include "core/dist/rank_names.h"
@@ -25,23 +24,6 @@ using Body = std::function<int(Group&)>;
 
 // A failed collective is usually the echo of another rank's failure, which should be named instead.
 constexpr std::chrono::seconds kWaitForFirstCause(2);
-
-// To be called while an exception is being handled.
-Failure current_failure() {
-  try {
-    throw;
-  } catch (const InputError& error) {
-    return {kExitBadInput, error.what()};
-  } catch (const c10::Error& error) {
-    return {kExitFailure, error.what_without_backtrace()};
-  } catch (const std::bad_alloc&) {
-    return {kExitFailure, "out of memory"};
-  } catch (const std::exception& error) {
-    return {kExitFailure, error.what()};
-  } catch (...) {
-    return {kExitFailure, "an unknown exception"};
-  }
-}
 
 Failure current_failure_of(int rank) {
   Failure failure = current_failure();

@@ -14,11 +14,16 @@ constexpr const char* kOrigin = "the default training";
 
 }  // namespace
 
-// tests/bench/tune_defaults.py compares it with its neighbours.
+// tests/bench/tune_defaults.py compares it with other candidates.
 std::string_view schema::default_training_yaml() {
   return R"(phases:
-  - {kind: freeze_bn, epochs: 1, lr: 1.0e-5, optimizer: adam, schedule: cosine}
+  - kind: freeze_bn
+    epochs: 1
+    lr: 1.0e-5
+    optimizer: {name: adam, weight_decay: 0}
+    schedule: cosine
 distillation: {share: 1}
+quantization: {balance_rounding: true}
 )";
 }
 

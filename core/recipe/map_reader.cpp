@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "core/base/error.h"
-#include "core/recipe/text.h"
+#include "core/base/text.h"
 
 namespace qat::schema {
 namespace {

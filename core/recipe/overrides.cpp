@@ -6,8 +6,8 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/recipe/schema.h"
-#include "core/recipe/text.h"
 
 namespace qat::schema {
 namespace {

@@ -9,8 +9,8 @@
 #include <span>
 #include <utility>
 
-#include "core/recipe/paths.h"
-#include "core/recipe/text.h"
+#include "core/base/paths.h"
+#include "core/base/text.h"
 
 namespace qat::schema {
 namespace fs = std::filesystem;

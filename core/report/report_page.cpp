@@ -39,14 +39,19 @@ Html models_section(const Findings& findings) {
     const auto found = findings.scores.find(model);
     const bool scored = found != findings.scores.end();
     if (!scored && !findings.comparison) continue;
-    const Html scores = scored ? Html("<td>{:.2f}%<td>{:.2f}%<td>{}", found->second.top1(),
-                                      found->second.top5(), found->second.images)
-                               : Html("<td><td><td>");
+    int64_t step = 0;
+    for (const LoggedRow& row : findings.rows) {
+      if (row.model == model) step = row.step;
+    }
+    const Html scores = scored ? Html("<td>{:.2f}%<td>{:.2f}%<td>{}<td>{}", found->second.top1(),
+                                      found->second.top5(), found->second.images, step)
+                               : Html("<td><td><td><td>");
     rows += Html(R"(<tr><td class="text">{}{}{})", model, scores, runtime_cells(findings, model));
   }
   Html html(
       "<h2>Models</h2>{}",
-      table("models", {"Model", "Top-1", "Top-5", "Images", "ONNX size", "Latency"}, 1, rows));
+      table("models", {"Model", "Top-1", "Top-5", "Images", "At step", "ONNX size", "Latency"}, 1,
+            rows));
   if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
   return html += Html(R"(<p class="note">Latency is the median for one image in ONNX Runtime {}, )"
                       "on one CPU thread of the host that wrote this report. {}",

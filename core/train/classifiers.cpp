@@ -4,15 +4,9 @@
 
 #include "core/engine/network.h"
 #include "core/engine/simulation.h"
+#include "core/train/machine.h"
 
 namespace qat {
-namespace {
-
-Normalization normalization_of(const Preprocessing& preprocessing) {
-  return {preprocessing.mean, preprocessing.stddev};
-}
-
-}  // namespace
 
 Classifier float_classifier(const Model& model, const Preprocessing& preprocessing,
                             Kernels& kernels) {

@@ -12,8 +12,7 @@ constexpr const char* kPrefix = "teacher.";
 std::unique_ptr<Teacher> make_teacher(const Graph& graph, const Preprocessing& preprocessing,
                                       const Machine& machine) {
   return std::make_unique<Teacher>(graph, machine.device, machine.type,
-                                   Normalization{preprocessing.mean, preprocessing.stddev},
-                                   *machine.kernels);
+                                   normalization_of(preprocessing), *machine.kernels);
 }
 
 Distillation::Distillation(const Run& run, Stepper& stepper)

@@ -105,7 +105,7 @@ std::string describe(const Machine& machine) {
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine) {
   return {.training = recipe.training,
-          .normalization = {recipe.data.preprocessing.mean, recipe.data.preprocessing.stddev},
+          .normalization = normalization_of(recipe.data.preprocessing),
           .quantization = recipe.quantization,
           .distillation = recipe.distillation,
           .type = machine.type,

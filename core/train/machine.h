@@ -26,6 +26,10 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
 
 std::string describe(const Machine& machine);
 
+inline Normalization normalization_of(const Preprocessing& preprocessing) {
+  return {preprocessing.mean, preprocessing.stddev};
+}
+
 StepOptions step_options(const Recipe& recipe, const Machine& machine);
 
 }  // namespace qat

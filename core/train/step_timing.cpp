@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "core/base/error.h"
+#include "core/base/median.h"
 #include "core/base/stopwatch.h"
 #include "core/dist/activity.h"
 #include "core/dist/stop_signal.h"
@@ -37,11 +38,6 @@ std::vector<double> medians(const std::vector<std::vector<double>>& samples) {
 }
 
 }  // namespace
-
-double median(std::vector<double> values) {
-  std::ranges::sort(values);
-  return (values[(values.size() - 1) / 2] + values[values.size() / 2]) / 2;
-}
 
 StepInput synthetic_input(int64_t images, int64_t image_size, int64_t classes, at::Device device,
                           uint64_t seed) {

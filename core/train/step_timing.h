@@ -23,6 +23,4 @@ std::vector<double> time_phases(Stepper& stepper, const StepInput& input,
 std::vector<double> time_parts(Stepper& stepper, const StepInput& input,
                                const OptimizerOptions& optimizer, int64_t steps);
 
-double median(std::vector<double> values);
-
 }  // namespace qat

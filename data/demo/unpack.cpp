@@ -1,5 +1,8 @@
 #include "data/demo/unpack.h"
 
+#include <fcntl.h>
+#include <sys/file.h>
+
 #include <opencv2/imgcodecs.hpp>
 #include <string>
 #include <vector>
@@ -53,7 +56,14 @@ void unpack_demo(const fs::path& sheets, const fs::path& output) {
     if (fs::exists(output / split)) continue;
     const std::vector<fs::path> paths = sheets_in(sheets / split);
     make_folder(output);
-    const FileDescriptor lock = lock_folder(output);
+    // The ranks of a launcher all come here at once, and all but one wait.
+    const FileDescriptor lock(open((output / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    if (!lock.valid()) {
+      throw InputError("{}: cannot write here: {}. Run this in another folder", output.string(),
+                       last_system_error());
+    }
+    flock(lock.get(), LOCK_EX);
+    if (fs::exists(output / split)) continue;
     const fs::path partial = output / fmt::format(".{}.partial", split);
     fs::remove_all(partial);
     for (const fs::path& path : paths) unpack_sheet(path, partial / path.stem());

@@ -35,6 +35,8 @@ def resolved(recipe, settings):
 
 def with_steps(phases, steps):
     """Shares `steps` among the phases, in proportion to their lengths."""
+    if any("steps" in phase for phase in phases) and any("epochs" in phase for phase in phases):
+        raise SystemExit("the recipe's phases mix epochs and steps. Give them all the one unit")
     lengths = [phase.get("steps") or phase.get("epochs", 0) for phase in phases]
     shared, done = [], 0
     for index, phase in enumerate(phases):
@@ -52,8 +54,8 @@ def train_briefly_validated(folder, recipe):
     images = (Path(data["root"]) / (data["train"] or "train")).resolve().glob("*/*.*")
     listed = Path(folder) / "one.txt"
     listed.write_text(f"{next(images)}\n")
-    runtime = recipe["runtime"] | {"threads": torch.get_num_threads()}
-    train(folder, recipe | {"data": data | {"val": listed}, "runtime": runtime})
+    runtime = recipe["runtime"] | {"threads": torch.get_num_threads(), "report_images": 0}
+    train(folder, recipe | {"data": data | {"val": listed}, "runtime": runtime}, "--nproc=1")
     return Path(folder) / "run"
 
 
@@ -63,8 +65,8 @@ def logits_of(model, peer):
     return torch.cat(logits).numpy(), torch.cat(labels).numpy()
 
 
-def float_logits(peer):
-    return logits_of(peer.float_model(), peer)
+def float_logits(peer, quantizable=False):
+    return logits_of(peer.float_model(quantizable), peer)
 
 
 def pytorch_logits(peer, backend, steps, seed):
@@ -117,7 +119,10 @@ def compare(peer, contestants, seeds, jobs):
     context = multiprocessing.get_context("spawn")
     with ProcessPoolExecutor(jobs, context, prepare_process, (threads,)) as pool:
         floats = pool.submit(float_logits, peer)
-        runs = {name: [pool.submit(run, s) for s in seeds] for name, run in contestants.items()}
+        runs = {}
+        if peer.recipe["model"]["name"] == "mobilenet_v2":
+            runs["Float, with ReLU for ReLU6"] = [pool.submit(float_logits, peer, True)]
+        runs |= {name: [pool.submit(run, s) for s in seeds] for name, run in contestants.items()}
         print_heading("Model", *COLUMNS)
         print_row("Float", f"{scores(floats.result(), floats.result())[0]:.2f}", "", "")
         for name, futures in runs.items():
@@ -138,7 +143,12 @@ def argument_parser(description, seeds):
     parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE")
     parser.add_argument("--steps", type=int, required=True)
     parser.add_argument("--seeds", type=int, nargs="+", default=seeds)
-    parser.add_argument("--backends", nargs="*", default=["x86", "qnnpack"], help="PyTorch's")
+    parser.add_argument(
+        "--backends",
+        nargs="*",
+        default=["x86", "qnnpack"],
+        help="PyTorch's. With -frozen, as in x86-frozen, its batch norm never moves",
+    )
     parser.add_argument("--jobs", type=int, default=1, help="runs at once, sharing the cores")
     parser.add_argument("--workers", type=int, default=0, help="of PyTorch's loader")
     return parser

@@ -35,10 +35,10 @@ def bench(model, batch_size=32, steps=3, **sections):
         return run_json(BUILD / "qat-train", "bench", path, *options)
 
 
-def train(folder, recipe):
+def train(folder, recipe, *options):
     """Trains into folder/run, and returns the last top-1 of each kind of model."""
     output = Path(folder) / "run"
-    command = [BUILD / "qat-train", write_recipe(folder, recipe), "--output", output]
+    command = [BUILD / "qat-train", write_recipe(folder, recipe), "--output", output, *options]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise SystemExit(result.stderr)

@@ -70,14 +70,20 @@ class Peer:
             data["image_size"], data["crop_scale"], data["crop_ratio"], self.interpolation
         )
         flip = transforms.RandomHorizontalFlip(data["flip_probability"])
-        size = data.get("global_batch_size") or data["batch_size"]
+        size = (
+            data.get("global_batch_size")
+            or data["batch_size"] * self.recipe["training"]["accumulation"]
+        )
         epoch = self.batches("train", [crop, flip], batch_size=size, shuffle=True, drop_last=True)
         return itertools.chain.from_iterable(itertools.repeat(epoch))
 
-    def float_model(self):
-        return self.build(torchvision.models).eval().to(memory_format=torch.channels_last)
+    def float_model(self, quantizable):
+        """The quantizable MobileNetV2, which PyTorch's QAT starts from, has no ReLU6."""
+        family = torchvision.models.quantization if quantizable else torchvision.models
+        return self.build(family).eval().to(memory_format=torch.channels_last)
 
-    def int8_model(self, backend, steps, seed):
+    def int8_model(self, variant, steps, seed):
+        backend, _, frozen = variant.partition("-")
         torch.manual_seed(seed)
         torch.backends.quantized.engine = backend
         device = "cuda" if torch.cuda.is_available() else "cpu"
@@ -89,7 +95,7 @@ class Peer:
         rate, decay = RATES_AND_DECAYS.get(self.recipe["model"]["name"], USUAL_RATE_AND_DECAY)
         optimizer = torch.optim.SGD(model.parameters(), rate, momentum=0.9, weight_decay=decay)
         for step, (images, labels) in enumerate(itertools.islice(self.training_batches(), steps)):
-            if step >= LIVE_NORM_SHARE * steps:
+            if frozen or step >= LIVE_NORM_SHARE * steps:
                 model.apply(freeze_bn_stats)
             if step >= LIVE_RANGE_SHARE * steps:
                 model.apply(quantization.disable_observer)

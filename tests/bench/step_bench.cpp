@@ -8,6 +8,7 @@
 #include <deque>
 
 #include "core/base/error.h"
+#include "core/base/median.h"
 #include "core/base/stopwatch.h"
 #include "core/engine/cuda.h"
 #include "tests/support/program.h"

@@ -66,9 +66,13 @@ def main():
     parser.add_argument("--only", default="", help="a regular expression for the candidates")
     args = parser.parse_args()
     data = resolved(args.recipe, args.set)["data"]
+    train = Path(data["root"]) / (data["train"] or "train")
     with tempfile.TemporaryDirectory() as name:
-        hold_out(Path(data["root"]) / (data["train"] or "train"), Path(name), args.held_out)
+        hold_out(train, Path(name), args.held_out)
         settings = [*BASE, *args.set, f"data.train={name}/train", f"data.val={name}/val"]
+        if not data["classes"]:
+            # A class may have all its images held out.
+            settings.append(f"data.classes={train.resolve()}")
         peer = peer_of(resolved(args.recipe, settings), args.workers)
         contestants = {
             title: functools.partial(

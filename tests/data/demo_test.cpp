@@ -1,5 +1,6 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
+#include <future>
 
 #include "data/decode.h"
 #include "data/demo/unpack.h"
@@ -22,7 +23,9 @@ std::vector<int> images_per_class(const ImageFolder& images) {
 TEST_CASE("the demo unpacks once into balanced class folders, even after an interruption") {
   const testing::TemporaryFolder output;
   testing::write_bytes(output / ".train.partial/stale/0000.png");
+  auto other_rank = std::async(std::launch::async, unpack_demo, QAT_DEMO_SHEETS, output.path());
   unpack_demo(QAT_DEMO_SHEETS, output.path());
+  other_rank.get();
   const ImageFolder train = index_split({output / "train"});
   CHECK(images_per_class(train) == std::vector(10, 400));
   CHECK(images_per_class(index_split({output / "val"}, train.class_names())) ==

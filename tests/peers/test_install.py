@@ -98,7 +98,7 @@ def test_the_package_trains_the_demo_with_nothing_of_the_checkout(unpacked, tmp_
     program = unpacked / "bin/qat-train"
     env = {"PATH": SYSTEM_PATH, "OMP_WAIT_POLICY": "passive"}
     trace = {"LD_DEBUG": "libs", "LD_DEBUG_OUTPUT": str(tmp_path / "loader")}
-    shell(shlex.join([str(program), "demo", "--nproc=2", *SHORT_DEMO]), tmp_path, env | trace)
+    shell(shlex.join([str(program), "demo", *SHORT_DEMO]), tmp_path, env | trace)
     assert read_metrics(tmp_path / "runs/demo", model="int8")[-1]["images"] == 1000
     assert (tmp_path / "runs/demo/report.html").exists()
 
@@ -115,6 +115,12 @@ def test_the_package_trains_the_demo_with_nothing_of_the_checkout(unpacked, tmp_
         path.name for path in (REPOSITORY / "configs").iterdir()
     }
     assert "libtorch " in (unpacked / "share/doc/qat-train/licences/README.txt").read_text()
+
+
+def test_no_library_comes_from_the_working_folder(unpacked, tmp_path):
+    (tmp_path / "libjpeg.so.8").write_text("not a library")
+    for program in (binary("qat-train"), unpacked / "bin/qat-train"):
+        assert shell(shlex.join([str(program), "--version"]), tmp_path).stdout.startswith("qat")
 
 
 def test_the_version_is_the_projects():

@@ -5,6 +5,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
 
+#include "core/base/median.h"
 #include "core/train/machine.h"
 #include "core/train/resume.h"
 #include "core/train/step_meter.h"

@@ -7,7 +7,7 @@
 #include <exception>
 #include <memory>
 
-#include "core/recipe/text.h"
+#include "core/base/text.h"
 
 namespace qat::hub {
 namespace {
@@ -27,7 +27,7 @@ std::string origin_of(const std::string& url) {
   for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
     char* text = nullptr;
     if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return "";
-    origin += schema::lower_case(text) + " ";
+    origin += lower_case(text) + " ";
     curl_free(text);
   }
   return origin;
@@ -104,11 +104,11 @@ class Request {
   }
 
   static size_t on_header(char* data, size_t /*one*/, size_t size, Request* request) {
-    const std::string line = schema::normalize_text({data, size});
+    const std::string line = normalize_text({data, size});
     if (line.starts_with("HTTP/")) request->response_.headers.clear();
     if (const size_t colon = line.find(':'); colon != line.npos) {
-      request->response_.headers[schema::lower_case(line.substr(0, colon))] =
-          schema::trim(std::string_view(line).substr(colon + 1));
+      request->response_.headers[lower_case(line.substr(0, colon))] =
+          trim(std::string_view(line).substr(colon + 1));
     }
     return size;
   }

@@ -7,20 +7,20 @@
 #include <vector>
 
 #include "core/base/error.h"
-#include "core/recipe/text.h"
+#include "core/base/text.h"
 
 namespace qat::hub {
 
 std::optional<Reference> parse_reference(std::string_view text) {
   const size_t colon = text.find(':');
-  const std::string scheme = schema::lower_case(text.substr(0, colon));
+  const std::string scheme = lower_case(text.substr(0, colon));
   // The longer spellings are timm's.
   if (colon == text.npos || (scheme != "hf" && scheme != "hf-hub" && scheme != "hf_hub")) return {};
-  std::string_view rest = schema::trim(text.substr(colon + 1));
+  std::string_view rest = trim(text.substr(colon + 1));
   if (rest.starts_with("//")) rest.remove_prefix(2);
   if (rest.ends_with('/')) rest.remove_suffix(1);
 
-  std::vector<std::string_view> parts = schema::split(rest, '/');
+  std::vector<std::string_view> parts = split(rest, '/');
   Reference reference;
   if (parts.size() >= 2 && parts[1].find('@') != text.npos) {
     reference.revision = parts[1].substr(parts[1].find('@') + 1);

@@ -9,8 +9,8 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/recipe/paths.h"
-#include "core/recipe/text.h"
+#include "core/base/paths.h"
+#include "core/base/text.h"
 
 namespace qat::hub {
 namespace {
@@ -30,13 +30,13 @@ std::string first_set(Names names, const std::string& otherwise = "") {
 }
 
 bool is_on(Names names) {
-  const std::string word = schema::lower_case(first_set(names));
+  const std::string word = lower_case(first_set(names));
   return word == "1" || word == "on" || word == "yes" || word == "true";
 }
 
 fs::path path_from(Names names, const fs::path& otherwise) {
   const std::string text = first_set(names);
-  return text.empty() ? otherwise : schema::expand_path(text).path;
+  return text.empty() ? otherwise : expand_path(text).path;
 }
 
 long seconds_from(const char* name) {
@@ -56,7 +56,7 @@ std::string find_token(const fs::path& home) {
   const fs::path file = path_from({"HF_TOKEN_PATH"}, home / "token");
   // A cache that several people share may hold a token that only one can read.
   if (text.empty() && access(file.c_str(), R_OK) == 0) text = read_file(file);
-  text = schema::normalize_text(text);
+  text = normalize_text(text);
   std::erase_if(text, [](unsigned char code) { return code <= ' '; });
   return text;
 }
@@ -64,7 +64,7 @@ std::string find_token(const fs::path& home) {
 }  // namespace
 
 Settings settings_from_environment() {
-  const fs::path caches = path_from({"XDG_CACHE_HOME"}, schema::expand_path("~/.cache").path);
+  const fs::path caches = path_from({"XDG_CACHE_HOME"}, expand_path("~/.cache").path);
   const fs::path home = path_from({"HF_HOME"}, caches / "huggingface");
   std::string endpoint = first_set({"HF_ENDPOINT"}, "https://huggingface.co");
   while (endpoint.ends_with('/')) endpoint.pop_back();

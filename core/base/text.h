@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace qat::schema {
+namespace qat {
 
 // UTF-8 with \n line ends and no byte-order mark, from UTF-8 or UTF-16 with any line ends.
 std::string normalize_text(std::string_view bytes);
@@ -18,4 +18,4 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 // " Did you mean 'x'?" for the candidate that `word` is a slip for, or nothing if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
 
-}  // namespace qat::schema
+}  // namespace qat

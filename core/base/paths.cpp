@@ -1,4 +1,4 @@
-#include "core/recipe/paths.h"
+#include "core/base/paths.h"
 
 #include <pwd.h>
 #include <unistd.h>
@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <optional>
 
-namespace qat::schema {
+namespace qat {
 namespace {
 
 struct Variable {
@@ -89,4 +89,4 @@ std::string escape_path(const std::filesystem::path& path) {
   return text;
 }
 
-}  // namespace qat::schema
+}  // namespace qat

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace qat::schema {
+namespace qat {
 
 struct ExpandedPath {
   std::filesystem::path path;
@@ -18,4 +18,4 @@ ExpandedPath expand_path(std::string_view text);
 // Text in which expand_path finds no variables, and that it turns into `path`.
 std::string escape_path(const std::filesystem::path& path);
 
-}  // namespace qat::schema
+}  // namespace qat

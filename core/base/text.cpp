@@ -1,4 +1,4 @@
-#include "core/recipe/text.h"
+#include "core/base/text.h"
 
 #include <fmt/format.h>
 
@@ -9,7 +9,7 @@
 #include <numeric>
 #include <utility>
 
-namespace qat::schema {
+namespace qat {
 namespace {
 
 void append_utf8(uint32_t code, std::string& text) {
@@ -114,4 +114,4 @@ std::string suggestion(std::string_view word, const std::vector<std::string>& ca
   return hint;
 }
 
-}  // namespace qat::schema
+}  // namespace qat
