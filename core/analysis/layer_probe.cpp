@@ -49,7 +49,7 @@ struct LayerMeters {
   DeviationMeter cost;
   NoiseMeter alone;
   NoiseMeter in_model;
-  Interval seen = {kInfinity, -kInfinity};
+  Interval seen = {HUGE_VAL, -HUGE_VAL};
   double values = 0;
   double clipped = 0;
 

@@ -139,12 +139,12 @@ def test_a_suggested_rule_keeps_what_the_layers_own_rule_said(images, weights, t
 
 @pytest.mark.parametrize("excluded", [False, True])
 def test_a_range_that_a_reader_asked_for_is_widened_there(excluded, images, weights, tmp_path):
-    reader = {"name": ["layer2.1.conv2"], "inputs": {"bits": 2}}
-    rules = [reader, *([{"name": ["layer2.1.conv1"], "exclude": True}] * excluded)]
+    reader = {"name": ["fc"], "inputs": {"bits": 2}}
+    rules = [reader, *([{"name": ["avgpool"], "exclude": True}] * excluded)]
     recipe = resnet_recipe(images, weights("resnet18"), 2, rules=rules)
     page = Page(train(tmp_path, recipe).output)
-    assert page.table("layers")[0]["Layer"] == "layer2.1.conv1"
-    own = [] if excluded else [{"name": ["layer2.1.conv1"], "activations": {"bits": 8}}]
+    assert page.table("layers")[0]["Layer"] == "avgpool"
+    own = [] if excluded else [{"name": ["avgpool"], "activations": {"bits": 8}}]
     assert page.rules() == [*rules, *own, reader | {"inputs": {"bits": 8}}]
 
 
