@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/analysis/deviation.h"
-#include "core/formats/model_files.h"
 #include "core/quant/rules.h"
 
 namespace qat {
@@ -75,24 +74,18 @@ double weight_snr(const IntegerNode& integers, const IntegerNode& floats) {
 
 }  // namespace
 
-IntegerModel unquantized(const Graph& graph, const NamedTensors& weights,
-                         const std::string& source) {
-  const Model model(graph, no_quantizers(graph), at::kCPU);
-  restore_tensors(model.float_state(), weights, source);
-  return to_integer_model(model);
-}
-
-LayerProbe::LayerProbe(const Model& model, const at::Tensor& images, ProgressSeen progress)
-    : integers_(to_integer_model(model)),
-      floats_(unquantized(model.graph(), model.float_state(), "the model")),
+LayerProbe::LayerProbe(IntegerModel integers, IntegerModel floats, const at::Tensor& images,
+                       ProgressSeen progress)
+    : integers_(std::move(integers)),
+      floats_(std::move(floats)),
       whole_(integers_, at::kCPU),
       none_(floats_, at::kCPU),
       weights_only_(without_output_grids(integers_, InnerGrids::kDropped), at::kCPU),
       all_but_outputs_(without_output_grids(integers_, InnerGrids::kKept), at::kCPU),
       batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
       progress_(std::move(progress)) {
-  for (NodeId id = 0; id < model.graph().size(); ++id) {
-    if (model.placement()[id].weights || integers_.nodes[id].inner || own_grid(id)) {
+  for (NodeId id = 0; id < integers_.graph.size(); ++id) {
+    if (integers_.placement[id].weights || integers_.nodes[id].inner || own_grid(id)) {
       layers_.push_back(id);
     }
   }

@@ -12,16 +12,13 @@ namespace qat {
 // Is told how much of a long job is done, and may throw to end it.
 using ProgressSeen = std::function<void(int64_t done, int64_t total)>;
 
-// The same weights without quantizers, in the form that the simulation and the exporter take.
-IntegerModel unquantized(const Graph& graph, const NamedTensors& weights,
-                         const std::string& source);
-
 // Quantizes a model's layers one at a time, and sees what each does to the float model's values.
 // A layer is what a rule's `weights` and `activations` reach. It all runs on the CPU.
 class LayerProbe {
  public:
-  // `images` are normalized and NHWC.
-  LayerProbe(const Model& model, const at::Tensor& images, ProgressSeen progress);
+  // `floats` has the weights that `integers` was rounded from. `images` are normalized and NHWC.
+  LayerProbe(IntegerModel integers, IntegerModel floats, const at::Tensor& images,
+             ProgressSeen progress);
 
   // Those that have a quantizer of their own.
   [[nodiscard]] const std::vector<NodeId>& layers() const { return layers_; }

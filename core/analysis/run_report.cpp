@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "core/analysis/comparison.h"
 #include "core/analysis/layer_probe.h"
@@ -39,6 +40,14 @@ ProgressSeen shown_on(Console& console, const char* activity) {
                       .total = total,
                       .seconds_left = each_s * static_cast<double>(total - done)});
   };
+}
+
+// Weights without quantizers, in the form that the simulation and the exporter take.
+IntegerModel unquantized(const Graph& graph, const NamedTensors& weights,
+                         const std::string& source) {
+  const Model model(graph, no_quantizers(graph), at::kCPU);
+  restore_tensors(model.float_state(), weights, source);
+  return to_integer_model(model);
 }
 
 // Evenly spread, and so over the classes too. A batch has one image, so its file is known.
@@ -114,14 +123,16 @@ void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, co
   at::set_num_threads(threads);
   int64_t count = options.images > 0 ? options.images : recipe.runtime.report_images;
   if (count == 0) count = RuntimeOptions().report_images;
-  Comparer comparer(card, unquantized(card.graph, float_weights, float_file),
-                    to_integer_model(model), threads);
+  IntegerModel integers = to_integer_model(model);
+  Comparer comparer(card, unquantized(card.graph, float_weights, float_file), integers, threads);
   const at::Tensor sample =
       compare_on(images, recipe, count, comparer, shown_on(console, "comparing the models"));
   findings.comparison = std::move(comparer).finish(sample.slice(0, 0, 1));
   findings.probed_images = sample.size(0);
-  rank_layers(LayerProbe(model, sample, shown_on(console, "probing the layers")), card.graph,
-              recipe.quantization, findings);
+  const LayerProbe probe(std::move(integers),
+                         unquantized(card.graph, model.float_state(), "the model"), sample,
+                         shown_on(console, "probing the layers"));
+  rank_layers(probe, card.graph, recipe.quantization, findings);
 }
 
 }  // namespace
