@@ -4,6 +4,7 @@ model:
   weights: hf:timm/resnet18.tv_in1k
 data:
   root: ~/imagenet
+  exif_rotation: false
   global_batch_size: 128
 quantization:
   target: tensorrt

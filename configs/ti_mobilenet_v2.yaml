@@ -4,6 +4,7 @@ model:
   weights: hf:timm/mobilenetv2_100.ra_in1k
 data:
   root: ~/imagenet
+  exif_rotation: false
   global_batch_size: 64
 quantization:
   target: tidl

@@ -5,6 +5,7 @@ model:
   weights: hf:timm/resnet18.tv_in1k
 data:
   root: ~/imagenet
+  exif_rotation: false
   batch_size: 32
 quantization:
   target: fbgemm

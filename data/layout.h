@@ -2,13 +2,27 @@
 
 // Where a data set's parts are.
 
+#include <cstdint>
 #include <filesystem>
+#include <string>
+#include <vector>
 
 namespace qat {
+
+// Columns of a list of images, by the names in its header. What is empty is found from the header.
+struct ListColumns {
+  std::string image;
+  std::vector<std::string> label;  // Several are one-hot.
+  std::string split;
+};
+
+enum class SplitRole : uint8_t { kTraining, kValidation };
 
 struct Split {
   std::filesystem::path images;  // A folder, or a file that lists images.
   std::filesystem::path labels;  // For a folder without class folders.
+  ListColumns columns;
+  SplitRole role = SplitRole::kValidation;  // Chooses the rows of a list that holds both splits.
 };
 
 // What is empty takes its default. Relative paths start at the data set's root.
@@ -16,6 +30,7 @@ struct DataLayout {
   Split train;
   Split validation;
   std::filesystem::path classes;
+  ListColumns columns;  // Of both splits' lists.
 };
 
 // These fill in the defaults: train/ and val/, and for a flat val/ the label file that ImageNet's

@@ -7,14 +7,24 @@ namespace qat {
 
 enum class Interpolation : uint8_t { kBilinear, kBicubic };
 
+// How validation fits an image to a square of `resize_size`, whose centre it then crops. As in
+// timm: the short side fits, both sides do, or the long one does and the mean colour is the rest.
+enum class CropMode : uint8_t { kCenter, kSquash, kBorder };
+
+inline constexpr int64_t kMaxFullScale = 65535;
+
 // How an image becomes the model's input. Model files carry this.
 struct Preprocessing {
   int64_t image_size = 224;
-  int64_t resize_size = 256;  // Validation resizes the short side to this, then crops the centre.
+  int64_t resize_size = 256;
   Interpolation interpolation = Interpolation::kBilinear;
   std::array<double, 3> mean = {0.485, 0.456, 0.406};  // Of RGB values in 0..1.
   std::array<double, 3> stddev = {0.229, 0.224, 0.225};
-  bool exif_rotation = false;
+  bool exif_rotation = true;
+  int64_t full_scale = 0;  // The value that is white in images of over 8 bits. 0: not set.
+  CropMode crop_mode = CropMode::kCenter;
+
+  bool operator==(const Preprocessing&) const = default;
 };
 
 // torchvision's RandomResizedCrop and RandomHorizontalFlip.

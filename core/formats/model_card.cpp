@@ -22,19 +22,47 @@ constexpr int64_t kMaxImageSize = 1 << 14;
 // In the order of each enumeration.
 constexpr std::array kKindNames = {"float", "int8", "checkpoint"};
 constexpr std::array kInterpolationNames = {"bilinear", "bicubic"};
+constexpr std::array kCropModeNames = {"center", "squash", "border"};
+
+// The last three fields are written only where they ask for something.
+Preprocessing preprocessing_from_json(const Json& json) {
+  const Preprocessing steps = {
+      .image_size = json.at("image_size"),
+      .resize_size = json.at("resize_size"),
+      .interpolation = value_in<Interpolation>(kInterpolationNames, json.at("interpolation")),
+      .mean = json.at("mean"),
+      .stddev = json.at("std"),
+      .exif_rotation = json.value("exif_rotation", false),
+      .full_scale = json.value("full_scale", int64_t{0}),
+      .crop_mode = value_in<CropMode>(kCropModeNames, json.value("crop_mode", "center"))};
+  for (const int64_t size : {steps.image_size, steps.resize_size}) {
+    if (size < 1 || size > kMaxImageSize) throw InputError("{} is no image size", size);
+  }
+  if (steps.full_scale < 0 || steps.full_scale > kMaxFullScale) {
+    throw InputError("{} is no full scale", steps.full_scale);
+  }
+  return steps;
+}
+
+Json preprocessing_to_json(const Preprocessing& steps) {
+  Json json = {{"image_size", steps.image_size},
+               {"resize_size", steps.resize_size},
+               {"interpolation", name_in(kInterpolationNames, steps.interpolation)},
+               {"mean", steps.mean},
+               {"std", steps.stddev}};
+  if (steps.exif_rotation) json["exif_rotation"] = true;
+  if (steps.full_scale != 0) json["full_scale"] = steps.full_scale;
+  if (steps.crop_mode != CropMode::kCenter) {
+    json["crop_mode"] = name_in(kCropModeNames, steps.crop_mode);
+  }
+  return json;
+}
 
 ModelCard card_from_json(const Json& json) {
-  const Json& steps = json.at("preprocessing");
   ModelCard card = {.architecture = json.at("architecture"),
                     .graph = graph_from_json(json.at("layers")),
                     .class_names = json.at("class_names"),
-                    .preprocessing = {.image_size = steps.at("image_size"),
-                                      .resize_size = steps.at("resize_size"),
-                                      .interpolation = value_in<Interpolation>(
-                                          kInterpolationNames, steps.at("interpolation")),
-                                      .mean = steps.at("mean"),
-                                      .stddev = steps.at("std"),
-                                      .exif_rotation = steps.value("exif_rotation", false)},
+                    .preprocessing = preprocessing_from_json(json.at("preprocessing")),
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
   card.class_list = json.value("class_list", card.class_list);
@@ -53,30 +81,20 @@ ModelCard card_from_json(const Json& json) {
   if (std::cmp_not_equal(card.class_names.size(), card.graph.classes())) {
     throw InputError("the classes do not match the last layer");
   }
-  for (const int64_t size : {card.preprocessing.image_size, card.preprocessing.resize_size}) {
-    if (size < 1 || size > kMaxImageSize) throw InputError("{} is no image size", size);
-  }
   return card;
 }
 
 }  // namespace
 
 std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& card) {
-  const Preprocessing& steps = card.preprocessing;
   Json model = {{"architecture", card.architecture},
                 {"layers", graph_to_json(card.graph)},
                 {"class_names", card.class_names},
-                {"preprocessing",
-                 {{"image_size", steps.image_size},
-                  {"resize_size", steps.resize_size},
-                  {"interpolation", name_in(kInterpolationNames, steps.interpolation)},
-                  {"mean", steps.mean},
-                  {"std", steps.stddev}}},
+                {"preprocessing", preprocessing_to_json(card.preprocessing)},
                 {"target", card.target},
                 {"full_range_weights", card.full_range_weights},
                 {"placement", placement_to_json(card.placement)}};
   if (!card.class_list.empty()) model["class_list"] = card.class_list;
-  if (steps.exif_rotation) model["preprocessing"]["exif_rotation"] = true;
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},
           {kModelKey, model.dump()}};

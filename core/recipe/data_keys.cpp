@@ -5,6 +5,7 @@ namespace qat::schema {
 namespace {
 
 constexpr auto kInterpolationNames = names("bilinear", "bicubic");
+constexpr auto kCropModeNames = names("center", "squash", "border");
 constexpr auto kHeadNames = names("whole", "subset");
 constexpr auto kBadImageNames = names("stop", "skip");
 
@@ -40,11 +41,16 @@ Keys data_keys(DataOptions& data) {
                       "Whether a damaged image stops the run, or is skipped and counted."}),
       {"exif_rotation", boolean(preprocessing.exif_rotation),
        "Whether photos are turned as their EXIF tag says. torchvision does not turn them."},
+      {"full_scale", integer(preprocessing.full_scale, 0, kMaxFullScale),
+       "The value that is white in images of over 8 bits, such as 4095. 0 asks the files."},
       {"image_size", integer(preprocessing.image_size, 1, kMaxImageSize),
        "The side of the model's input, in pixels."},
       {"resize_size", integer(preprocessing.resize_size, 1, 2 * kMaxImageSize),
        "Validation resizes the short side to this, then crops the centre.",
        "`image_size` * 256 / 224, rounded"},
+      {"crop_mode", one_of(preprocessing.crop_mode, kCropModeNames),
+       "In place of the short side, `squash` resizes both sides, and `border` the long one, as in "
+       "timm."},
       {"interpolation", one_of(preprocessing.interpolation, kInterpolationNames),
        "The filter for resizing, which is antialiased like Pillow's."},
       {"mean", per_channel(preprocessing.mean, kZeroToOne),

@@ -58,6 +58,7 @@ def test_model_files_describe_themselves(run: Run) -> None:
             "interpolation": "bilinear",
             "mean": list(MEAN),
             "std": list(STD),
+            "exif_rotation": True,
         }
 
 
