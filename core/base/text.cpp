@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <cctype>
 #include <cstdint>
 #include <numeric>
@@ -48,6 +49,27 @@ std::string to_utf8(std::string_view bytes) {
   return std::string(bytes);
 }
 
+bool drives_terminal(uint32_t code) {
+  return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+         (code >= 0x2066 && code <= 0x2069);
+}
+
+// The bytes of the character that starts `text`, or 0 if it is none that a terminal just shows.
+size_t shown_bytes(std::string_view text) {
+  constexpr std::array<uint32_t, 5> kLeastCode = {0, 0, 0x80, 0x800, 0x10000};
+  const auto lead = static_cast<uint8_t>(text.front());
+  const size_t ones = std::countl_one(lead);
+  if (ones == 1 || ones >= kLeastCode.size() || ones > text.size()) return 0;
+  uint32_t code = lead & (0x7fU >> ones);
+  for (size_t at = 1; at < ones; ++at) {
+    const auto byte = static_cast<uint8_t>(text[at]);
+    if (std::countl_one(byte) != 1) return 0;
+    code = (code << 6U) | (byte & 0x3fU);
+  }
+  const bool valid = code >= kLeastCode[ones] && code <= 0x10ffff && (code & ~0x7ffU) != 0xd800;
+  return valid && !drives_terminal(code) ? std::max<size_t>(ones, 1) : 0;
+}
+
 size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);
@@ -73,6 +95,16 @@ std::string normalize_text(std::string_view bytes) {
     if (!rest.starts_with("\r\n")) text += rest.front() == '\r' ? '\n' : rest.front();
   }
   return text;
+}
+
+std::string printable(std::string_view text) {
+  std::string shown;
+  while (!text.empty()) {
+    const size_t bytes = shown_bytes(text);
+    shown += bytes > 0 ? text.substr(0, bytes) : "?";
+    text.remove_prefix(std::max<size_t>(bytes, 1));
+  }
+  return shown;
 }
 
 std::string lower_case(std::string_view text) {

@@ -11,6 +11,10 @@ namespace qat {
 // UTF-8 with \n line ends and no byte-order mark, from UTF-8 or UTF-16 with any line ends.
 std::string normalize_text(std::string_view bytes);
 
+// One line that cannot drive a terminal. Each byte of a control character, a line separator, an
+// override of the writing direction or whatever is not UTF-8 becomes a question mark.
+std::string printable(std::string_view text);
+
 std::string lower_case(std::string_view text);
 std::string_view trim(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);

@@ -35,7 +35,7 @@ class HeaderCheck : public Json::json_sax_t {
   bool end_array() override { return close(); }
   bool key(std::string& name) override {
     if (keys_.back().insert(name).second) return true;
-    throw InputError("its header has '{}' twice", printable(name));
+    throw InputError("its header has '{}' twice", brief_name(name));
   }
   bool parse_error(size_t /*at*/, const std::string& /*token*/,
                    const Json::exception& /*error*/) override {
@@ -80,15 +80,15 @@ StoredTensor index_tensor(const std::string& name, const Json& entry, std::strin
   const auto dtype = entry.at("dtype").get<std::string>();
   const auto type = std::ranges::find(kStoredTypes, dtype, &StoredType::safetensors_name);
   if (type == kStoredTypes.end()) {
-    throw InputError("'{}' has the unsupported type {}", printable(name), printable(dtype));
+    throw InputError("'{}' has the unsupported type {}", brief_name(name), brief_name(dtype));
   }
   const std::vector<int64_t> offsets = sizes_in(entry.at("data_offsets"));
   if (offsets.size() != 2 || offsets[0] > offsets[1]) throw InputError("its header is damaged");
-  if (offsets[1] > std::ssize(data)) throw InputError("it ends before '{}' does", printable(name));
+  if (offsets[1] > std::ssize(data)) throw InputError("it ends before '{}' does", brief_name(name));
   const std::string_view bytes = data.substr(offsets[0], offsets[1] - offsets[0]);
   StoredTensor tensor(name, *type, bytes, sizes_in(entry.at("shape")));
   if (tensor.dense_size() != bytes.size()) {
-    throw InputError("the shape of '{}' does not match its size", printable(name));
+    throw InputError("the shape of '{}' does not match its size", brief_name(name));
   }
   if (!bytes.empty()) extents.push_back({offsets[0], offsets[1]});
   return tensor;

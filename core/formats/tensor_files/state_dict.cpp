@@ -84,7 +84,7 @@ class Search {
         queue.push_back({child, place.path + step, place.depth + 1, place.usual && usual});
       };
       for (const auto& [key, child] : entries) {
-        enter(child, fmt::format("['{}']", printable(key)),
+        enter(child, fmt::format("['{}']", brief_name(key)),
               std::ranges::count(kUsualKeys, key) > 0);
       }
       for (size_t index = 0; value.kind == kSequence && index < value.items.size(); ++index) {

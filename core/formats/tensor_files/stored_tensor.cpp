@@ -12,10 +12,10 @@ StoredTensor::StoredTensor(std::string_view name, const StoredType& type, std::s
                            std::vector<int64_t> shape, std::vector<int64_t> strides)
     : type_(type), bytes_(bytes), shape_(std::move(shape)), strides_(std::move(strides)) {
   const auto impossible = [&] {
-    return InputError("'{}' has an impossible shape", printable(name));
+    return InputError("'{}' has an impossible shape", brief_name(name));
   };
   if (shape_.size() > kMaxDimensions) {
-    throw InputError("'{}' has more than {} dimensions", printable(name), kMaxDimensions);
+    throw InputError("'{}' has more than {} dimensions", brief_name(name), kMaxDimensions);
   }
   if (!strides_.empty() && strides_.size() != shape_.size()) throw impossible();
 
@@ -38,7 +38,7 @@ StoredTensor::StoredTensor(std::string_view name, const StoredType& type, std::s
   if (row_major) strides_.clear();
   if (std::ranges::count(shape_, 0) > 0) return;
   if (last >= std::ssize(bytes) / type.size) {
-    throw InputError("the shape of '{}' does not match its size", printable(name));
+    throw InputError("the shape of '{}' does not match its size", brief_name(name));
   }
   dense_size_ = count * type.size;
 }
@@ -64,10 +64,11 @@ void StoredTensor::copy_to(char* target) const {
   }
 }
 
-std::string printable(std::string_view name) {
+std::string brief_name(std::string_view name) {
   constexpr size_t kMaxLength = 100;
   std::string shown(name.substr(0, kMaxLength));
-  std::ranges::replace_if(shown, [](unsigned char code) { return code < ' ' || code > '~'; }, '?');
+  std::ranges::replace_if(
+      shown, [](unsigned char code) { return code < ' ' || code > '~'; }, '?');
   return name.size() > kMaxLength ? shown + "..." : shown;
 }
 

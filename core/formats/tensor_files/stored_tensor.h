@@ -54,6 +54,6 @@ class StoredTensor {
 using StoredTensors = std::map<std::string, StoredTensor>;
 
 // A name from a file as a message can show it: short, on one line and in ASCII.
-std::string printable(std::string_view name);
+std::string brief_name(std::string_view name);
 
 }  // namespace qat

@@ -79,8 +79,8 @@ const PickleValue& tensor_arguments(const std::string& name, const PickleValue& 
       builder = item(*arguments, 0).text;
       arguments = &item(*arguments, 2);
     } else {
-      throw InputError("'{}' is not a plain float tensor, but made by {}", printable(name),
-                       printable(builder));
+      throw InputError("'{}' is not a plain float tensor, but made by {}", brief_name(name),
+                       brief_name(builder));
     }
   }
   fail();
@@ -92,8 +92,8 @@ StoredTensor index_tensor(const std::string& name, const PickleValue& tensor,
   const StorageId id = to_storage_id(item(arguments, 0));
   const auto type = std::ranges::find(kStoredTypes, id.class_name, &StoredType::storage_class);
   if (type == kStoredTypes.end()) {
-    throw InputError("'{}' has an unsupported type, in a {}", printable(name),
-                     printable(id.class_name));
+    throw InputError("'{}' has an unsupported type, in a {}", brief_name(name),
+                     brief_name(id.class_name));
   }
   std::string_view bytes = storage_of(id.key);
   for (const int64_t offset : {id.view_offset, to_integer(item(arguments, 1))}) {

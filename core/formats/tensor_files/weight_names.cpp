@@ -121,8 +121,8 @@ WeightNames translate_weight_names(const std::vector<std::string>& names,
     const auto [earlier, is_new] = result.in_file.emplace(name, given[index]);
     if (!is_new) {
       throw InputError("{}: both '{}' and '{}' stand for '{}'. Save the weights of one model only",
-                       source, printable(earlier->second), printable(given[index]),
-                       printable(name));
+                       source, brief_name(earlier->second), brief_name(given[index]),
+                       brief_name(name));
     }
   }
   return result;

@@ -104,9 +104,9 @@ ZipArchive::ZipArchive(std::string_view bytes) : bytes_(bytes) {
 
 std::string_view ZipArchive::read(std::string_view name) {
   const auto found = entries_.find(name);
-  if (found == entries_.end()) throw InputError("it lacks '{}'", printable(name));
+  if (found == entries_.end()) throw InputError("it lacks '{}'", brief_name(name));
   Entry& entry = found->second;
-  if (entry.method != 0) throw InputError("another program has compressed '{}'", printable(name));
+  if (entry.method != 0) throw InputError("another program has compressed '{}'", brief_name(name));
   ByteReader reader(bytes_, entry.header_offset);
   expect(reader, kLocalHeader);
   reader.take(22);  // What the directory has too.
@@ -119,7 +119,7 @@ std::string_view ZipArchive::read(std::string_view name) {
     checked_bytes_ += content.size();
     if (checked_bytes_ > bytes_.size()) throw InputError("its zip entries overlap");
     if (crc32_of(content) != entry.checksum) {
-      throw InputError("'{}' does not match its checksum", printable(name));
+      throw InputError("'{}' does not match its checksum", brief_name(name));
     }
     entry.checksum = 0;
   }
