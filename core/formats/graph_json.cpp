@@ -18,7 +18,7 @@ constexpr std::array kOpNames = {
     "average_pool", "pointwise", "multiply", "concat",   "channel_select"};
 constexpr std::array kActivationNames = {"none",        "relu",       "relu6", "hardswish",
                                          "hardsigmoid", "leaky_relu", "silu",  "sigmoid",
-                                         "gelu",        "tanh"};
+                                         "gelu",        "tanh",       "erf_gelu"};
 
 Json node_to_json(const Node& node) {
   Json json = {{"op", name_in(kOpNames, node.op)},

@@ -4,6 +4,8 @@
 #include <ATen/ops/zeros_like.h>
 #include <fmt/format.h>
 
+#include <numbers>
+
 #include "core/formats/onnx_builder.h"
 
 namespace qat {
@@ -145,6 +147,10 @@ class GraphWriter {
         return op("Sigmoid", {x});
       case Activation::kTanh:
         return op("Tanh", {x});
+      case Activation::kErfGelu: {
+        const std::string erf = op("Erf", {op("Div", {x, number(std::numbers::sqrt2)})});
+        return op("Mul", {op("Mul", {x, op("Add", {erf, number(1)})}), number(0.5)});
+      }
       case Activation::kGelu: {
         const std::string bend = op("Mul", {op("Mul", {x, x}), number(1.59576912 * 0.044715)});
         return op("Mul",

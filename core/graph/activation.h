@@ -14,8 +14,9 @@ enum class Activation : uint8_t {
   kLeakyRelu,
   kSilu,
   kSigmoid,
-  kGelu,  // In its tanh form, which is within 0.0005 of the exact one.
+  kGelu,  // In its tanh form.
   kTanh,
+  kErfGelu,  // The exact one.
 };
 
 // More than a clamp, so that a quantizer's own clipping cannot stand in for it.

@@ -42,6 +42,8 @@ double Nonlinearity::operator()(double x) const {
       return 1 / (1 + std::exp(-x));
     case Activation::kGelu:
       return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+    case Activation::kErfGelu:
+      return exact_gelu(x);
     case Activation::kTanh:
       return std::tanh(x);
   }

@@ -30,6 +30,8 @@ at::Tensor activate(const at::Tensor& values, Activation activation, double leak
       return values.sigmoid();
     case Activation::kGelu:
       return at::gelu(values, "tanh");
+    case Activation::kErfGelu:
+      return at::gelu(values);
     case Activation::kTanh:
       return values.tanh();
     case Activation::kNone:
@@ -56,6 +58,8 @@ at::Tensor activation_gradient(const at::Tensor& gradient, const at::Tensor& val
       return gradient * values.sigmoid() * (1 - values.sigmoid());
     case Activation::kGelu:
       return at::gelu_backward(gradient, values, "tanh");
+    case Activation::kErfGelu:
+      return at::gelu_backward(gradient, values);
     case Activation::kTanh:
       return gradient * (1 - values.tanh().square());
     case Activation::kNone:
