@@ -91,24 +91,44 @@ void check_file_size(uintmax_t bytes, const std::filesystem::path& path) {
                    path.string());
 }
 
-}  // namespace
-}  // namespace onnx_import
+std::string read_model(const std::filesystem::path& path) {
+  std::error_code error;
+  const uintmax_t bytes = std::filesystem::file_size(path, error);
+  if (!error) check_file_size(bytes, path);
+  return read_file(path);
+}
 
-ImportedModel import_onnx(std::string_view bytes, const std::filesystem::path& path,
-                          const ImportOptions& options) {
-  onnx_import::check_file_size(bytes.size(), path);
+// Runs `read`, and names the file in any InputError from it.
+auto naming(const std::filesystem::path& path, std::string_view bytes, const auto& read) {
+  check_file_size(bytes.size(), path);
   try {
-    return onnx_import::import_model(bytes, path.parent_path(), options);
+    return read();
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
 }
 
+}  // namespace
+}  // namespace onnx_import
+
+ImportedModel import_onnx(std::string_view bytes, const std::filesystem::path& path,
+                          const ImportOptions& options) {
+  return onnx_import::naming(
+      path, bytes, [&] { return onnx_import::import_model(bytes, path.parent_path(), options); });
+}
+
 ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions& options) {
-  std::error_code error;
-  const uintmax_t bytes = std::filesystem::file_size(path, error);
-  if (!error) onnx_import::check_file_size(bytes, path);
-  return import_onnx(read_file(path), path, options);
+  return import_onnx(onnx_import::read_model(path), path, options);
+}
+
+std::optional<std::array<int64_t, 2>> fixed_input_size(const std::filesystem::path& path) {
+  const std::string bytes = onnx_import::read_model(path);
+  const onnx_import::Shape shape = onnx_import::naming(path, bytes, [&] {
+    onnx_import::Budget budget;
+    return onnx_import::OnnxFile(bytes, path.parent_path(), budget).input_shape();
+  });
+  if (shape[2] == 0 && shape[3] == 0) return std::nullopt;
+  return std::array{shape[2], shape[3]};
 }
 
 }  // namespace qat

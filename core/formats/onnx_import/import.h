@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -36,5 +38,9 @@ ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions
 // For the `bytes` of a file at `path`, beside which any external data lies.
 ImportedModel import_onnx(std::string_view bytes, const std::filesystem::path& path,
                           const ImportOptions& options);
+
+// The height and width that a file fixes its input to, with 0 for one that it leaves open. Nothing,
+// if it leaves both open. Throws InputError as import_onnx() does for a file that is no model.
+std::optional<std::array<int64_t, 2>> fixed_input_size(const std::filesystem::path& path);
 
 }  // namespace qat

@@ -1,7 +1,6 @@
 #include "core/formats/onnx_import/map_size.h"
 
 #include <algorithm>
-#include <vector>
 
 namespace qat::onnx_import {
 namespace {
@@ -34,19 +33,25 @@ std::optional<MapSize> output_size(const Node& node, MapSize input) {
   return size;
 }
 
-NodeId first_misfit(const Graph& graph, MapSize image) {
+std::vector<MapSize> map_sizes(const Graph& graph, MapSize image) {
   std::vector<MapSize> sizes = {image};
   for (NodeId id = 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
     const std::optional<MapSize> size = output_size(node, sizes[node.input]);
-    if (!size) return id;
+    if (!size) break;
     const auto matches = [&](NodeId other) {
       return sizes[other] == *size || (node.op == Op::kMultiply && sizes[other] == MapSize());
     };
-    if (!std::ranges::all_of(node.others, matches)) return id;
-    if (node.residual != kNoNode && !matches(node.residual)) return id;
+    if (!std::ranges::all_of(node.others, matches)) break;
+    if (node.residual != kNoNode && !matches(node.residual)) break;
     sizes.push_back(*size);
   }
+  return sizes;
+}
+
+NodeId first_misfit(const Graph& graph, MapSize image) {
+  const std::vector<MapSize> sizes = map_sizes(graph, image);
+  if (std::ssize(sizes) < graph.size()) return static_cast<NodeId>(sizes.size());
   return sizes.back() == MapSize() ? kNoNode : graph.output();
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "core/graph/graph.h"
 
@@ -16,6 +17,9 @@ struct MapSize {
 
 // Of `node`'s output. Nothing, if its window does not fit `input`.
 std::optional<MapSize> output_size(const Node& node, MapSize input);
+
+// Of each node's output, up to the first node whose inputs have the wrong size for such images.
+std::vector<MapSize> map_sizes(const Graph& graph, MapSize image);
 
 // The first node whose inputs have the wrong size for such images, or kNoNode.
 NodeId first_misfit(const Graph& graph, MapSize image);
