@@ -34,6 +34,8 @@ struct EvalArguments {
   std::filesystem::path model;
   std::filesystem::path data;
   std::filesystem::path labels;
+  ListColumns columns;
+  int64_t full_scale = 0;  // If not 0, in place of the model's.
   std::filesystem::path logits;
   int64_t batch_size = 64;
   bool skip_bad_images = false;
@@ -50,6 +52,7 @@ struct ReportArguments {
   std::filesystem::path folder;
   std::filesystem::path data;
   std::filesystem::path labels;
+  ListColumns columns;
   int64_t images = 0;
 };
 
@@ -64,6 +67,7 @@ struct BenchArguments {
 struct CheckDataArguments {
   std::filesystem::path root;
   DataLayout layout;
+  int64_t full_scale = 0;
   bool json = false;
 };
 

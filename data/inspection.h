@@ -8,15 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "data/class_list.h"
+#include "data/image_folder.h"
 #include "data/layout.h"
 
 namespace qat {
-
-struct BadFile {
-  std::filesystem::path path;
-  std::string reason;
-};
 
 struct ClassCount {
   std::string name;

@@ -13,9 +13,15 @@ constexpr std::array kUsualLabelFiles = {
     "ILSVRC2012_devkit_t12/data/ILSVRC2012_validation_ground_truth.txt", "LOC_val_solution.csv",
     "imagenet_2012_validation_synset_labels.txt", "val.txt"};
 
-Split resolve(const fs::path& root, const Split& given, const char* usual_folder) {
+Split resolve(const fs::path& root, const DataLayout& layout, SplitRole role) {
+  const bool trains = role == SplitRole::kTraining;
+  const Split& given = trains ? layout.train : layout.validation;
+  const char* usual_folder = trains ? "train" : "val";
   return {.images = root / (given.images.empty() ? usual_folder : given.images),
-          .labels = given.labels.empty() ? "" : root / given.labels};
+          .labels = given.labels.empty() ? "" : root / given.labels,
+          .columns = layout.columns,
+          .role = role,
+          .case_variants = layout.case_variants};
 }
 
 Split with_usual_labels(Split split) {
@@ -36,17 +42,18 @@ Split with_usual_labels(Split split) {
 }  // namespace
 
 Split training_split(const fs::path& root, const DataLayout& layout) {
-  return resolve(root, layout.train, "train");
+  return resolve(root, layout, SplitRole::kTraining);
 }
 
 Split validation_split(const fs::path& root, const DataLayout& layout) {
-  return with_usual_labels(resolve(root, layout.validation, "val"));
+  return with_usual_labels(resolve(root, layout, SplitRole::kValidation));
 }
 
-Split split_to_evaluate(const fs::path& root_or_split, const fs::path& labels) {
+Split split_to_evaluate(const fs::path& root_or_split, const fs::path& labels,
+                        const ListColumns& columns) {
   std::error_code ignored;
   const bool is_root = fs::is_directory(root_or_split / "val", ignored);
-  return with_usual_labels({is_root ? root_or_split / "val" : root_or_split, labels});
+  return with_usual_labels({is_root ? root_or_split / "val" : root_or_split, labels, columns});
 }
 
 }  // namespace qat

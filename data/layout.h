@@ -18,11 +18,15 @@ struct ListColumns {
 
 enum class SplitRole : uint8_t { kTraining, kValidation };
 
+// What becomes of class names that differ only in letter case: `TENCH` is a slip, but `A` is not.
+enum class CaseVariants : uint8_t { kStop, kMerge, kKeep };
+
 struct Split {
   std::filesystem::path images;  // A folder, or a file that lists images.
   std::filesystem::path labels;  // For a folder without class folders.
   ListColumns columns;
   SplitRole role = SplitRole::kValidation;  // Chooses the rows of a list that holds both splits.
+  CaseVariants case_variants = CaseVariants::kStop;
 };
 
 // What is empty takes its default. Relative paths start at the data set's root.
@@ -31,6 +35,8 @@ struct DataLayout {
   Split validation;
   std::filesystem::path classes;
   ListColumns columns;  // Of both splits' lists.
+  CaseVariants case_variants = CaseVariants::kStop;
+  bool allow_overlap = false;  // Whether validation images may be training images too.
 };
 
 // These fill in the defaults: train/ and val/, and for a flat val/ the label file that ImageNet's
@@ -40,6 +46,6 @@ Split validation_split(const std::filesystem::path& root, const DataLayout& layo
 
 // The val/ in `root_or_split` if there is one, else `root_or_split` itself. `labels` may be empty.
 Split split_to_evaluate(const std::filesystem::path& root_or_split,
-                        const std::filesystem::path& labels);
+                        const std::filesystem::path& labels, const ListColumns& columns = {});
 
 }  // namespace qat
