@@ -27,7 +27,7 @@ constexpr int32_t kMostChannelsForAllMethods = 300;
 constexpr auto kModes = std::to_array<Mode>({{false, true}, {true, true}, {true, false}});
 constexpr auto kCurves = std::to_array(
     {Activation::kHardSwish, Activation::kSilu, Activation::kHardSigmoid, Activation::kGelu,
-     Activation::kLeakyRelu, Activation::kTanh, Activation::kSigmoid});
+     Activation::kLeakyRelu, Activation::kTanh, Activation::kSigmoid, Activation::kErfGelu});
 
 // Relative to each value plus the typical one, since sums cancel. NaN never agrees.
 bool agrees(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {

@@ -28,8 +28,8 @@ FAMILIES = """
 """
 SIZES = {"inception_v3": 107, "alexnet": 224}
 USUAL_SIZE = 64
-# Shares of the logits' spread over the images. GELU's tanh form takes up most of the first.
-FLOAT_ERROR = 3e-3
+# Shares of the logits' spread over the images.
+FLOAT_ERROR = 1e-3
 INT8_ERROR = 1.0
 
 

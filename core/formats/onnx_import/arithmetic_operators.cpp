@@ -64,6 +64,11 @@ Value activation(const Call& call) {
   return activated(call, {kActivation});
 }
 
+Value gelu(const Call& call) {
+  const bool is_exact = call.text("approximate", "none") != "tanh";
+  return activated(call, {is_exact ? Activation::kErfGelu : Activation::kGelu});
+}
+
 Value leaky_relu(const Call& call) {
   const double leak = call.number("alpha", 0.01);
   require(leak >= 0 && leak <= 1, "has a slope outside 0 to 1");
@@ -254,7 +259,7 @@ Operators arithmetic_operators() {
           {"Equal", comparison<std::equal_to<>>},
           {"Erf", function<std::erf>},
           {"Floor", function<std::floor>},
-          {"Gelu", activation<Activation::kGelu>},
+          {"Gelu", gelu},
           {"Greater", comparison<std::greater<>>},
           {"HardSigmoid", hard_sigmoid},
           {"HardSwish", activation<Activation::kHardSwish>},

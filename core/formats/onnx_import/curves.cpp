@@ -10,9 +10,7 @@ namespace {
 // Well above the rounding of an exporter's float constants.
 constexpr double kTolerance = 1e-5;
 
-double exact_gelu(double x) { return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2; }
-
-bool follows(const Curve& curve, const auto& function) {
+bool follows(const Curve& curve, Nonlinearity function) {
   return std::ranges::equal(curve, identity_curve(), [&](double value, double x) {
     const double wanted = function(x);
     return std::abs(value - wanted) <= kTolerance * std::max(1.0, std::abs(wanted));
@@ -43,7 +41,7 @@ double Nonlinearity::operator()(double x) const {
     case Activation::kGelu:
       return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
     case Activation::kErfGelu:
-      return exact_gelu(x);
+      return x * (1 + std::erf(x / std::numbers::sqrt2)) / 2;
     case Activation::kTanh:
       return std::tanh(x);
   }
@@ -61,10 +59,9 @@ const Curve& identity_curve() {
 std::optional<Nonlinearity> recognize(const Curve& curve) {
   using enum Activation;
   for (const Activation activation :
-       {kNone, kRelu, kRelu6, kHardSwish, kHardSigmoid, kSilu, kSigmoid, kGelu, kTanh}) {
+       {kNone, kRelu, kRelu6, kHardSwish, kHardSigmoid, kSilu, kSigmoid, kGelu, kErfGelu, kTanh}) {
     if (follows(curve, Nonlinearity{activation})) return Nonlinearity{activation};
   }
-  if (follows(curve, exact_gelu)) return Nonlinearity{kGelu};
   const Nonlinearity leaky = {kLeakyRelu, curve.front() / identity_curve().front()};
   if (leaky.leak > 0 && leaky.leak < 1 && follows(curve, leaky)) return leaky;
   return std::nullopt;

@@ -1,7 +1,7 @@
 #pragma once
 
-// The activations that are more than a clamp. Each is (p * x + q) * gate(x) + r, so that two kinds
-// of gate cover them all.
+// The activations that are more than a clamp. Each is (p * x + q) * gate(x) + r, so that three
+// kinds of gate cover them all.
 
 #include "core/kernels/arguments.h"
 
@@ -73,6 +73,31 @@ class SoftCurve {
   float r_ = 0;
   float a_ = 1;
   float b_ = 0;
+};
+
+// gate(x) is the normal distribution function, as the logistic of an odd polynomial. That is a
+// minimax fit which keeps x * gate(x) within 1e-7, and unlike erff it vectorizes.
+struct ErfCurve {
+  QAT_HOST_DEVICE explicit ErfCurve(const Epilogue& /*epilogue*/) {}
+
+  [[nodiscard]] static QAT_HOST_DEVICE CurvePoint at(float x) {
+    const float square = smaller(x * x, 64);
+    float series = 0;
+    float derivative = 0;
+    const auto add_term = [&](float power, float coefficient) {
+      series = multiply_add(series, square, coefficient);
+      derivative = multiply_add(derivative, square, power * coefficient);
+    };
+    add_term(13, 3.61874723e-9F);
+    add_term(11, -2.67294645e-7F);
+    add_term(9, 7.94624076e-6F);
+    add_term(7, -1.10555984e-4F);
+    add_term(5, -6.59092161e-5F);
+    add_term(3, 7.26678224e-2F);
+    add_term(1, 1.59576899F);
+    const float gate = logistic(x * series);
+    return {x * gate, gate * multiply_add(x * (1 - gate), derivative, 1)};
+  }
 };
 
 // For a clamp, which the output's Stage applies.

@@ -58,7 +58,7 @@ class Stage {
 };
 
 // The shapes of epilogue that get code of their own.
-enum class Form : uint8_t { kClamp, kResidual, kHardCurve, kSoftCurve };
+enum class Form : uint8_t { kClamp, kResidual, kHardCurve, kSoftCurve, kErfCurve };
 
 // Calls use(form), where form() is a constant.
 template <class Use>
@@ -69,6 +69,9 @@ void with_form(const Epilogue& epilogue, const Use& use) {
   }
   if (epilogue.activation <= Activation::kLeakyRelu) {
     return use(std::integral_constant<Form, Form::kHardCurve>());
+  }
+  if (epilogue.activation == Activation::kErfGelu) {
+    return use(std::integral_constant<Form, Form::kErfCurve>());
   }
   return use(std::integral_constant<Form, Form::kSoftCurve>());
 }
@@ -115,8 +118,10 @@ class ElementMath {
   }
 
  private:
-  using Curve = std::conditional_t<kForm == Form::kSoftCurve, SoftCurve,
-                                   std::conditional_t<kCurved, HardCurve, NoCurve>>;
+  using Curve =
+      std::conditional_t<kForm == Form::kErfCurve, ErfCurve,
+                         std::conditional_t<kForm == Form::kSoftCurve, SoftCurve,
+                                            std::conditional_t<kCurved, HardCurve, NoCurve>>>;
 
   Stage inner_;
   Stage output_;
