@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <cmath>
 #include <string>
@@ -250,11 +251,108 @@ TEST_CASE("a window that stands for a whole map is not moved over a larger one")
   CHECK(sketch.import({2 * kSize}).graph[2].window.width.size == 2 * kSize);
 }
 
-TEST_CASE("only a head that one layer makes can get other classes") {
+// Each layer's operator and activation, after the pool.
+using Ending = std::vector<std::pair<Op, Activation>>;
+
+Ending ending_of(const Graph& graph) {
+  Ending ending;
+  for (NodeId id = 1; id < graph.size(); ++id) {
+    ending.emplace_back(graph[id].op, graph[id].activation);
+    if (graph[id].op == Op::kGlobalAveragePool) ending.clear();
+  }
+  return ending;
+}
+
+Sketch with_linear_layer(int64_t outputs) {
   Sketch sketch;
-  CHECK(Sketch().pooled().import({kSize, 7}).graph.classes() == 7);
+  sketch.floats("fc.weight", {2, outputs}, std::vector<float>(2 * outputs, 1));
+  sketch.floats("hundred", {}, {100});
+  sketch.pooled().node("flat", "Flatten", {"pool"}).node("fc", "MatMul", {"flat", "fc.weight"});
+  return sketch;
+}
+
+TEST_CASE("a backbone keeps all its layers under a new head") {
+  Sketch sketch;
+  SECTION("a bare convolution") { sketch.pooled(); }
+  SECTION("an activation") { sketch.node("b", "Relu", {"a"}).pooled(); }
+  SECTION("a sum") { sketch.node("b", "Conv", {"x", "w"}).node("c", "Add", {"a", "b"}).pooled(); }
+  SECTION("a gate") {
+    sketch.pooled().node("b", "Sigmoid", {"pool"}).node("c", "Mul", {"a", "b"});
+    sketch.node("d", "GlobalAveragePool", {"c"});
+  }
+  SECTION("a convolution after the pool") {
+    sketch.floats("wide", {3, 2, 1, 1}, {1, 2, 3, 4, 5, 6});
+    sketch.pooled().node("b", "Conv", {"pool", "wide"}).node("c", "HardSwish", {"b"});
+  }
+  SECTION("a hidden layer") { sketch = with_linear_layer(3).node("b", "Relu", {"fc"}); }
+  const ImportedModel backbone = sketch.import();
+  const ImportedModel model = sketch.import({kSize, 7});
+  REQUIRE(model.graph.size() == backbone.graph.size() + 1);
+  CHECK(model.graph.weight_shape(model.graph.output()) == Integers{7, backbone.graph.classes()});
+  CHECK(sketch.import({kSize, backbone.graph.classes(), 0, true}).graph.size() ==
+        model.graph.size());
+  for (NodeId id = 1; id < backbone.graph.size(); ++id) {
+    CHECK(model.graph[id].channels == backbone.graph[id].channels);
+    CHECK(model.graph[id].activation == backbone.graph[id].activation);
+  }
+  for (const auto& [name, array] : backbone.weights) {
+    CHECK(model.weights.at(name).values == array.values);
+  }
+}
+
+TEST_CASE("no head is trained through a function that squashes its logits") {
+  const char* type = GENERATE("Sigmoid", "HardSigmoid", "Tanh", "Softmax", "LogSoftmax");
+  Sketch sketch = with_linear_layer(3).node("shares", type, {"fc"});
+  if (!std::string_view(type).ends_with("max") && GENERATE(false, true)) {
+    sketch.node("percent", "Mul", {"shares", "hundred"});
+  }
+  for (const int64_t classes : {3, 7}) {
+    const Graph graph = sketch.import({kSize, classes}).graph;
+    CHECK(graph.classes() == classes);
+    CHECK(ending_of(graph) == Ending{{Op::kLinear, Activation::kNone}});
+  }
+}
+
+TEST_CASE("a new head replaces a narrow last layer with all that follows it") {
+  Sketch sketch = with_linear_layer(1).node("b", "Min", {"fc", "hundred"});
+  CHECK(ending_of(sketch.import({kSize, 7}).graph) == Ending{{Op::kLinear, Activation::kNone}});
+}
+
+TEST_CASE("a convolution before the pool is the head if a softmax or the class list says so") {
+  Sketch sketch;
+  sketch.node("b", "Relu", {"a"}).pooled();
+  const Graph listed =
+      sketch.import({.image_size = kSize, .classes = 1, .listed_classes = 2}).graph;
+  CHECK((listed.size() == 3 && listed.classes() == 1 && listed[1].activation == Activation::kRelu));
+  const Graph anew = sketch.node("odds", "Softmax", {"pool"}).import({kSize, 7}).graph;
+  CHECK((anew.size() == 3 && anew.classes() == 7 && anew[1].activation == Activation::kNone));
+}
+
+TEST_CASE("only a head that one layer makes can be cut down to some of its classes") {
+  Sketch sketch;
   sketch.node("b", "Conv", {"x", "w"}).node("c", "Add", {"a", "b"}).pooled();
-  CHECK_THAT(refusal(sketch, {kSize, 7}), ContainsSubstring("has 2 classes and the data has 7"));
+  CHECK_THAT(refusal(sketch, {kSize, 1, 2}), ContainsSubstring("has 2 classes and the data has 1"));
+}
+
+TEST_CASE("a last softmax over groups of classes is refused") {
+  Sketch sketch = with_linear_layer(4);
+  sketch.node("b", "Reshape", {"fc", sketch.integers({2, 2, 2})}).node("c", "Softmax", {"b"});
+  CHECK_THAT(refusal(sketch), ContainsSubstring("Softmax that is not over all"));
+}
+
+TEST_CASE("a file tells the size that its input is fixed to") {
+  const testing::TemporaryFolder folder;
+  Sketch sketch;
+  const auto size = [&] {
+    write_file_atomically(folder / "m.onnx", sketch.file.SerializeAsString());
+    return fixed_input_size(folder / "m.onnx");
+  };
+  sketch.input_shape().mutable_dim(3)->set_dim_value(6);
+  CHECK(size() == std::array<int64_t, 2>{kSize, 6});
+  sketch.input_shape().mutable_dim(2)->clear_dim_value();
+  CHECK(size() == std::array<int64_t, 2>{0, 6});
+  sketch.input_shape().mutable_dim(3)->clear_dim_value();
+  CHECK(!size().has_value());
 }
 
 TEST_CASE("a small file cannot ask for much") {

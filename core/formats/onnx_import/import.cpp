@@ -34,8 +34,10 @@ void add_layer(ImportedModel& model, Layer layer) {
   const auto keep = [&](const std::string& name, std::vector<float>& values, Shape shape) {
     model.weights[name] = {std::move(shape), std::move(values)};
   };
-  keep(node.name + ".weight", layer.weights, model.graph.weight_shape(id));
-  keep((node.norm ? node.norm->name : node.name) + ".bias", layer.biases, {node.channels});
+  Shape shape = model.graph.weight_shape(id);
+  shape[0] = std::ssize(layer.biases);  // A new head has other rows.
+  keep(node.name + ".weight", layer.weights, shape);
+  keep((node.norm ? node.norm->name : node.name) + ".bias", layer.biases, {shape[0]});
   if (!node.norm) return;
   if (std::ranges::min(layer.variances) < 0) {
     throw InputError("'{}' has a negative variance. Export the model again", node.norm->name);
@@ -63,6 +65,12 @@ ImportedModel import_model(std::string_view bytes, const std::filesystem::path& 
   const MapSize image = {fixed[2] > 0 ? fixed[2] : image_size,
                          fixed[3] > 0 ? fixed[3] : image_size};
   std::vector<Layer> layers = fuse(interpret(file, image, budget));
+  const bool gave_shares =
+      remove_squashing(layers) || file.nodes().back().type.ends_with("Softmax");
+  if (std::ranges::none_of(layers, &Node::has_weights, &Layer::node)) {
+    throw InputError("has no weights to train. Export a whole classifier");
+  }
+  if (options.classes > 0) set_class_count(layers, options, gave_shares);
   make_names_unique(layers);
 
   const auto bound = std::ranges::find(layers, true, &Layer::needs_exported_size);
@@ -72,7 +80,6 @@ ImportedModel import_model(std::string_view bytes, const std::filesystem::path& 
                       : static_cast<NodeId>(bound - layers.begin());
   ImportedModel model = {.exported_size = fixed[2]};
   for (size_t id = 1; id < layers.size(); ++id) add_layer(model, std::move(layers[id]));
-  if (model.weights.empty()) throw InputError("has no weights to train. Export a whole classifier");
   if (misfit == kNoNode) misfit = first_misfit(model.graph, wanted);
   if (misfit != kNoNode) {
     throw InputError(
@@ -80,7 +87,6 @@ ImportedModel import_model(std::string_view bytes, const std::filesystem::path& 
         "data.image_size to match, or export it for that size",
         image.height, image.width, model.graph[misfit].name, image_size);
   }
-  if (options.classes > 0) set_class_count(model, options.classes);
   check_finite(model);
   return model;
 }

@@ -26,9 +26,13 @@ struct ImportedModel {
 
 struct ImportOptions {
   int64_t image_size = 0;  // Of the square images that the graph must fit.
-  // Unless it is 0, the last layer with weights gets this many outputs. Its arrays keep their size,
-  // like those of a checkpoint for other classes.
+  // Unless it is 0, the graph gets this many outputs. If the file has another number, its
+  // classifier is replaced, or one is added to its features. The head's arrays then have the old
+  // number of rows, or none, like those of a checkpoint for other classes.
   int64_t classes = 0;
+  // If the file has this many outputs, the caller keeps some of their rows, so its end stays as is.
+  int64_t listed_classes = 0;
+  bool wants_new_head = false;  // Even if the file has the right number of outputs.
 };
 
 // Reads a float classifier. Throws InputError, which names the file and all the nodes that a Graph

@@ -44,6 +44,18 @@ bool is_unknown(const Value* value) {
   return value != nullptr && std::holds_alternative<Unknown>(*value);
 }
 
+// Training needs the logits, and the most likely class is the same.
+Value without_softmax(const Call& call) {
+  if (const auto* view = std::get_if<View>(&call.input(0))) {
+    const Shape& shape = view->channels.shape;
+    const bool is_row = std::ranges::count(shape, 1) + 1 >= std::ssize(shape);
+    require(
+        is_row && (shape.size() == 1 || position_in(shape.size(), call.integer("axis", -1)) > 0),
+        "is not over all of an image's classes");
+  }
+  return call.input(0);
+}
+
 class Interpreter {
  public:
   Interpreter(OnnxFile& file, MapSize image, Budget& budget)
@@ -96,10 +108,9 @@ class Interpreter {
     const FileNode& node = call.node;
     try {
       for (const Value* input : call.inputs) charge_for(input);
-      // Training needs the logits, and the most likely class is the same.
       if (node.type.ends_with("Softmax") && keeps_shape(node.type) &&
           &node == &file_.nodes().back()) {
-        return call.input(0);
+        return without_softmax(call);
       }
       const auto found = operators.find(node.type);
       require(found != operators.end(), "");
