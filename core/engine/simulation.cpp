@@ -1,7 +1,6 @@
 #include "core/engine/simulation.h"
 
 #include <ATen/Context.h>
-#include <ATen/ops/arange.h>
 #include <ATen/ops/cat.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
@@ -12,6 +11,8 @@
 #include <utility>
 
 #include "core/engine/convolution.h"
+#include "core/engine/curve_table.h"
+#include "core/graph/windows.h"
 #include "core/kernels/reference/activation.h"
 
 namespace qat {
@@ -41,6 +42,19 @@ class ExactArithmetic {
 };
 
 float unit_of(const std::optional<Grid>& grid) { return grid ? grid->scale : 1.0F; }
+
+// Division by a number would be multiplication by its reciprocal on a GPU.
+at::Tensor in_steps(const at::Tensor& real, const Grid& grid) {
+  return real.div(real.new_full({1}, grid.scale));
+}
+
+// QLinearMul and QLinearAveragePool add the zero point before they round.
+at::Tensor snap_as_codes(const at::Tensor& steps, const Grid& grid) {
+  return steps.add(grid.zero_point)
+      .round_()
+      .clamp_(grid.code_min, grid.code_max)
+      .sub_(grid.zero_point);
+}
 
 // Whether a layer's product goes straight to its output grid, with no more than a clamp.
 bool ends_at_product(const Node& node) {
@@ -112,6 +126,7 @@ at::Tensor Simulation::make_table(NodeId id) const {
   const Node& node = model_.graph[id];
   if (node.op == Op::kChannelSelect) return at::tensor(node.selection, at::kLong);
   if (ends_at_product(node)) return {};
+  if (const auto curve = curve_table(model_, id)) return curve->steps;
   const std::optional<Grid>& operand = model_.operand_grid(id);
   const std::optional<Grid>& output = model_.nodes[id].output;
   if (!operand || !output) return {};
@@ -121,11 +136,6 @@ at::Tensor Simulation::make_table(NodeId id) const {
     return tabulate_sums(*operand, *residual, narrowed(*output, node.activation));
   }
   if (!model_.has_byte_gate(id)) return {};
-  if (node.activation == Activation::kSilu) {
-    return quantize(
-        at::arange(kCodes, at::kFloat).sub(operand->zero_point).mul(operand->scale).sigmoid(),
-        kGateGrid);
-  }
   const Grid gate = node.activation == Activation::kHardSigmoid ? *output : kGateGrid;
   const Grid sum = narrowed(before_division_by_six(gate), Activation::kRelu6);
   return tabulate_sums(*operand, kThreeGrid, sum).view({kCodes, kCodes}).select(1, 1).contiguous();
@@ -136,19 +146,17 @@ at::Tensor Simulation::snap(const at::Tensor& steps, const Grid& grid) const {
       .clamp_(grid.lowest_step(), grid.highest_step());
 }
 
-// Division by a number would be multiplication by its reciprocal on a GPU.
 at::Tensor Simulation::quantize(const at::Tensor& real, const std::optional<Grid>& grid) const {
-  return grid ? snap(real.div(real.new_full({1}, grid->scale)), *grid) : real;
+  return grid ? snap(in_steps(real, *grid), *grid) : real;
 }
 
 at::Tensor Simulation::multiply(NodeId id, const at::Tensor& a, const std::optional<Grid>& a_grid,
                                 const at::Tensor& b, const std::optional<Grid>& b_grid) const {
   const std::optional<Grid>& output = model_.nodes[id].output;
-  at::Tensor steps = a.mul(b).mul_(unit_of(a_grid) * unit_of(b_grid) / unit_of(output));
-  if (!output) return steps;
-  if (!model_.runs_on_bytes({a_grid, b_grid, output})) return snap(steps, *output);
-  // QLinearMul adds the zero point before it rounds.
-  return snap(steps.add_(output->zero_point).round_().sub_(output->zero_point), *output);
+  if (!output) return a.mul(unit_of(a_grid)).mul(b.mul(unit_of(b_grid)));
+  const at::Tensor steps = a.mul(b).mul_(unit_of(a_grid) * unit_of(b_grid) / output->scale);
+  return model_.runs_on_bytes({a_grid, b_grid, output}) ? snap_as_codes(steps, *output)
+                                                        : snap(steps, *output);
 }
 
 at::Tensor Simulation::add_and_activate(NodeId id, const at::Tensor& operand,
@@ -166,7 +174,7 @@ at::Tensor Simulation::add_and_activate(NodeId id, const at::Tensor& operand,
   const at::Tensor codes = operand.add(grid->zero_point);
   if (adds) codes.mul_(kCodes).add_(values[node.residual]).add_(residual.zero_point);
   at::Tensor looked_up = table.take(codes.to(at::kLong));
-  if (adds || node.activation == Activation::kHardSigmoid) return looked_up;
+  if (!model_.has_byte_gate(id) || node.activation == Activation::kHardSigmoid) return looked_up;
   return multiply(id, operand, grid, looked_up, kGateGrid);
 }
 
@@ -198,6 +206,14 @@ at::Tensor Simulation::run(NodeId id, const Values& values) const {
       return max_pool(node.window, input, nullptr).values;
     case Op::kChannelSelect:
       return input.index_select(3, layers_[id].table);
+    case Op::kAveragePool:
+      if (!covers(node.window, input.size(1), input.size(2))) {
+        const at::Tensor means = average_pool(node.window, real(node.input));
+        return output && model_.runs_on_bytes({grid_of(node.input), output})
+                   ? snap_as_codes(in_steps(means, *output), *output)
+                   : quantize(means, output);
+      }
+      [[fallthrough]];
     case Op::kGlobalAveragePool: {
       const auto area = static_cast<float>(input.size(1) * input.size(2));
       at::Tensor steps = input.sum({1, 2}, true, at::kDouble)
@@ -205,8 +221,6 @@ at::Tensor Simulation::run(NodeId id, const Values& values) const {
                              .mul_(unit_of(grid_of(node.input)) / (unit_of(output) * area));
       return output ? snap(steps, *output) : steps;
     }
-    case Op::kAveragePool:
-      return quantize(average_pool(node.window, real(node.input)), output);
     case Op::kPointwise:
       return add_and_activate(id, input, values);
     case Op::kMultiply:

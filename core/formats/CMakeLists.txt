@@ -6,7 +6,7 @@ add_subdirectory(onnx_import)
 
 qat_library(qat_formats TORCH
   SOURCES companions.cpp exactness.cpp graph_json.cpp onnx_builder.cpp placement_json.cpp
-          model_card.cpp model_files.cpp onnx_export.cpp onnx_session.cpp safetensors.cpp
+          model_card.cpp model_files.cpp onnx_export.cpp onnx_layout.cpp onnx_session.cpp safetensors.cpp
           weights_file.cpp
   PUBLIC qat_engine qat_onnx_import
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)

@@ -16,8 +16,8 @@ using Json = nlohmann::json;
 constexpr std::array kOpNames = {
     "input",        "conv",      "linear",   "max_pool", "global_average_pool",
     "average_pool", "pointwise", "multiply", "concat",   "channel_select"};
-constexpr std::array kActivationNames = {"none",        "relu",       "relu6", "hardswish",
-                                         "hardsigmoid", "leaky_relu", "silu",  "sigmoid",
+constexpr std::array kActivationNames = {"none",        "relu",       "relu6",   "hardswish",
+                                         "hardsigmoid", "leaky_relu", "silu",    "sigmoid",
                                          "gelu",        "tanh",       "erf_gelu"};
 
 Json node_to_json(const Node& node) {

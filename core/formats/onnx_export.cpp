@@ -4,9 +4,13 @@
 #include <ATen/ops/zeros_like.h>
 #include <fmt/format.h>
 
+#include <map>
 #include <numbers>
+#include <utility>
 
+#include "core/engine/curve_table.h"
 #include "core/formats/onnx_builder.h"
+#include "core/formats/onnx_layout.h"
 
 namespace qat {
 namespace {
@@ -38,22 +42,21 @@ void describe_batch(onnx::Value& value, const char* name, const std::vector<int6
   for (const int64_t extent : shape) type.mutable_shape()->add_dim()->set_dim_value(extent);
 }
 
-// The linear layers that only others like them follow. Their outputs are matrices, and all the
-// rest are maps.
-std::vector<bool> find_head(const Graph& graph) {
-  std::vector<bool> in_head(graph.size(), true);
-  for (NodeId id = graph.output(); id >= 0; --id) {
-    if (graph[id].op != Op::kLinear || graph[id].residual != kNoNode) in_head[id] = false;
-    if (in_head[id]) continue;
-    for (const NodeId read : graph[id].inputs()) in_head[read] = false;
-  }
-  return in_head;
-}
+struct Codes {
+  std::string values;
+  std::string zero_point;
+};
 
 class GraphWriter {
  public:
-  GraphWriter(const IntegerModel& model, OnnxStyle style, OnnxBuilder& onnx, OnnxFile& file)
-      : model_(model), style_(style), onnx_(onnx), file_(file), in_head_(find_head(model.graph)) {}
+  GraphWriter(const ModelCard& card, const IntegerModel& model, OnnxStyle style, OnnxBuilder& onnx,
+              OnnxFile& file)
+      : model_(model),
+        style_(style),
+        onnx_(onnx),
+        file_(file),
+        sizes_(map_sizes(card)),
+        in_head_(find_head(model.graph, sizes_, model.placement.arithmetic)) {}
 
   void write() {
     for (NodeId id = 0; id < model_.graph.size(); ++id) {
@@ -88,9 +91,11 @@ class GraphWriter {
     const std::string zero_point = onnx_.scalar(name + ".zero_point", grid.zero_point, type);
     value = onnx_.node("QuantizeLinear", name + ".codes", {value, scale, zero_point});
     if (clips_codes) value = clip(name + ".clip", value, grid.code_min, grid.code_max, type);
-    return onnx_.node(
+    std::string real = onnx_.node(
         "DequantizeLinear", name,
         {value, read_scale > 0 ? onnx_.scalar(name + ".scale", read_scale) : scale, zero_point});
+    codes_[real] = {value, zero_point};
+    return real;
   }
 
   // For values that are already on the grid, which a QDQ file has to say again.
@@ -170,6 +175,14 @@ class GraphWriter {
                       !fills_storage(sum), gate.scale);
   }
 
+  // For the results of a smooth activation, which may be rounded at a scale of their own.
+  std::string tabulated(const std::string& name, const std::string& value, const CurveTable& table,
+                        Grid grid) {
+    const float read_scale = std::exchange(grid.scale, table.write_scale);
+    return round_trip(name, value, grid, at::kByte, !fills_storage(grid),
+                      read_scale != grid.scale ? read_scale : 0);
+  }
+
   // The activation, and the output's quantizer.
   std::string write_output(NodeId id, const std::string& value) {
     const Node& node = model_.graph[id];
@@ -180,19 +193,23 @@ class GraphWriter {
 
     const int quantizer = model_.placement[id].output;
     const bool on_bytes = style_ == OnnxStyle::kQdq && model_.runs_on_bytes({grid});
-    // No Relu is written: the grid clips where it does.
-    if (on_bytes && !is_curved(node.activation)) {
+    // No Relu is written: the grid clips where it does. But ONNX Runtime would merge two grids that
+    // no node stands between.
+    const bool only_activates = node.op == Op::kPointwise && node.residual == kNoNode;
+    if (on_bytes && !is_curved(node.activation) && !only_activates) {
       return quantized(name, value, *grid, quantizer, node.activation);
     }
+    const std::optional<CurveTable> table = on_bytes ? curve_table(model_, id) : std::nullopt;
     if (!on_bytes || !model_.has_byte_gate(id)) {
-      return quantized(name, write_activation(node, value), *grid, quantizer);
+      const std::string activated = write_activation(node, value);
+      return table ? tabulated(name, activated, *table, *grid)
+                   : quantized(name, activated, *grid, quantizer);
     }
     if (node.activation == Activation::kHardSigmoid) return write_hard_gate(name, value, *grid);
     const std::string gate =
-        node.activation == Activation::kHardSwish
-            ? write_hard_gate(node.name + ".gate", value, kGateGrid)
-            : requantized(node.name + ".gate",
-                          onnx_.node("Sigmoid", node.name + ".sigmoid", {value}), kGateGrid);
+        table ? tabulated(node.name + ".gate",
+                          onnx_.node("Sigmoid", node.name + ".sigmoid", {value}), *table, kGateGrid)
+              : write_hard_gate(node.name + ".gate", value, kGateGrid);
     return quantized(name, onnx_.node("Mul", node.name + ".gated", {value, gate}), *grid,
                      quantizer);
   }
@@ -213,7 +230,8 @@ class GraphWriter {
     const IntegerNode& layer = model_.nodes[id];
     const std::string name = model_.graph[id].name + ".weight";
     std::vector<int64_t> shape = layer.weights.sizes().vec();
-    if (!in_head_[id]) shape.resize(4, 1);
+    shape.resize(4, 1);
+    if (in_head_[id]) shape = {shape[0], model_.graph.fan_in(id)};
     const std::optional<Coding>& coding = model_.placement[id].weights;
     if (!coding) return onnx_.constant(name, layer.weights.view(shape));
 
@@ -295,6 +313,40 @@ class GraphWriter {
     return quantized(model_.placement.quantizers[quantizer].name, value, *layer.inner, quantizer);
   }
 
+  std::string write_pool(NodeId id) {
+    const Node& node = model_.graph[id];
+    const std::optional<Grid>& input = model_.nodes[node.input].output;
+    const auto [margins, window] =
+        lay_out_pool(node, sizes_[node.input], sizes_[id],
+                     model_.runs_on_bytes({input, model_.nodes[id].output}));
+    std::string value = outputs_[node.input];
+    if (!margins.empty()) {
+      const std::string name = node.name + ".padded";
+      value =
+          onnx_.node("Pad", name + ".real",
+                     {value, onnx_.constant(name + ".margins", at::tensor(margins, at::kLong))});
+      value = requantized(name, value, input);
+    }
+    value = onnx_.node(node.op == Op::kMaxPool ? "MaxPool" : "AveragePool", node.name, {value});
+    onnx_.set_window(window);
+    return value;
+  }
+
+  // For float logits. Steps are whole numbers, so their sum is the same in any order.
+  std::string write_mean_of_steps(NodeId id, const Grid& input) {
+    const Node& node = model_.graph[id];
+    const Codes& codes = codes_.at(outputs_[node.input]);
+    const auto area = static_cast<float>(sizes_[node.input].height * sizes_[node.input].width);
+    const std::string steps =
+        onnx_.node("DequantizeLinear", node.name + ".steps",
+                   {codes.values, onnx_.scalar(node.name + ".step", 1), codes.zero_point});
+    const std::string sums =
+        onnx_.node("ReduceSum", node.name + ".sums",
+                   {steps, onnx_.constant(node.name + ".axes", at::tensor({2, 3}, at::kLong))});
+    return onnx_.node("Mul", node.name,
+                      {sums, onnx_.scalar(node.name + ".scale", input.scale / area)});
+  }
+
   // Up to what enters the activation.
   std::string write_operator(NodeId id) {
     const Node& node = model_.graph[id];
@@ -305,14 +357,17 @@ class GraphWriter {
       case Op::kInput:
         break;
       case Op::kGlobalAveragePool:
+        if (const auto& input = model_.nodes[node.input].output;
+            input && style_ == OnnxStyle::kQdq && id == model_.graph.output() &&
+            !model_.nodes[id].output && model_.runs_on_bytes({input})) {
+          return write_mean_of_steps(id, *input);
+        }
         return onnx_.node("GlobalAveragePool", node.name, inputs);
       case Op::kMultiply:
         return onnx_.node("Mul", node.name, inputs);
       case Op::kMaxPool:
       case Op::kAveragePool:
-        value = onnx_.node(node.op == Op::kMaxPool ? "MaxPool" : "AveragePool", node.name, inputs);
-        onnx_.set_window(node.window);
-        break;
+        return write_pool(id);
       case Op::kChannelSelect:
         inputs.push_back(
             onnx_.constant(node.name + ".channels", at::tensor(node.selection, at::kLong)));
@@ -335,8 +390,10 @@ class GraphWriter {
   OnnxStyle style_;
   OnnxBuilder& onnx_;
   OnnxFile& file_;
+  std::vector<MapSize> sizes_;
   std::vector<bool> in_head_;
   std::vector<std::string> outputs_;
+  std::map<std::string, Codes> codes_;  // Behind each dequantized activation.
 };
 
 }  // namespace
@@ -359,7 +416,7 @@ OnnxFile to_onnx(const ModelCard& card, const IntegerModel& model, OnnxStyle sty
   builder.reserve(kOnnxInput);
   builder.reserve(kOnnxOutput);
   OnnxFile file;
-  GraphWriter(model, style, builder, file).write();
+  GraphWriter(card, model, style, builder, file).write();
 
   const Version version = builder.uses_16_bits() ? kWideVersion : kByteVersion;
   message.set_ir_version(version.ir);

@@ -77,6 +77,15 @@ SAMPLES = {
         r = Sub (q, o)
         y = Gemm <transB = 1> (r, w6x5)""",
     ),
+    "overhanging_pools": (
+        19,
+        """a = Conv <pads = [1, 1, 1, 1]> (x, w4x3x3x3, w4)
+        b = AveragePool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1> (a)
+        c = AveragePool <kernel_shape = [3, 3], strides = [2, 2], ceil_mode = 1,
+                         pads = [1, 1, 1, 1], count_include_pad = 1> (b)
+        d = Flatten (c)
+        y = Gemm (d, w36x6, w6)""",
+    ),
     "spelt_out_activations": (
         17,
         """a = Conv (x, w4x3x3x3, w4)

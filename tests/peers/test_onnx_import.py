@@ -10,7 +10,6 @@ import torch
 import torchvision
 from jobs import Job, at_step, command
 from onnx_models import (
-    FLOAT_ROUNDING,
     Export,
     build,
     distance,
@@ -45,10 +44,9 @@ UNFOLDED = Export(dynamo=False, opset=17, folds=False)
 # The shortest run that writes float.safetensors, which then holds the weights as imported.
 ONE_STEP = [{"kind": "qat", "steps": 1}]
 FLOAT_ERROR = 1e-4
-# GELU is computed in its tanh form.
-GELU_ERROR = 3e-3
 # A wrong wire leaves an error as large as the signal.
 INT8_ERROR = 0.5
+POOL = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
 
 
 def unit(inputs, outputs, size, activation, **options):
@@ -69,7 +67,7 @@ class Medley(nn.Module):
         self.before = nn.BatchNorm2d(32)
         self.reduce = unit(32, 24, 1, nn.ReLU6())
         self.depthwise = unit(24, 24, 3, nn.LeakyReLU(0.1), padding=1, groups=24)
-        self.features = nn.Sequential(nn.Linear(24, 20), nn.BatchNorm1d(20), nn.ReLU())
+        self.features = nn.Sequential(nn.Linear(24, 20), nn.BatchNorm1d(20), nn.GELU())
         self.head = nn.Linear(20, len(CLASSES))
 
     def forward(self, x):
@@ -156,9 +154,9 @@ def test_other_spellings(sample, images, tmp_path):
     path = tmp_path / "sample.onnx"
     onnx.save(model_of(*SAMPLES[sample]), path)
     found = through_qat(path, images, SAMPLE_SIZE, None, tmp_path)
-    assert found.imported < (GELU_ERROR if "Erf" in SAMPLES[sample][1] else FLOAT_ERROR)
+    assert found.imported < FLOAT_ERROR
     assert found.quantized < INT8_ERROR
-    assert found.simulated < FLOAT_ROUNDING
+    assert found.simulated == 0
 
 
 def test_gradients_are_those_of_pytorch_under_its_names(medley, medley_file, medley_run, tmp_path):
@@ -188,17 +186,38 @@ def test_it_trains_at_another_image_size_than_it_was_exported_at(
     assert distance(float_logits(run.output, images), wanted) < FLOAT_ERROR
 
 
-@pytest.mark.parametrize("pools_last", [False, True])
-def test_other_classes_get_a_new_head(pools_last, pixels, images, tmp_path):
-    pool = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
-    head = [unit(8, 11, 1, nn.ReLU()), *pool] if pools_last else [*pool, nn.Linear(8, 11)]
-    model = settle(nn.Sequential(unit(3, 8, 3, nn.ReLU()), *head), pixels)
+def test_an_overhanging_window_is_pytorchs_in_an_old_opset_too(pixels, images, tmp_path):
+    """There ONNX Runtime divides by the whole window, and so cannot judge the import."""
+    pool = nn.AvgPool2d(3, 2, ceil_mode=True)
+    model = settle(nn.Sequential(unit(3, 4, 3, nn.ReLU()), pool, *POOL, nn.Linear(4, 6)), pixels)
+    path = export(model, tmp_path / "model.onnx", SIZE, UNFOLDED)
+    output = train(tmp_path, onnx_recipe(path, images, SIZE, phases=ONE_STEP)).output
+    given = pillow_images(images / "val", SIZE)[0]
+    with torch.no_grad():
+        assert distance(float_logits(output, images), model(given)) < FLOAT_ERROR
+    simulated = evaluate(output / "int8.safetensors", images, tmp_path)[1]["logits"]
+    assert torch.equal(onnx_runtime_logits(output / "int8.onnx", given, 8), simulated)
+
+
+@pytest.mark.parametrize(
+    ("ending", "head"),
+    [
+        (lambda: [*POOL, nn.Linear(8, 11)], "3"),
+        (lambda: [*POOL, nn.Linear(8, 11), nn.Sigmoid()], "3"),
+        (lambda: [unit(8, 11, 1, nn.ReLU()), *POOL], "new_head"),
+    ],
+    ids=["classifier", "sigmoid", "backbone"],
+)
+def test_other_classes_get_a_new_head(ending, head, pixels, images, tmp_path):
+    model = settle(nn.Sequential(unit(3, 8, 3, nn.ReLU()), *ending()), pixels)
     path = export(model, tmp_path / "model.onnx", SIZE, UNFOLDED)
     run = train(tmp_path, onnx_recipe(path, images, SIZE, phases=ONE_STEP))
     assert f"with a new head for {len(CLASSES)} classes" in run.stderr
-    assert torch.equal(
-        read_tensors(run.output / "float.safetensors")["0.0.weight"], model[0][0].weight
-    )
+    state = read_tensors(run.output / "float.safetensors")
+    assert len(state[f"{head}.weight"]) == len(CLASSES)
+    for name, parameter in model.named_parameters():
+        assert name.startswith(head) or torch.equal(state[name], parameter), name
+    assert onnx.load(run.output / "int8.onnx").graph.node[-1].op_type == "Gemm"
     assert onnx_runtime_logits(run.output / "int8.onnx", pixels, 8).shape[1:] == (len(CLASSES),)
 
 

@@ -7,6 +7,7 @@
 
 #include "core/formats/onnx_import/call.h"
 #include "core/formats/onnx_import/names.h"
+#include "core/graph/windows.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -34,18 +35,16 @@ Window window_of(const Call& call, const Shape& kernel) {
     if (!rule.starts_with("SAME")) return axis;
     require(axis.stride >= 1, "has a step of 0");
     const int64_t span = count_of({axis.size - 1, axis.dilation}) + 1;
-    const int64_t total = std::max<int64_t>(span - 1 - (shape[2 + index] - 1) % axis.stride, 0);
+    const int64_t needed = span - 1 - (shape[2 + index] - 1) % axis.stride;
+    // Else ONNX Runtime crops, or leaves a pool's dilation out, and the standard does neither.
+    require(needed >= -1 && (span == axis.size || call.node.type == "Conv"),
+            "has an auto_pad on which runtimes disagree, in place of pads");
+    const int64_t total = std::max<int64_t>(needed, 0);
     axis.padding_before = (rule == "SAME_UPPER" ? total : total + 1) / 2;
     axis.padding_after = total - axis.padding_before;
     return axis;
   };
   return {along(0), along(1), call.integer("ceil_mode", 0) != 0};
-}
-
-bool has_padding(const Window& window) {
-  return window.height.padding_before + window.height.padding_after + window.width.padding_before +
-             window.width.padding_after >
-         0;
 }
 
 bool has_padding(const Padded& input) { return std::ranges::max(input.margins) > 0; }
@@ -201,7 +200,13 @@ Value average_pool(const Call& call) {
   window.counts_padding = !has_padding(window) || call.integer("count_include_pad", 0) != 0;
   require(input.fill == 0 && (window.counts_padding || !has_padding(input)),
           "follows padding that it cannot take on");
-  return slide(call, input, {.node = {.op = Op::kAveragePool, .window = window}});
+  View output = slide(call, input, {.node = {.op = Op::kAveragePool, .window = window}});
+  const Window& padded = call.layers[output.layer].node.window;
+  for (const Axis& axis : {padded.height, padded.width}) {
+    require(std::max(axis.padding_before, axis.padding_after) < axis.size,
+            "has padding as wide as its window");
+  }
+  return output;
 }
 
 View reduced(const Call& call, const std::vector<size_t>& axes, bool is_max) {

@@ -1,0 +1,175 @@
+"""Any model that imports computes what ONNX Runtime does, and exports what it simulates.
+
+QAT_ONNX_SEEDS=FIRST:END draws other models, or more.
+"""
+
+import os
+import platform
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+import pytest
+import torch
+from onnx_drawn_models import draw_model
+from onnx_models import distance
+from peers import onnx_runtime_logits
+from support import (
+    Tensors,
+    normalized,
+    random_batches,
+    read_tensors,
+    run_program,
+    write_recipe,
+    write_tensors,
+)
+
+SEEDS = range(*map(int, os.environ.get("QAT_ONNX_SEEDS", "0:600").split(":")))
+IMAGES = 12
+# Just above float32's rounding. GELU's two forms are 1e-4 apart.
+FLOAT_ERROR = 2e-5
+
+EXACT = [
+    *[{}] * 10,
+    {"weights": {"bits": 4}, "activations": {"bits": 5}},
+    {"weights": {"per_channel": False}, "activations": {"symmetric": True}},
+    {"weights": {"power_of_two": True}, "activations": {"power_of_two": True}},
+]
+INEXACT = [
+    {"full_range_weights": True},
+    {"activations": {"bits": 12}},
+    {"weights": {"bits": 32}},
+    {"activations": {"bits": 32}},
+    {"target": "x86"},
+    {"target": "academic"},
+]
+# These hold what no float model has.
+NEVER_IMPORTED = {"Constant.sparse_value", "Constant.value_string", "Constant.value_strings"}
+
+on_avx2 = pytest.mark.skipif(
+    platform.machine() != "x86_64" or " avx2" not in Path("/proc/cpuinfo").read_text(),
+    reason="ONNX Runtime has other kernels on this CPU",
+)
+
+
+@dataclass(frozen=True)
+class Case:
+    folder: Path
+    model: onnx.ModelProto
+    quantization: dict
+    pixels: torch.Tensor
+    wanted: torch.Tensor
+
+    @property
+    def refusal(self) -> str | None:
+        return (self.folder / "refusal").read_text() if (self.folder / "refusal").exists() else None
+
+    @property
+    def logits(self) -> Tensors:
+        return read_tensors(self.folder / "logits.safetensors")
+
+
+def write_case(seed, folder):
+    size = 6 + seed % 7
+    images = random_batches(1, IMAGES, size, 2, seed)["images"][0]
+    pixels = normalized(images)
+    drawn = draw_model(seed, pixels.numpy())
+    quantization = (EXACT + INEXACT)[seed % len(EXACT + INEXACT)]
+    recipe = {
+        "model": {"onnx": folder / "model.onnx"},
+        "data": {"root": "unused", "image_size": size},
+        "quantization": quantization,
+    }
+    write_recipe(folder / "recipe.yaml", recipe)
+    write_tensors(folder / "images.safetensors", {"images": images})
+    onnx.save(drawn.model, folder / "model.onnx")
+    return Case(folder, drawn.model, quantization, pixels, torch.from_numpy(drawn.logits))
+
+
+@pytest.fixture(scope="module")
+def cases(tmp_path_factory):
+    root = tmp_path_factory.mktemp("drawn")
+    drawn = [write_case(seed, root / str(seed)) for seed in SEEDS]
+    run_program("qat-convert-models", *(case.folder for case in drawn))
+    return drawn
+
+
+@pytest.fixture(scope="module")
+def imported(cases):
+    return [case for case in cases if not case.refusal]
+
+
+def seeds_of(cases):
+    return [int(case.folder.name) for case in cases]
+
+
+def test_every_attribute_of_every_operator_was_imported(imported):
+    operators = {*run_program("qat-convert-models").stdout.split(), "Softmax", "LogSoftmax"}
+    wanted = operators | {
+        f"{op}.{name}"
+        for op in operators
+        for opset in range(7, 26)
+        if onnx.defs.has(op, opset)
+        for name in onnx.defs.get_schema(op, opset).attributes
+    }
+    seen = set()
+    for case in imported:
+        needed = {case.model.graph.output[0].name}
+        for node in reversed(case.model.graph.node):
+            if needed.intersection(node.output):
+                needed.update(node.input)
+                seen |= {node.op_type, *(f"{node.op_type}.{a.name}" for a in node.attribute)}
+    assert wanted - seen == NEVER_IMPORTED
+
+
+def test_few_are_refused_and_those_by_a_nodes_name(cases, imported):
+    assert len(imported) > 0.7 * len(cases)
+    for case in cases:
+        if case.refusal:
+            nodes = {(node.op_type, node.name) for node in case.model.graph.node}
+            named = re.findall(r"[.;] (\w+) that [^:;]*: '([^']+)'", case.refusal)
+            assert named and nodes.issuperset(named), case.refusal
+
+
+def test_the_import_gives_onnx_runtimes_logits(imported):
+    wrong = (c for c in imported if not distance(c.logits["float"], c.wanted) < FLOAT_ERROR)
+    assert seeds_of(wrong) == []
+
+
+def test_an_export_that_must_be_exact_is_at_any_batch_size(imported):
+    def is_exact(case):
+        logits = case.logits
+        singly = onnx_runtime_logits(case.folder / "int8.onnx", case.pixels, 1)
+        return all(torch.equal(ours, logits["simulated"]) for ours in (logits["exported"], singly))
+
+    assert seeds_of(c for c in imported if c.logits["runs_exactly"] and not is_exact(c)) == []
+
+
+def test_any_export_follows_its_simulation_to_within_the_noise_of_quantization(imported):
+    def is_close(case):
+        exported, simulated = case.logits["exported"], case.logits["simulated"]
+        noise = (simulated - case.wanted).norm() + 1e-5 * simulated.norm()
+        return (exported - simulated).norm() <= 2 * noise
+
+    # Where products saturate, anything may come out.
+    judged = (case for case in imported if "full_range_weights" not in case.quantization)
+    assert seeds_of(case for case in judged if not is_close(case)) == []
+
+
+def test_every_export_is_standard_onnx(imported):
+    for case in imported:
+        onnx.checker.check_model(case.folder / "int8.onnx", full_check=True)
+
+
+@on_avx2
+def test_the_default_target_must_be_exact_for_nearly_all(imported):
+    claims = [int(case.logits["runs_exactly"]) for case in imported if case.quantization in EXACT]
+    assert sum(claims) > 0.9 * len(claims)
+
+
+@pytest.mark.parametrize("quantization", INEXACT[1:], ids=str)
+def test_what_is_not_said_to_be_exact_does_differ(quantization, imported):
+    logits = [case.logits for case in imported if case.quantization == quantization]
+    assert not any(one["runs_exactly"] for one in logits)
+    assert not all(torch.equal(one["exported"], one["simulated"]) for one in logits)
