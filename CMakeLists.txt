@@ -5,7 +5,7 @@ option(QAT_CUDA "Build the CUDA kernels; needs a CUDA build of libtorch" OFF)
 option(QAT_CORE_ONLY "Build only what needs nothing but libtorch, for a bare GPU host" OFF)
 option(QAT_TESTS "Build the tests and benchmarks" ON)
 option(QAT_FUZZ "Build the libFuzzer harnesses in place of the tests; ./run fuzz sets this up" OFF)
-option(QAT_WERROR "Treat compiler warnings as errors" ON)
+option(QAT_WERROR "Treat compiler warnings as errors; ./run test turns this on" OFF)
 set(QAT_BUNDLE_FROM "" CACHE PATH "A conda environment, whose libraries are installed with the program")
 
 if(NOT CMAKE_BUILD_TYPE)

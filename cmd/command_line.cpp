@@ -29,8 +29,8 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* help, const c
 }
 
 void add_launch(CLI::App& command, LaunchArguments& launch, const std::string& default_nproc) {
-  command.add_option("--device", launch.device, "Default: cuda if there is a GPU, else cpu")
-      ->transform(CLI::IsMember({"cpu", "cuda"}, CLI::ignore_case));
+  command.add_option("--device", launch.device, "Default: auto, which is cuda if there is a GPU")
+      ->transform(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case));
   command.add_option("--nproc", launch.nproc, "Processes on this host. Default: " + default_nproc)
       ->check(CLI::Range(1, kMaxRanks));
   command.add_option("--nnodes", launch.nnodes, "The number of hosts")

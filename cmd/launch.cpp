@@ -74,7 +74,10 @@ int explaining_memory(at::Device device, const std::function<int()>& body) {
 
 bool wants_cuda(const std::string& device) {
   if (device == "cpu") return false;
-  if (cuda::device_count() > 0 || device.empty()) return cuda::device_count() > 0;
+  if (const std::optional<std::string> cause = cuda::unusable_cause()) {
+    throw InputError("the GPU cannot be used: {}; or use --device cpu", *cause);
+  }
+  if (cuda::device_count() > 0 || device != "cuda") return cuda::device_count() > 0;
   if (!cuda::is_built_in()) {
     throw InputError(
         "--device cuda: this qat-train was built without CUDA. Use build-cuda/qat-train from "

@@ -2,12 +2,12 @@
 # Configures and builds. Source it after environment.sh. A flavor is cpu or cuda.
 
 : "${root:?}" "${environments:?}"
-# sm_89 runs the code for sm_86; GPUs newer than sm_120 compile its PTX.
-readonly default_cuda_architectures="75-real;80-real;86-real;90-real;100-real;110-real;120"
 readonly bytes_per_job=$((2 << 30))
 
+# A GPU with a broken driver counts too: the CUDA build then says what is wrong with it.
 default_flavor() {
-  if has nvidia-smi && [[ $(nvidia-smi --list-gpus 2>/dev/null) == *"GPU 0"* ]]; then
+  if compgen -G '/dev/nvidia[0-9]*' >/dev/null ||
+    { has nvidia-smi && [[ $(nvidia-smi --list-gpus 2>/dev/null) == *"GPU 0"* ]]; }; then
     echo cuda
   else
     echo cpu
@@ -62,7 +62,7 @@ cmake_arguments() {
     "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"
   if [[ $1 == cuda ]]; then
     printf '%s\n' -DQAT_CUDA=ON \
-      "-DCMAKE_CUDA_ARCHITECTURES=${QAT_CUDA_ARCHITECTURES:-$default_cuda_architectures}" \
+      "-DCMAKE_CUDA_ARCHITECTURES=${QAT_CUDA_ARCHITECTURES:-}" \
       "-DCMAKE_CUDA_COMPILER=$prefix/bin/nvcc" \
       "-DCMAKE_CUDA_COMPILER_LAUNCHER=$ccache" \
       "-DCMAKE_CUDA_FLAGS_RELEASE=-O2 -DNDEBUG" \
@@ -92,6 +92,15 @@ configure() {
   mapfile -t arguments < <(cmake_arguments "$flavor")
   with_toolchain "$flavor" cmake --fresh -S "$root" -B "$folder" "${arguments[@]}" >&2
   cmake_arguments "$flavor" >"$folder/arguments.stamp"
+}
+
+# Marks a configured folder as a developer's. It stays so, since each change rebuilds everything.
+make_warnings_errors() {
+  local folder
+  folder=$(build_folder "$1")
+  if [[ ${QAT_CMAKE_ARGS:-} == *QAT_WERROR* ]]; then return; fi
+  grep -qx 'QAT_WERROR:BOOL=ON' "$folder/CMakeCache.txt" ||
+    with_toolchain "$1" cmake -DQAT_WERROR=ON "$folder" >&2
 }
 
 # build_targets FLAVOR TARGET..., in a folder that is configured

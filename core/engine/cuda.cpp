@@ -8,23 +8,82 @@
 #include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 #include <fmt/format.h>
+#include <glob.h>
 #include <nccl.h>
+
+#include <cstdlib>
 
 #include "core/kernels/cuda/cuda_kernels.h"
 
 namespace qat::cuda {
+namespace {
+
+struct Devices {
+  cudaError_t status = cudaSuccess;
+  int count = 0;
+};
+
+// Not libtorch's count, which prints a warning on a machine with an old driver or none.
+const Devices& devices() {
+  static const Devices found = [] {
+    int count = 0;
+    const cudaError_t status = cudaGetDeviceCount(&count);
+    static_cast<void>(cudaGetLastError());
+    return Devices{status, status == cudaSuccess ? count : 0};
+  }();
+  return found;
+}
+
+// 0 without a driver.
+int driver_version() {
+  int version = 0;
+  static_cast<void>(cudaDriverGetVersion(&version));
+  return version;
+}
+
+std::string dotted(int version) {
+  return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
+}
+
+bool user_hides_all_gpus() {
+  const char* visible = std::getenv("CUDA_VISIBLE_DEVICES");
+  return visible != nullptr && (*visible == '\0' || *visible == '-');
+}
+
+bool has_device_files() {
+  glob_t found = {};
+  const bool any = glob("/dev/nvidia[0-9]*", 0, nullptr, &found) == 0;
+  globfree(&found);
+  return any;
+}
+
+}  // namespace
 
 bool is_built_in() { return true; }
 
-// Not libtorch's count, which prints a warning on a machine with an old driver or none.
-int device_count() {
-  static const int count = [] {
-    int found = 0;
-    if (cudaGetDeviceCount(&found) == cudaSuccess) return found;
-    static_cast<void>(cudaGetLastError());
-    return 0;
-  }();
-  return count;
+int device_count() { return devices().count; }
+
+std::optional<std::string> unusable_cause() {
+  const cudaError_t status = devices().status;
+  if (status == cudaSuccess || user_hides_all_gpus()) return std::nullopt;
+  const int driver = driver_version();
+  // CUDA says the same of a host without a GPU as of one whose GPU it cannot reach.
+  if (driver == 0 || status == cudaErrorStubLibrary || status == cudaErrorNoDevice) {
+    if (!has_device_files()) return std::nullopt;
+    if (status == cudaErrorNoDevice) {
+      return "CUDA finds none of this host's GPUs. Check nvidia-smi and CUDA_VISIBLE_DEVICES";
+    }
+    return "NVIDIA's libcuda.so.1 is missing, or is the toolkit's stub. Install the driver, check "
+           "LD_LIBRARY_PATH and, in Docker, pass --gpus";
+  }
+  if (status == cudaErrorInsufficientDriver) {
+    return fmt::format(
+        "NVIDIA's driver is too old: it runs CUDA {}, and this build has CUDA {}. Install driver "
+        "580 or later",
+        dotted(driver), dotted(CUDART_VERSION));
+  }
+  return fmt::format("CUDA cannot start: {} ({}). Check the driver with nvidia-smi",
+                     cudaGetErrorString(status), cudaGetErrorName(status));
 }
 
 DeviceFacts facts_of(c10::Device device) {
@@ -34,11 +93,7 @@ DeviceFacts facts_of(c10::Device device) {
 }
 
 std::string versions() {
-  const auto dotted = [](int version) {
-    return fmt::format("{}.{}", version / 1000, version % 1000 / 10);
-  };
-  int driver = 0;
-  static_cast<void>(cudaDriverGetVersion(&driver));
+  const int driver = driver_version();
   const int64_t cudnn = at::detail::getCUDAHooks().versionCuDNN();
   return fmt::format("runtime {}, driver {}, cuDNN {}.{}, NCCL {}.{}", dotted(CUDART_VERSION),
                      driver > 0 ? dotted(driver) : "none", cudnn / 10000, cudnn % 10000 / 100,

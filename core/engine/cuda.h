@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "core/kernels/kernels.h"
@@ -16,6 +17,8 @@ bool is_built_in();
 
 // 0 without a driver, too.
 int device_count();
+// Why this host's GPUs cannot be used, with the remedy. Nothing if they can, or if it has none.
+std::optional<std::string> unusable_cause();
 
 struct DeviceFacts {
   std::string name;

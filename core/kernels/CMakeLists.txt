@@ -20,9 +20,10 @@ if(QAT_CUDA)
   qat_library(qat_cuda_kernels
     SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu cuda/ranges.cu cuda/windows.cu
     PUBLIC qat_cuda_deps)
-  # A kernel that spills registers is a warning, and so fails the build.
-  target_compile_options(qat_cuda_kernels PRIVATE
-    --expt-relaxed-constexpr -Xptxas=--warn-on-spills -Xcompiler=-Wall,-Wextra
-    $<$<BOOL:${QAT_WERROR}>:-Werror=all-warnings>)
+  target_compile_options(qat_cuda_kernels PRIVATE --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra)
+  if(QAT_WERROR)
+    # A kernel that spills registers is right but slow, which only a developer can mend.
+    target_compile_options(qat_cuda_kernels PRIVATE -Xptxas=--warn-on-spills -Werror=all-warnings)
+  endif()
   target_link_libraries(qat_kernels PUBLIC qat_cuda_kernels)
 endif()

@@ -39,6 +39,9 @@ struct WarpLanes {
   }
 };
 
+// Left to choose how many blocks share a processor, ptxas spills registers on some architectures.
+constexpr int kRowBlocks = 2;
+
 // The warp's channel in begin..end, or -1 if it has none with weights.
 __device__ __forceinline__ int weight_channel(const ModelView& model, int begin, int end) {
   const int c = begin + static_cast<int>(blockIdx.x * kWarps + threadIdx.x / kWarpLanes);
@@ -46,7 +49,7 @@ __device__ __forceinline__ int weight_channel(const ModelView& model, int begin,
 }
 
 template <class T>
-__global__ void __launch_bounds__(kThreads) stage_rows(ModelView model, Mode mode) {
+__global__ void __launch_bounds__(kThreads, kRowBlocks) stage_rows(ModelView model, Mode mode) {
   const int c = weight_channel(model, 0, model.channel_count);
   if (c >= 0) stage_row<T>(WarpLanes(), model, mode, c);
 }
@@ -61,7 +64,7 @@ struct LayerGradients {
 };
 
 template <class T, bool kAccumulate>
-__global__ void __launch_bounds__(kThreads)
+__global__ void __launch_bounds__(kThreads, kRowBlocks)
     collect_rows(ModelView model, Mode mode, const __grid_constant__ LayerGradients gradients) {
   const int c = weight_channel(model, gradients.begin_channel, gradients.end_channel);
   if (c < 0) return;
