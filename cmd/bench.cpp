@@ -15,6 +15,7 @@
 #include "core/train/distillation.h"
 #include "core/train/loading.h"
 #include "core/train/step_timing.h"
+#include "core/train/weights_defaults.h"
 
 namespace qat {
 namespace {
@@ -133,7 +134,8 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
 }  // namespace
 
 int run_bench(const BenchArguments& arguments) {
-  const Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
+  Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
+  take_size_from_onnx(recipe);
   return launch(arguments.launch, {.timeout_s = recipe.runtime.timeout_s},
                 [&](const Rank& rank) { return benchmark(arguments, recipe, rank); });
 }

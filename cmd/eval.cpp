@@ -12,11 +12,19 @@
 namespace qat {
 namespace {
 
+// Or nothing, as a file from mktemp does.
+bool holds_only_logits(const std::filesystem::path& path) {
+  if (!std::filesystem::is_regular_file(path)) return false;
+  const std::string bytes = read_file(path);
+  if (!looks_like_safetensors(bytes)) return bytes.empty();
+  const NamedTensors tensors = parse_safetensors(bytes, path).tensors;
+  return tensors.size() == 2 && tensors.contains("logits") && tensors.contains("labels");
+}
+
 void check_logits_path(const EvalArguments& arguments, int ranks) {
   if (ranks > 1) throw InputError("--logits needs a single process. Leave out --nproc");
-  std::error_code missing;
-  if (std::filesystem::equivalent(arguments.logits, arguments.model, missing)) {
-    throw InputError("{}: --logits would overwrite the model. Give another file",
+  if (std::filesystem::exists(arguments.logits) && !holds_only_logits(arguments.logits)) {
+    throw InputError("{}: --logits would overwrite this file. Move it, or give another",
                      arguments.logits.string());
   }
   if (arguments.logits.has_parent_path()) make_folder(arguments.logits.parent_path());

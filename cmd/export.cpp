@@ -1,5 +1,4 @@
 #include "cmd/commands.h"
-#include "core/base/error.h"
 #include "core/formats/model_files.h"
 #include "core/report/console.h"
 #include "core/train/checkpoint.h"
@@ -7,19 +6,6 @@
 #include "core/train/run_folder.h"
 
 namespace qat {
-namespace {
-
-// Its own run's folder may take a checkpoint's model. Another run's must keep what it has.
-void require_no_other_run(const ExportArguments& arguments) {
-  namespace fs = std::filesystem;
-  if (fs::exists(arguments.output / kCheckpointFile) &&
-      !fs::equivalent(arguments.output, fs::absolute(arguments.checkpoint).parent_path())) {
-    throw InputError("{}: holds another run, whose models would be lost. Choose another --output",
-                     arguments.output.string());
-  }
-}
-
-}  // namespace
 
 int run_export(const ExportArguments& arguments) {
   const std::string source = arguments.checkpoint.string();
@@ -27,18 +13,19 @@ int run_export(const ExportArguments& arguments) {
   const Model model = make_model(checkpoint.card, at::kCPU);
   restore_deployed(model.state(), checkpoint.tensors, source);
 
-  require_no_other_run(arguments);
+  const bool quantized = checkpoint.progress.calibrated;
+  const OutputFiles files = quantized
+                                ? int8_outputs(checkpoint.card, to_integer_model(model))
+                                : float_outputs(checkpoint.card, model, checkpoint.progress.steps);
   const RunFolder folder(arguments.output);
+  folder.claim_for_export(checkpoint.run_id, files);
+  folder.write(files);
+
   Console console(true);
-  if (checkpoint.progress.calibrated) {
-    write_int8_models(folder.path(), checkpoint.card, to_integer_model(model));
-    console.say(fmt::format("wrote {} and {}", (folder.path() / kOnnxFile).string(),
-                            (folder.path() / kInt8File).string()));
-  } else {
-    write_float_model(folder.path(), checkpoint.card, model, checkpoint.progress.steps);
-    console.say(fmt::format("wrote {}. There is no int8 model, since QAT had not begun",
-                            (folder.path() / kFloatFile).string()));
-  }
+  const auto path_of = [&](const char* name) { return (folder.path() / name).string(); };
+  console.say(quantized ? fmt::format("wrote {} and {}", path_of(kOnnxFile), path_of(kInt8File))
+                        : fmt::format("wrote {}. There is no int8 model, since QAT had not begun",
+                                      path_of(kFloatFile)));
   return 0;
 }
 

@@ -18,8 +18,13 @@ int run_report(const ReportArguments& arguments) {
     }
     return index_for(card, split);
   };
+  if (!std::filesystem::exists(arguments.folder / kCheckpointFile)) {
+    throw InputError("{}: has no {}. Give the folder of a run that has saved one",
+                     arguments.folder.string(), kCheckpointFile);
+  }
   Console console(true);
-  write_report(arguments.folder, {arguments.images, cores_for_rank({}), index_images}, console);
+  write_report(RunFolder(arguments.folder), {arguments.images, cores_for_rank({}), index_images},
+               console);
   return 0;
 }
 

@@ -6,15 +6,13 @@
 #include "core/analysis/run_report.h"
 #include "core/base/error.h"
 #include "core/dist/cores.h"
-#include "core/dist/current_failure.h"
 #include "core/dist/stop_signal.h"
-#include "core/formats/hub/pretrained.h"
 #include "core/formats/model_files.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
-#include "core/train/batching.h"
-#include "core/train/resume.h"
+#include "core/train/summary.h"
 #include "core/train/trainer.h"
+#include "core/train/weights_defaults.h"
 
 namespace qat {
 namespace {
@@ -22,15 +20,15 @@ namespace {
 // One to feed the device, and at least one to decode images.
 constexpr int kFewestUsefulCores = 2;
 
-void describe_run(const Recipe& recipe, const Inputs& inputs, int ranks, Console& console) {
+void describe_run(const Recipe& recipe, const Inputs& inputs, const Batching& batching,
+                  Console& console) {
   const Graph& graph = inputs.card.graph;
   console.say(fmt::format("model: {}, {:.2f} M parameters, {} classes, target {}",
                           recipe.model.name, static_cast<double>(graph.parameter_count()) / 1e6,
                           graph.classes(), recipe.quantization.target));
   console.say(fmt::format("data: {} training and {} validation images, {} steps of {} an epoch",
-                          inputs.train.size(), inputs.validation.size(),
-                          steps_per_epoch(recipe, inputs.train, ranks),
-                          images_per_rank(recipe, ranks) * ranks));
+                          inputs.train.size(), inputs.validation.size(), batching.steps_per_epoch,
+                          batching.images_per_step));
 }
 
 int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
@@ -38,7 +36,9 @@ int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
   const Inputs inputs = read_inputs(recipe);
   const std::string weights = start_model(make_model(inputs.card, at::kCPU), recipe, inputs);
   Console console(true);
-  describe_run(recipe, inputs, std::max(launch.nproc, 1) * launch.nnodes, console);
+  describe_run(recipe, inputs,
+               plan_batching(recipe, inputs.train, std::max(launch.nproc, 1) * launch.nnodes),
+               console);
   console.say(weights);
   for (const std::string& line : layer_table(inputs.card.graph, inputs.card.placement))
     console.say(line);
@@ -46,51 +46,88 @@ int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
   return 0;
 }
 
-// The models are safe by now, so nothing here fails the run.
-void report_on(const Recipe& recipe, const Inputs& inputs, int cores, Console& console) {
-  if (recipe.runtime.report_images == 0 || has_current_report(recipe.output)) return;
-  const auto warn = [&](const std::string& cause) {
-    console.say(fmt::format("warning: there is no new {}: {}. qat-train report writes it",
-                            kReportFile, cause));
+// The summary is printed whatever becomes of the report, since the models are safe by now.
+void close_run(const Run& run, const Progress& progress) {
+  const auto print_summary = [&] {
+    for (const std::string& line : summary_of(run.recipe, progress, run.folder->path())) {
+      run.console.say(line);
+    }
   };
+  const int64_t images = run.recipe.runtime.report_images;
   try {
-    const auto index_images = [&](const ModelCard&, const Recipe&) { return inputs.validation; };
-    write_report(recipe.output, {recipe.runtime.report_images, cores, index_images}, console);
-  } catch (const Stopped& stopped) {
-    warn("stopped by " + signal_name(stopped.signal));
+    if (images > 0 && !has_current_report(run.folder->path())) {
+      const auto index = [&](const ModelCard&, const Recipe&) { return run.inputs.validation; };
+      write_report(*run.folder, {images, run.machine.cores, index}, run.console);
+    }
   } catch (...) {
-    warn(current_failure().message);
+    print_summary();
+    run.console.say(fmt::format("\nthere is no new {}; the same command writes it", kReportFile));
+    throw;
   }
+  print_summary();
 }
 
-int train_on_rank(const Recipe& recipe, const Rank& rank, std::atomic<bool>& owns_log) {
+struct Recipes {
+  Recipe given;
+  Recipe for_new_run;  // With the defaults that its weights bring.
+  // Why there is no such recipe. A resume needs no starting weights, and so goes on.
+  std::exception_ptr failure;
+};
+
+// train.log, for the failure that ends the run. Any thread may report that.
+struct FailureLog {
+  std::ofstream file;
+  std::atomic<bool> is_open = false;
+};
+
+int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_log) {
   const bool is_first = rank.group.rank() == 0;
-  const Inputs inputs = read_inputs(recipe);
+  const std::filesystem::path& output = recipes.given.output;
+  // A new run makes its folder only once its inputs have passed.
+  auto folder = is_first && has_checkpoints(output) ? std::make_unique<RunFolder>(output) : nullptr;
+  std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), recipes.given);
+  const Checkpoint* resumed = checkpoint ? &*checkpoint : nullptr;
+  if (!checkpoint && recipes.failure) std::rethrow_exception(recipes.failure);
+  const Recipe recipe =
+      checkpoint ? resumed_recipe(recipes.given, *checkpoint) : recipes.for_new_run;
+  const bool complete = checkpoint && checkpoint->progress.phase == std::ssize(recipe.phases);
+
+  const Inputs inputs = read_inputs(recipe, resumed);
   require_same_run(rank.group, recipe, inputs);
-  steps_per_epoch(recipe, inputs.train, rank.group.size());
+  const RunIdentity identity = identify_run(recipes.given, inputs, resumed, rank.cores, rank.group);
+  std::vector<std::string> changes;
+  if (checkpoint) changes = changes_since(*checkpoint, recipe, inputs, identity);
+  // A complete run takes no step, so its batch need not fit the ranks.
+  const Batching batching = plan_batching(recipe, inputs.train, complete ? 1 : rank.group.size(),
+                                          checkpoint ? checkpoint->progress.images_per_step : 0);
   const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const Model model = make_model(inputs.card, rank.device);
-  const std::string weights = start_model(model, recipe, inputs);
+  const std::string weights = checkpoint ? "" : start_model(model, recipe, inputs);
 
-  const auto folder = is_first ? std::make_unique<RunFolder>(recipe.output) : nullptr;
-  std::optional<Checkpoint> checkpoint = find_checkpoint(rank.group, folder.get(), recipe, inputs);
   Console console(is_first);
   if (is_first) {
+    if (!checkpoint) {
+      if (!folder) folder = std::make_unique<RunFolder>(output);
+      claim_folder(*folder, recipe);
+    }
     folder->begin(to_yaml(recipe), checkpoint ? checkpoint->progress.metrics_bytes : 0);
-    console.open_log(recipe.output / kLogFile);
-    owns_log = true;
+    console.open_log(folder->path() / kLogFile);
+    failure_log.file.open(folder->path() / kLogFile, std::ios::app);
+    failure_log.is_open = true;
   }
-  describe_run(recipe, inputs, rank.group.size(), console);
+  for (const std::string& line : changes) console.say(line);
+  describe_run(recipe, inputs, batching, console);
   console.say(fmt::format("ranks: {}, on {}", rank.group.size(), describe(machine)));
   const int wanted_cores = std::max(kFewestUsefulCores, static_cast<int>(recipe.data.workers));
   if (const auto warning = pinning_warning(rank.topology, wanted_cores)) {
     console.say("warning: " + *warning);
   }
 
-  Trainer trainer({recipe, inputs, machine, model, rank.group, console, folder.get()});
+  const Run run = {recipe, inputs,     identity, batching,    machine,
+                   model,  rank.group, console,  folder.get()};
+  Trainer trainer(run);
   if (checkpoint) {
     trainer.restore(*checkpoint);
-    const bool complete = checkpoint->progress.phase == std::ssize(recipe.phases);
     console.say(fmt::format("{} after step {}", complete ? "this run was complete" : "resuming",
                             checkpoint->progress.steps));
     checkpoint.reset();
@@ -100,31 +137,46 @@ int train_on_rank(const Recipe& recipe, const Rank& rank, std::atomic<bool>& own
     console.say(weights);
   }
   trainer.train();
-  if (is_first) report_on(recipe, inputs, rank.cores, console);
-  trainer.print_summary();
+  if (is_first) close_run(run, trainer.progress());
   return 0;
+}
+
+Recipes read_recipes(const TrainArguments& arguments) {
+  Recipe given = load_recipe(arguments.recipe, arguments.overrides);
+  if (!arguments.output.empty()) given.output = arguments.output;
+  Recipes recipes = {given, given};
+  try {
+    take_defaults_from_weights(recipes.for_new_run);
+  } catch (const std::runtime_error&) {
+    // Of several hosts, only the first need see the run's folder.
+    const LaunchArguments& launch = arguments.launch;
+    const bool may_resume = has_checkpoints(given.output) || launch.nnodes > 1 ||
+                            topology_from_environment({launch.master_addr, launch.master_port});
+    if (arguments.dry_run || !may_resume) throw;
+    recipes.failure = std::current_exception();
+  }
+  return recipes;
 }
 
 }  // namespace
 
 int run_train(const TrainArguments& arguments) {
-  Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
-  if (!arguments.output.empty()) recipe.output = arguments.output;
-  fetch_pretrained(recipe);
+  const Recipes recipes = read_recipes(arguments);
+  const Recipe& recipe = recipes.for_new_run;
   if (arguments.dry_run) return dry_run(recipe, arguments.launch);
 
   // NCCL's sums within an NVSwitch are not in a fixed order.
   if (recipe.runtime.deterministic) setenv("NCCL_NVLS_ENABLE", "0", 0);
 
-  std::atomic<bool> owns_log = false;
+  FailureLog failure_log;
   const auto log_failure = [&](const std::string& message) {
-    if (!owns_log) return;
-    std::ofstream(recipe.output / kLogFile, std::ios::app) << log_line("error: " + message) << '\n';
+    if (!failure_log.is_open) return;
+    failure_log.file << log_line("error: " + message) << '\n' << std::flush;
   };
   return launch(
       arguments.launch,
       {.uses_all_gpus = true, .timeout_s = recipe.runtime.timeout_s, .on_failure = log_failure},
-      [&](const Rank& rank) { return train_on_rank(recipe, rank, owns_log); });
+      [&](const Rank& rank) { return train_on_rank(recipes, rank, failure_log); });
 }
 
 }  // namespace qat

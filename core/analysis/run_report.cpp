@@ -19,7 +19,7 @@
 #include "core/train/checkpoint.h"
 #include "core/train/deployed_model.h"
 #include "core/train/loading.h"
-#include "core/train/run_folder.h"
+#include "core/train/summary.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -104,7 +104,7 @@ void rank_layers(const LayerProbe& probe, const Graph& graph, const Quantization
     costly.push_back({costliest[rank], of_weights.squared_error / cost_of(order[rank])});
   }
   const std::vector<Rule> suggested = rules_for_more_bits(graph, options, costly);
-  if (suggested.empty()) return;
+  if (suggested.empty() || findings.diagnosis.blames_training) return;
   for (const Rule& rule : options.rules) findings.rules.push_back(to_yaml(rule));
   for (const Rule& rule : suggested) findings.rules.push_back(to_yaml(rule));
 }
@@ -143,13 +143,10 @@ bool has_current_report(const fs::path& folder) {
          fs::last_write_time(folder / kCheckpointFile);
 }
 
-void write_report(const fs::path& folder, const ReportOptions& options, Console& console) {
+void write_report(const RunFolder& run, const ReportOptions& options, Console& console) {
+  const fs::path folder = run.path();
   const fs::path path = folder / kReportFile;
   const fs::path source = folder / kCheckpointFile;
-  if (!fs::exists(source)) {
-    throw InputError("{}: has no {}. Give the folder of a run that has saved one", folder.string(),
-                     kCheckpointFile);
-  }
   if (fs::exists(path) && !is_report_page(read_file(path))) {
     throw InputError("{}: qat-train did not write this file. Move it", path.string());
   }
@@ -165,10 +162,11 @@ void write_report(const fs::path& folder, const ReportOptions& options, Console&
       .complete = progress.phase == std::ssize(recipe.phases),
       .rows = parse_rows(read_file(folder / kMetricsFile).substr(0, progress.metrics_bytes)),
       .scores = progress.last_scores};
+  if (findings.complete) findings.diagnosis = diagnose_run(recipe, progress);
   if (progress.calibrated)
     examine_int8_model(folder, checkpoint, recipe, options, console, findings);
-  write_file_atomically(path, report_page(findings));
-  console.say(fmt::format("wrote {}", path.string()));
+  run.write({{kReportFile, report_page(findings)}});
+  console.say(fmt::format("wrote {}", (run.path() / kReportFile).string()));
 }
 
 }  // namespace qat

@@ -6,6 +6,7 @@
 #include "core/formats/model_card.h"
 #include "core/recipe/recipe.h"
 #include "core/report/console.h"
+#include "core/train/run_folder.h"
 #include "data/image_folder.h"
 
 namespace qat {
@@ -20,9 +21,8 @@ struct ReportOptions {
 // Whether the run in `folder` has a report that is no older than its checkpoint.
 bool has_current_report(const std::filesystem::path& folder);
 
-// Writes the report of the run in `folder`, as of its checkpoint. Throws InputError for a file that
+// Writes the report of `run`, as of its checkpoint. Throws InputError for a file that
 // is missing, damaged or not ours to replace, and Stopped on a stop signal.
-void write_report(const std::filesystem::path& folder, const ReportOptions& options,
-                  Console& console);
+void write_report(const RunFolder& run, const ReportOptions& options, Console& console);
 
 }  // namespace qat

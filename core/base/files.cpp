@@ -125,7 +125,7 @@ FileDescriptor lock_folder(const fs::path& folder) {
   // Any other error means a file system without locks, which is no reason to refuse the run.
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     throw InputError(
-        "{}: another run is using this folder. Wait for it to end, or choose another --output",
+        "{}: another run is using this folder. Wait for it to end, or use another folder",
         folder.string());
   }
   return file;

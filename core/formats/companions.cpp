@@ -10,8 +10,6 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr const char* kPlainModelFile = "plain.onnx";
-
 std::string text_of(const Json& json) { return json.dump(1) + "\n"; }
 
 // TensorRT's scale is a tensor's range / 127.
@@ -72,18 +70,17 @@ std::map<std::string, std::string> companion_files(const ModelCard& card,
                                                    const IntegerModel& model) {
   const Companion companion = find_target(card.target).companion;
   if (companion == Companion::kNone) return {};
-  if (companion == Companion::kLayerTable)
-    return {{"calibration.json", text_of(layer_table(model))}};
+  if (companion == Companion::kLayerTable) return {{kLayerTableFile, text_of(layer_table(model))}};
   if (companion == Companion::kClipModel) {
-    return {{"clip.onnx", to_onnx(card, model, OnnxStyle::kClips).bytes}};
+    return {{kClipModelFile, to_onnx(card, model, OnnxStyle::kClips).bytes}};
   }
   const OnnxFile plain = to_onnx(card, model, OnnxStyle::kPlain);
   if (companion == Companion::kTensorRtRanges) {
-    return {{kPlainModelFile, plain.bytes}, {"ranges.json", text_of(tensorrt_ranges(plain))}};
+    return {{kPlainModelFile, plain.bytes}, {kRangesFile, text_of(tensorrt_ranges(plain))}};
   }
   return {{kPlainModelFile, plain.bytes},
-          {"encodings.json", text_of({{"activation_encodings", snpe_encodings(plain.activations)},
-                                      {"param_encodings", snpe_encodings(plain.weights)}})}};
+          {kEncodingsFile, text_of({{"activation_encodings", snpe_encodings(plain.activations)},
+                                    {"param_encodings", snpe_encodings(plain.weights)}})}};
 }
 
 }  // namespace qat

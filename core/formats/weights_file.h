@@ -1,8 +1,10 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "core/engine/named_tensors.h"
+#include "core/formats/model_card.h"
 
 namespace qat {
 
@@ -12,5 +14,8 @@ NamedTensors read_weights(const std::filesystem::path& path);
 // For an imported model, whose layers may differ from those that it was exported from. Throws
 // InputError unless qat-train wrote the file.
 NamedTensors read_own_weights(const std::filesystem::path& path);
+
+// Nothing for an empty path, or if qat-train did not write the file.
+std::optional<ModelCard> read_own_card(const std::filesystem::path& path);
 
 }  // namespace qat

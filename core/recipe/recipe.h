@@ -22,6 +22,7 @@ enum class ScheduleKind : uint8_t { kConstant, kStep, kMultiStep, kExponential, 
 enum class Precision : uint8_t { kAuto, kFp32, kTf32, kBf16, kFp16 };
 enum class KernelChoice : uint8_t { kFused, kReference };
 enum class Stem : uint8_t { kImageNet, kSmall };
+enum class HeadChoice : uint8_t { kAuto, kKeep, kNew };
 
 struct ModelOptions {
   std::string name;  // With `onnx`, that file's name without its extension.
@@ -29,6 +30,7 @@ struct ModelOptions {
   std::filesystem::path weights;  // Empty: those of the ONNX file, or else random ones.
   Stem stem = Stem::kImageNet;
   double width = 1;
+  HeadChoice head = HeadChoice::kAuto;
 };
 
 struct DistillationOptions {
@@ -66,6 +68,7 @@ struct TrainingOptions {
   bool sync_bn = false;
   double weight_average = 0;  // Its decay. 0: none is kept.
   int64_t reestimate_bn_batches = 0;
+  bool hand_over_best = true;
 };
 
 // How a run is carried out. A resume may change any of these.

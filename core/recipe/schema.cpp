@@ -22,6 +22,7 @@ constexpr auto kScheduleNames = names("constant", "step", "multistep", "exponent
 constexpr auto kPrecisionNames = names("auto", "fp32", "tf32", "bf16", "fp16");
 constexpr auto kKernelNames = names("fused", "reference");
 constexpr auto kStemNames = names("imagenet", "small");
+constexpr auto kHeadChoiceNames = names("auto", "keep", "new");
 
 constexpr std::array kRivals = {names("epochs", "steps"), names("batch_size", "global_batch_size"),
                                 names("name", "onnx")};
@@ -52,8 +53,12 @@ Keys model_keys(ModelOptions& model) {
                       "The float weights to start from: safetensors, a file from `torch.save`, or "
                       "`hf:OWNER/NAME`. Without them, training starts from scratch."}),
       {"stem", one_of(model.stem, kStemNames),
-       "`small` keeps the resolution through the first layers, for images of about 32 px."},
+       "`small` keeps the resolution through the first layers, for images of about 32 px.",
+       "that of a file of ours, or else `imagenet`"},
       {"width", number(model.width, {.low = 0.1, .high = 8}), "Multiplies a MobileNet's channels."},
+      {"head", one_of(model.head, kHeadChoiceNames),
+       "What becomes of the [pretrained head](weights.md#the-head). `keep` takes its outputs in "
+       "their order, whatever their names and their score."},
   };
 }
 
@@ -67,7 +72,7 @@ Keys distillation_keys(DistillationOptions& distillation) {
       {"temperature", number(distillation.temperature, {.low = 0.1, .high = 100}),
        "Divides both models' logits in that part."},
       free_on_resume({"teacher", if_set(distillation.teacher, model),
-                      "Another model, with the same preprocessing, that teaches in every phase.",
+                      "Another model that teaches in every phase, on the same crops.",
                       "the float model, from the start of QAT"}),
   };
 }
@@ -88,6 +93,9 @@ Keys training_keys(TrainingOptions& training) {
       {"reestimate_bn_batches", integer(training.reestimate_bn_batches, 0, kMaxCount),
        "Before each validation, until batch norm is frozen, takes its statistics anew from so many "
        "training batches."},
+      {"hand_over_best", boolean(training.hand_over_best),
+       "Whether the best model [takes the place of a last one](files.md#which-model-you-get) that "
+       "is clearly worse."},
   };
 }
 

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/report/metrics.h"
+#include "core/report/diagnosis.h"
 
 namespace qat {
 
@@ -69,6 +69,7 @@ struct Findings {
   bool complete = false;
   std::vector<LoggedRow> rows;
   std::map<std::string, Score> scores;  // The last of each model.
+  Diagnosis diagnosis;                  // Empty until the run is complete.
 
   // The rest is empty until QAT has begun.
   std::optional<Comparison> comparison;

@@ -44,7 +44,7 @@ struct Score {
 
 struct EvalRow {
   Moment moment;
-  std::string_view model;  // "float", "simulated" or "int8".
+  std::string_view model;  // "float", "unquantized", "simulated" or "int8".
   Score score;
 };
 

@@ -26,7 +26,7 @@ Html table(const char* id, std::initializer_list<const char*> headings, int text
 }
 
 Html runtime_cells(const Findings& findings, std::string_view model) {
-  if (!findings.comparison || model == "simulated") return Html("<td><td>");
+  if (!findings.comparison || (model != "float" && model != "int8")) return Html("<td><td>");
   const RuntimeFinding& found =
       model == "float" ? findings.comparison->float_model : findings.comparison->int8_model;
   return Html("<td>{:.2f} MB<td>{:.2f} ms", static_cast<double>(found.bytes) / 1e6,
@@ -35,10 +35,10 @@ Html runtime_cells(const Findings& findings, std::string_view model) {
 
 Html models_section(const Findings& findings) {
   Html rows;
-  for (const char* model : {"float", "simulated", "int8"}) {
+  for (const std::string model : {"float", "unquantized", "simulated", "int8"}) {
     const auto found = findings.scores.find(model);
     const bool scored = found != findings.scores.end();
-    if (!scored && !findings.comparison) continue;
+    if (!scored && (!findings.comparison || model == "unquantized")) continue;
     int64_t step = 0;
     for (const LoggedRow& row : findings.rows) {
       if (row.model == model) step = row.step;
@@ -52,6 +52,7 @@ Html models_section(const Findings& findings) {
       "<h2>Models</h2>{}",
       table("models", {"Model", "Top-1", "Top-5", "Images", "At step", "ONNX size", "Latency"}, 1,
             rows));
+  for (const std::string& sentence : findings.diagnosis.sentences) html += Html("<p>{}", sentence);
   if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
   return html += Html(R"(<p class="note">Latency is the median for one image in ONNX Runtime {}, )"
                       "on one CPU thread of the host that wrote this report. {}",
@@ -82,7 +83,8 @@ Html curves_section(const Findings& findings) {
   return Html(
       R"(<h2>Training</h2><div class="charts">{}{}</div>)",
       line_chart("Training loss", {series_of(findings, "loss", "")}, phases),
-      line_chart("Validation top-1, %", {top1("float"), top1("simulated"), top1("int8")}, phases));
+      line_chart("Validation top-1, %",
+                 {top1("float"), top1("unquantized"), top1("simulated"), top1("int8")}, phases));
 }
 
 std::string decibels(std::optional<double> ratio) {

@@ -40,6 +40,7 @@ svg text { fill: var(--soft); font-size: 12px; }
 .grid { stroke: var(--rule); }
 .series { color: var(--blue); }
 .series.simulated { color: var(--orange); }
+.series.unquantized { color: var(--soft); }
 .series.int8 { color: var(--green); }
 .series polyline { fill: none; stroke: currentColor; stroke-width: 1.6; }
 .series circle { fill: currentColor; r: 3px; }

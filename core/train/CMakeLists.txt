@@ -7,10 +7,11 @@ qat_library(qat_step TORCH
 
 if(NOT QAT_CORE_ONLY)
   qat_library(qat_train TORCH
-    SOURCES batching.cpp checkpoint.cpp classifiers.cpp data_set.cpp deployed_model.cpp
-            distillation.cpp inputs.cpp loading.cpp machine.cpp recipe_model.cpp recorder.cpp
-            resume.cpp run_folder.cpp saved_model.cpp schedule.cpp skipped_images.cpp
-            step_meter.cpp trainer.cpp validation.cpp
+    SOURCES answers.cpp batching.cpp checkpoint.cpp classifiers.cpp data_set.cpp deployed_model.cpp
+            distillation.cpp head_matching.cpp image_stamps.cpp inputs.cpp loading.cpp machine.cpp
+            model_outputs.cpp recipe_model.cpp recorder.cpp resume.cpp run_folder.cpp
+            saved_model.cpp schedule.cpp skipped_images.cpp step_meter.cpp summary.cpp trainer.cpp
+            validation.cpp weights_defaults.cpp
     PUBLIC qat_data qat_formats qat_models qat_recipe qat_report qat_step
     PRIVATE nlohmann_json::nlohmann_json)
 endif()

@@ -13,7 +13,16 @@ int64_t images_per_rank(const Recipe& recipe, int ranks);
 
 int64_t images_per_epoch(const Recipe& recipe, const ImageFolder& train);
 
-// Throws InputError if `train` is too small for one step.
-int64_t steps_per_epoch(const Recipe& recipe, const ImageFolder& train, int ranks);
+struct Batching {
+  int64_t images_per_step = 0;
+  int64_t images_per_rank = 0;
+  int64_t passes = 0;
+  int64_t steps_per_epoch = 0;
+};
+
+// A resumed run keeps its `earlier_images_per_step` on any number of ranks; a new one passes 0.
+// Throws InputError if they do not divide among the ranks, or `train` is too small for one step.
+Batching plan_batching(const Recipe& recipe, const ImageFolder& train, int ranks,
+                       int64_t earlier_images_per_step = 0);
 
 }  // namespace qat

@@ -9,10 +9,11 @@
 namespace qat {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, images, top1_hits, top5_hits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossWatch, start, recent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase, steps_in_phase,
                                                 epochs, steps, quantized_steps, images_in_epoch,
-                                                images_per_step, calibrated, metrics_bytes,
-                                                last_scores, best_scores)
+                                                images_per_step, calibrated, metrics_bytes, loss,
+                                                last_scores, best_scores, best_steps, passed_over)
 
 namespace {
 
@@ -21,6 +22,8 @@ using Json = nlohmann::json;
 constexpr const char* kRecipeKey = "qat_train.recipe";
 constexpr const char* kInputsKey = "qat_train.inputs";
 constexpr const char* kProgressKey = "qat_train.progress";
+constexpr const char* kRunKey = "qat_train.run";
+constexpr const char* kGivenKey = "qat_train.given_keys";
 constexpr const char* kChecksumKey = "qat_train.checksum";
 
 std::string checksum_of(const TensorFile& file) {
@@ -40,6 +43,8 @@ std::string serialize(const Checkpoint& checkpoint) {
       Json::parse(Json(checkpoint.recipe).dump(-1, ' ', false, Json::error_handler_t::replace));
   file.metadata[kInputsKey] = Json(checkpoint.inputs).dump();
   file.metadata[kProgressKey] = Json(checkpoint.progress).dump();
+  file.metadata[kRunKey] = checkpoint.run_id;
+  if (checkpoint.given_keys) file.metadata[kGivenKey] = Json(*checkpoint.given_keys).dump();
   file.metadata[kChecksumKey] = checksum_of(file);
   return to_safetensors(file);
 }
@@ -54,11 +59,18 @@ Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
     throw InputError("{}: damaged: its contents do not match their checksum. Copy it again",
                      source);
   }
-  return {.card = std::move(header.card),
-          .recipe = file.metadata.at(kRecipeKey),
-          .inputs = Json::parse(file.metadata.at(kInputsKey)),
-          .progress = Json::parse(file.metadata.at(kProgressKey)),
-          .tensors = file.tensors};
+  Checkpoint checkpoint = {.card = std::move(header.card),
+                           .recipe = file.metadata.at(kRecipeKey),
+                           .inputs = Json::parse(file.metadata.at(kInputsKey)),
+                           .progress = Json::parse(file.metadata.at(kProgressKey)),
+                           .tensors = file.tensors};
+  checkpoint.run_id = file.metadata.contains(kRunKey)
+                          ? file.metadata.at(kRunKey)
+                          : Digest().add(checkpoint.recipe).add(file.metadata.at(kInputsKey)).hex();
+  if (file.metadata.contains(kGivenKey)) {
+    checkpoint.given_keys = Json::parse(file.metadata.at(kGivenKey)).get<std::set<std::string>>();
+  }
+  return checkpoint;
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {

@@ -2,12 +2,15 @@
 
 #include <filesystem>
 #include <map>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 
 #include "core/formats/model_card.h"
 #include "core/formats/safetensors.h"
-#include "core/report/metrics.h"
+#include "core/report/diagnosis.h"
+#include "core/train/loss_watch.h"
 
 namespace qat {
 
@@ -23,9 +26,16 @@ struct Progress {
   int64_t images_per_step = 0;
   bool calibrated = false;
   int64_t metrics_bytes = 0;  // A resume drops the rows after these, since it repeats their steps.
-  // By model: "float", "simulated" or "int8".
+  LossWatch loss;
+  // As in RunScores.
   std::map<std::string, Score> last_scores;
   std::map<std::string, Score> best_scores;
+  std::map<std::string, int64_t> best_steps;
+  std::map<std::string, Score> passed_over;
+
+  [[nodiscard]] RunScores scores() const {
+    return {last_scores, best_scores, best_steps, passed_over};
+  }
 };
 
 struct Checkpoint {
@@ -35,6 +45,9 @@ struct Checkpoint {
   std::map<std::string, std::string> inputs;
   Progress progress;
   NamedTensors tensors;  // The model's state and the optimizer's.
+  std::string run_id;    // The same in all of a run's checkpoints.
+  // The recipe's keys that the user set. Not every checkpoint says.
+  std::optional<std::set<std::string>> given_keys;
 };
 
 std::string serialize(const Checkpoint& checkpoint);

@@ -71,8 +71,10 @@ NamedTensors DeployedModel::average_state() const {
 }
 
 NamedTensors DeployedModel::copy_state() const {
-  return copy_ ? with_prefix(kCopyPrefix, copy_->state()) : NamedTensors();
+  return copy_ ? as_deployed(*copy_) : NamedTensors();
 }
+
+NamedTensors as_deployed(const Model& model) { return with_prefix(kCopyPrefix, model.state()); }
 
 void restore_deployed(const NamedTensors& destination, const NamedTensors& checkpoint,
                       const std::string& source) {

@@ -34,6 +34,9 @@ class DeployedModel {
   std::optional<Model> copy_;
 };
 
+// The tensors with which a checkpoint deploys `model` in place of the trained one.
+NamedTensors as_deployed(const Model& model);
+
 // Fills `destination` with what a checkpoint deploys: the copy if it holds one, or else the trained
 // model.
 void restore_deployed(const NamedTensors& destination, const NamedTensors& checkpoint,

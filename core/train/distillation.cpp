@@ -21,8 +21,9 @@ Distillation::Distillation(const Run& run, Stepper& stepper)
       teaches_itself_(run.recipe.distillation.share > 0 && !run.inputs.teacher) {
   if (run.recipe.distillation.share == 0) return;
   const std::optional<TeacherInputs>& given = run.inputs.teacher;
-  teacher_ = make_teacher(given ? given->graph : run.model.graph(), run.inputs.card.preprocessing,
-                          run.machine);
+  teacher_ =
+      make_teacher(given ? given->graph : run.model.graph(),
+                   given ? given->preprocessing : run.inputs.card.preprocessing, run.machine);
   if (!given) return;
   restore_tensors(teacher_->model().float_state(), given->weights, "the teacher");
   stepper.learn_from(*teacher_);

@@ -20,6 +20,9 @@ class Distillation {
   void begin_qat();
   // For a resume within QAT.
   void restore(const NamedTensors& checkpoint, const std::string& source);
+  // The one that the recipe names.
+  [[nodiscard]] const Model& teacher() const { return teacher_->model(); }
+
   // Views of the model's own float weights, once they teach.
   [[nodiscard]] const NamedTensors& state() const { return state_; }
 

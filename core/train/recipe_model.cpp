@@ -19,13 +19,15 @@ std::string digest_of_model(const Graph& graph, const NamedTensors& weights) {
   return Digest().add(graph_to_json(graph).dump()).add(digest_of(weights)).hex();
 }
 
-Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size) {
+Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size,
+                               int64_t listed_classes) {
   if (options.onnx.empty()) {
     const bool small_stem = options.stem == Stem::kSmall;
     return {.graph = build_model(options.name, {classes, small_stem, options.width})};
   }
   report_activity("importing the model");
-  ImportedModel model = import_onnx(options.onnx, {image_size, classes});
+  ImportedModel model = import_onnx(
+      options.onnx, {image_size, classes, listed_classes, options.head == HeadChoice::kNew});
   Imported imported = {.image_size = model.exported_size};
   for (auto& [name, array] : model.weights) {
     imported.weights[name] = at::tensor(std::exchange(array.values, {})).view(array.shape);
@@ -34,12 +36,13 @@ Architecture make_architecture(const ModelOptions& options, int64_t classes, int
   return {std::move(model.graph), std::move(imported)};
 }
 
-RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names) {
+RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names,
+                              int64_t listed_classes) {
   const ModelOptions& options = recipe.model;
   auto [graph, imported] =
       blaming(recipe, options.onnx.empty() ? "model.width" : "model.onnx", [&] {
         return make_architecture(options, std::ssize(class_names),
-                                 recipe.data.preprocessing.image_size);
+                                 recipe.data.preprocessing.image_size, listed_classes);
       });
   ModelCard card = {.architecture = is_utf8(options.name) ? options.name : "onnx",
                     .class_names = std::move(class_names),

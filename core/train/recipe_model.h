@@ -23,8 +23,10 @@ struct Architecture {
 
 std::string digest_of_model(const Graph& graph, const NamedTensors& weights);
 
-// Throws InputError for an ONNX file that is missing or unfit.
-Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size);
+// Throws InputError for an ONNX file that is missing or unfit. A head of `listed_classes` outputs
+// is one that the caller will take some rows of.
+Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size,
+                               int64_t listed_classes = 0);
 
 struct RecipeModel {
   ModelCard card;
@@ -32,7 +34,8 @@ struct RecipeModel {
 };
 
 // The model that a recipe asks for, for these classes. Its errors give the place in the recipe.
-RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names);
+RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names,
+                              int64_t listed_classes = 0);
 
 ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names);
 

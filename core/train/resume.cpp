@@ -9,12 +9,24 @@
 #include "core/base/error.h"
 #include "core/dist/activity.h"
 #include "core/dist/agreement.h"
+#include "core/recipe/defaults.h"
 #include "core/recipe/recipe_file.h"
+#include "core/train/image_stamps.h"
+#include "core/train/weights_defaults.h"
 
 namespace qat {
 namespace {
 
 constexpr size_t kChangesShown = 5;
+// So many replaced images are repairs. More make another data set.
+constexpr int64_t kRepairsAlways = 3;
+constexpr int64_t kImagesPerRepair = 100;
+
+[[noreturn]] void refuse(const std::filesystem::path& folder, const std::string& changes) {
+  throw InputError(
+      "{}: holds another run: {}. Undo the change to resume it, or choose another --output",
+      folder.string(), changes);
+}
 
 // All that decides a run's result. A resume must find these as they were.
 std::vector<Fact> result_facts(const Recipe& recipe,
@@ -39,11 +51,51 @@ void require_unchanged(const std::vector<Fact>& before, const std::vector<Fact>&
     changes.push_back(fmt::format("{} was {} and is now {}", name, shown(pair[0]), shown(pair[1])));
   }
   if (changes.empty()) return;
-  throw InputError(
-      "{}: holds another run: {}{}. Undo the change to resume it, or choose another --output",
-      folder.string(),
-      fmt::join(std::span(changes).first(std::min(changes.size(), kChangesShown)), "; "),
-      changes.size() > kChangesShown ? "; and more" : "");
+  refuse(folder,
+         fmt::format(
+             "{}{}",
+             fmt::join(std::span(changes).first(std::min(changes.size(), kChangesShown)), "; "),
+             changes.size() > kChangesShown ? "; and more" : ""));
+}
+
+// A checkpoint that does not say had every key in its recipe, set or not.
+bool was_given(const Checkpoint& checkpoint, const std::string& key) {
+  if (checkpoint.given_keys) return checkpoint.given_keys->contains(key);
+  return key != "data.exif_rotation" && std::ranges::count(kKeysFromWeights, key) == 0;
+}
+
+struct SplitInputs {
+  const char* name;
+  const char* list_name;
+  const ImageFolder& images;
+};
+
+std::array<SplitInputs, 2> splits_of(const Inputs& inputs) {
+  return {{{"training", kTrainingListName, inputs.train},
+           {"validation", kValidationListName, inputs.validation}}};
+}
+
+ImageChanges changes_to(const SplitInputs& split, const Checkpoint& checkpoint,
+                        const NamedTensors& stamps) {
+  if (has_stamps(checkpoint.tensors, split.name)) {
+    return compare_stamps(checkpoint.tensors, stamps, split.name);
+  }
+  // The list's digest begins with its length, and only that can then be compared.
+  const int64_t before = std::stoll(checkpoint.inputs.at(split.list_name));
+  return {.removed = std::max<int64_t>(before - split.images.size(), 0)};
+}
+
+// A complete run answers with its old scores, so those must still be true.
+bool may_go_on(const ImageChanges& changes, const SplitInputs& split, const Progress& progress,
+               bool complete) {
+  const int64_t few = std::max(kRepairsAlways, split.images.size() / kImagesPerRepair);
+  if (!complete) return changes.replaced <= few;
+  if (changes.replaced > 0) return false;
+  if (std::string_view(split.list_name) == kTrainingListName) return changes.removed <= few;
+  // Then the images that are gone are the bad ones, which the scores had left out.
+  return std::ranges::all_of(progress.last_scores, [&](const auto& named) {
+    return named.second.images == split.images.size();
+  });
 }
 
 }  // namespace
@@ -81,24 +133,88 @@ void require_same_state(Group& group, const NamedTensors& state, int64_t step) {
   }
 }
 
-std::optional<Checkpoint> find_checkpoint(Group& group, const RunFolder* folder,
-                                          const Recipe& recipe, const Inputs& inputs) {
+std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder,
+                                           const Recipe& recipe) {
   report_activity("reading the checkpoint");
   const std::string bytes = group.broadcast(folder != nullptr ? folder->read_checkpoint() : "");
-  if (bytes.empty()) {
-    if (const auto earlier =
-            folder != nullptr ? folder->recipe_of_earlier_results() : std::nullopt) {
-      require_unchanged(result_facts(parse_recipe(*earlier, recipe.output / kRecipeFile), {}),
-                        result_facts(recipe, {}), recipe.output);
-    }
-    return std::nullopt;
-  }
+  if (bytes.empty()) return std::nullopt;
   const std::string source = recipe.output / kCheckpointFile;
-  Checkpoint checkpoint = to_checkpoint(parse_safetensors(bytes, source), source);
+  return to_checkpoint(parse_safetensors(bytes, source), source);
+}
+
+Recipe resumed_recipe(Recipe given, const Checkpoint& checkpoint) {
+  const std::string source = given.output / kCheckpointFile;
   // Parsing the old recipe again gives it the defaults of any keys that are newer than it.
-  require_unchanged(result_facts(parse_recipe(checkpoint.recipe, source), checkpoint.inputs),
-                    result_facts(recipe, inputs.digests), recipe.output);
-  return checkpoint;
+  const std::vector<Fact> before = result_facts(parse_recipe(checkpoint.recipe, source), {});
+  for (const Fact& now : result_facts(given, {})) {
+    const auto saved = std::ranges::find(before, now.name, &Fact::name);
+    const bool is_in_section =
+        now.name.find('.') != now.name.npos && !now.name.starts_with("phases.");
+    if (is_in_section && saved != before.end() && saved->value != now.value &&
+        !was_given(checkpoint, now.name)) {
+      set_default(given, now.name, saved->value, source);
+    }
+  }
+  require_unchanged(before, result_facts(given, {}), given.output);
+  return given;
+}
+
+RunIdentity identify_run(const Recipe& given, const Inputs& inputs, const Checkpoint* resumed,
+                         int threads, Group& group) {
+  RunIdentity identity;
+  for (const auto& [key, origin] : given.origins) identity.given_keys.insert(key);
+  const NamedTensors earlier = resumed != nullptr ? resumed->tensors : NamedTensors();
+  for (const SplitInputs& split : splits_of(inputs)) {
+    identity.image_stamps.merge(stamp_images(split.images, split.name, earlier, threads, group));
+  }
+  // A digest, so that equal runs write equal files.
+  Digest digest;
+  for (const Fact& fact : result_facts(given, inputs.digests))
+    digest.add(fact.name).add(fact.value);
+  digest.add(digest_of(identity.image_stamps)).add(std::to_string(group.size()));
+  identity.id = resumed != nullptr ? resumed->run_id : digest.hex();
+  return identity;
+}
+
+std::vector<std::string> changes_since(const Checkpoint& checkpoint, const Recipe& recipe,
+                                       const Inputs& inputs, const RunIdentity& identity) {
+  const bool complete = checkpoint.progress.phase == std::ssize(recipe.phases);
+  std::vector<std::string> lines;
+  std::map<std::string, std::string> before = checkpoint.inputs;
+  for (const SplitInputs& split : splits_of(inputs)) {
+    const ImageChanges changes = changes_to(split, checkpoint, identity.image_stamps);
+    if (changes.added > 0 || changes.removed + changes.replaced == 0) continue;
+    const std::string line =
+        fmt::format("of the {} images, {} have been removed and {} replaced since step {}",
+                    split.name, changes.removed, changes.replaced, checkpoint.progress.steps);
+    if (!may_go_on(changes, split, checkpoint.progress, complete)) refuse(recipe.output, line);
+    lines.push_back(line);
+    before[split.list_name] = inputs.digests.at(split.list_name);
+  }
+  require_unchanged(result_facts(recipe, before), result_facts(recipe, inputs.digests),
+                    recipe.output);
+  if (const ClassNames& classes = inputs.train.class_names();
+      classes != checkpoint.card.class_names) {
+    refuse(recipe.output,
+           fmt::format("its {} classes were {}, and the {} now are {}",
+                       checkpoint.card.class_names.size(), first_few(checkpoint.card.class_names),
+                       classes.size(), first_few(classes)));
+  }
+  if (const auto& source = weights_source(recipe.model); !source.empty() && !inputs.start) {
+    lines.push_back(
+        fmt::format("the starting weights, {}, can no longer be read. The checkpoint "
+                    "has all that the run needs",
+                    source.string()));
+  }
+  return lines;
+}
+
+void claim_folder(const RunFolder& folder, const Recipe& recipe) {
+  if (const std::optional<std::string> earlier = folder.recipe_of_earlier_results()) {
+    require_unchanged(result_facts(parse_recipe(*earlier, recipe.output / kRecipeFile), {}),
+                      result_facts(recipe, {}), recipe.output);
+  }
+  folder.claim_for_new_run();
 }
 
 }  // namespace qat

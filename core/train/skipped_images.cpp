@@ -4,6 +4,8 @@
 
 #include <sstream>
 
+#include "core/base/error.h"
+
 namespace qat {
 
 void SkippedImages::report(const std::vector<std::string>& own, Group& group, Console& console) {
@@ -18,6 +20,12 @@ void SkippedImages::report(const std::vector<std::string>& own, Group& group, Co
     }
   }
   if (count > 0) console.say(fmt::format("warning: bad {} images skipped: {}", split_, count));
+  if (2 * std::ssize(named_) > images_) {
+    throw InputError(
+        "{} of the {} {} images are bad, so the rest cannot stand for them. Mend or remove those "
+        "that qat-train check-data lists",
+        named_.size(), images_, split_);
+  }
 }
 
 }  // namespace qat

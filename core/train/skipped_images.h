@@ -14,13 +14,15 @@ namespace qat {
 // Tells the user about the bad images that any rank skipped. It names each file once.
 class SkippedImages {
  public:
-  explicit SkippedImages(std::string split) : split_(std::move(split)) {}
+  SkippedImages(std::string split, int64_t images) : split_(std::move(split)), images_(images) {}
 
-  // A collective. `own` are this rank's messages since the last call.
+  // A collective. `own` are this rank's messages since the last call. Throws InputError once most
+  // of the split's images were skipped.
   void report(const std::vector<std::string>& own, Group& group, Console& console);
 
  private:
   std::string split_;
+  int64_t images_;
   std::set<std::string> named_;
 };
 

@@ -8,7 +8,6 @@
 #include "core/dist/activity.h"
 #include "core/dist/stop_signal.h"
 #include "core/formats/model_files.h"
-#include "core/train/batching.h"
 #include "core/train/outliers.h"
 #include "core/train/schedule.h"
 
@@ -21,19 +20,25 @@ constexpr int kSaveRequest = 1;
 
 constexpr int64_t kCalibrationEpoch = -1;
 
+StepOptions step_options(const Run& run) {
+  StepOptions options = qat::step_options(run.recipe, run.machine);
+  options.training.accumulation = run.batching.passes;
+  return options;
+}
+
 }  // namespace
 
 Trainer::Trainer(const Run& run)
     : run_(run),
-      images_per_rank_(images_per_rank(run.recipe, run.group.size())),
-      images_per_step_(images_per_rank_ * run.group.size()),
-      steps_per_epoch_(steps_per_epoch(run.recipe, run.inputs.train, run.group.size())),
-      stepper_(run.model, *run.machine.kernels, run.group, step_options(run.recipe, run.machine)),
+      batching_(run.batching),
+      stepper_(run.model, *run.machine.kernels, run.group, step_options(run)),
       deployed_(run.model, run.recipe.training, *run.machine.kernels),
       distillation_(run, stepper_),
-      loader_(run.inputs.train, training_loader_options(run.recipe, run.machine, images_per_rank_)),
+      loader_(run.inputs.train,
+              training_loader_options(run.recipe, run.machine, batching_.images_per_rank)),
+      skipped_("training", run.inputs.train.size()),
       recorder_(run, progress_) {
-  progress_.images_per_step = images_per_step_;
+  progress_.images_per_step = batching_.images_per_step;
 }
 
 void Trainer::restore(const Checkpoint& checkpoint) {
@@ -48,17 +53,12 @@ void Trainer::restore(const Checkpoint& checkpoint) {
   restore_tensors(loss_scaling, checkpoint.tensors, source);
   progress_ = checkpoint.progress;
   steps_reported_ = progress_.steps;
-  if (const int64_t before = std::exchange(progress_.images_per_step, images_per_step_);
-      before != images_per_step_) {
-    run_.console.say(
-        fmt::format("warning: a step had {} images and now has {}. With data.global_batch_size, a "
-                    "run keeps its batch on any number of ranks",
-                    before, images_per_step_));
-  }
+  recorder_.restore(checkpoint.tensors, source);
 }
 
 void Trainer::train() {
   try {
+    if (progress_.steps == 0 && progress_.last_scores.empty()) score_start();
     while (progress_.phase < std::ssize(run_.recipe.phases)) train_phase();
   } catch (const Stopped& stopped) {
     save();
@@ -68,13 +68,48 @@ void Trainer::train() {
   }
 }
 
+void Trainer::score_start() {
+  const auto& teacher = run_.inputs.teacher;
+  if (const auto& options = run_.recipe.distillation.teacher;
+      options && teacher && teacher->needs_proof) {
+    require_above_chance(recorder_.float_answers(distillation_.teacher(), teacher->preprocessing,
+                                                 "validating the teacher"),
+                         *options, "distillation.teacher");
+  }
+  const std::optional<StartingWeights>& start = run_.inputs.start;
+  const bool trains_float = phase().kind == PhaseKind::kFloat;
+  if (trains_float && (!start || start->head.new_outputs() > 0)) return;
+  const ScoredModel scored = recorder_.score(run_.model, Stage::kFloat);
+  if (start && start->head.needs_proof)
+    require_above_chance(scored.answers, run_.recipe.model, "model");
+  const Moment before = {name_of(phase().kind), 0, 0};
+  if (trains_float) {
+    recorder_.record_start(before, scored);
+  } else {
+    recorder_.record_epoch(before, scored, EpochEnd::kStage);
+  }
+}
+
+void Trainer::require_above_chance(const Answers& answers, const ModelOptions& model,
+                                   const char* section) const {
+  if (!is_near_chance(answers, run_.model.graph().classes(), run_.group)) return;
+  throw InputError(
+      "{0}: its head scores {1:.1f}% on {2} validation images, which is near chance, so training "
+      "did not begin. Likely causes: its classes are in another order (list them in data.classes); "
+      "it expects another data.mean, data.std, data.image_size or {3}.stem; or it is for other "
+      "classes ({4}). To take it as it is, set {3}.head: keep",
+      weights_source(model).string(), answers.score.top1(), answers.score.images, section,
+      &model == &run_.recipe.model ? "set model.head: new, and begin with a float phase"
+                                   : "use another teacher");
+}
+
 void Trainer::train_phase() {
   const int64_t index = progress_.phase;
   const PhaseRules rules = rules_of(run_.recipe.phases, index);
   stepper_.begin_phase(rules);
   if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.reset_optimizer();
   if (progress_.steps == 0) deployed_.restart_average();
-  if (rules.mode.quantize && !progress_.calibrated) begin_qat();
+  if (rules.mode.quantize && !progress_.calibrated) begin_qat(rules);
   stepper_.seek(progress_.quantized_steps, quantized_steps());
   while (progress_.phase == index) {
     if (phase().kind != PhaseKind::kPtq) train_epoch();
@@ -83,30 +118,51 @@ void Trainer::train_phase() {
 }
 
 // A stop within it leaves a state from which all of it can be done again.
-void Trainer::begin_qat() {
+void Trainer::begin_qat(const PhaseRules& rules) {
   const QuantizationOptions& options = run_.recipe.quantization;
+  const Model& model = run_.model;
   deployed_.adopt_average();
-  if (progress_.last_scores.empty())
-    recorder_.record_float({name_of(phase().kind), 0, 0}, run_.model);
   distillation_.begin_qat();
-  const at::Tensor unclamped = run_.model.parameters().clone();
+  const Model before(model.graph(), model.placement(), model.device());
+  before.copy_state(model);
+  // A ptq phase scores the calibrated model itself.
+  const bool scores =
+      phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated");
+  try {
+    if (scores) {
+      calibrate({.mode = {.quantize = true}, .live_ranges = true});
+      recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
+                             recorder_.score(model, Stage::kQat));
+    }
+    // Ranges that suit the running statistics need not suit those of a batch.
+    if (!scores || rules.mode.live_norm) {
+      model.copy_state(before);
+      calibrate(rules);
+    }
+  } catch (const Stopped&) {
+    model.copy_state(before);
+    throw;
+  }
+  stepper_.begin_phase(rules);
+  if (options.clamp_outliers || options.balance_rounding) deployed_.restart_average();
+  progress_.calibrated = true;
+  progress_.loss = {};
+}
+
+void Trainer::calibrate(const PhaseRules& rules) {
+  const QuantizationOptions& options = run_.recipe.quantization;
   if (options.clamp_outliers) {
     run_.console.say(fmt::format("clamped {} outlying weights", clamp_weight_outliers(run_.model)));
     run_.group.all_reduce(run_.model.parameters(), Reduction::kMax);
   }
-  const int64_t batches =
-      std::min((options.calibration_images + images_per_step_ - 1) / images_per_step_,
-               run_.inputs.train.size() / images_per_step_);
-  try {
-    stepper_.calibrate(fixed_batches(batches, "calibrating"));
-  } catch (const Stopped&) {
-    run_.model.parameters().copy_(unclamped);
-    throw;
-  }
-  if (options.clamp_outliers || options.balance_rounding) deployed_.restart_average();
-  progress_.calibrated = true;
-  run_.console.say(fmt::format("calibrated {} quantizers on {} images", run_.model.grids().size(0),
-                               batches * images_per_step_));
+  const int64_t images = batching_.images_per_step;
+  const int64_t batches = std::min((options.calibration_images + images - 1) / images,
+                                   run_.inputs.train.size() / images);
+  stepper_.begin_phase(rules);
+  stepper_.calibrate(fixed_batches(batches, "calibrating"));
+  run_.console.say(fmt::format("calibrated {} quantizers on {} images{}",
+                               run_.model.grids().size(0), batches * images,
+                               rules.mode.live_norm ? ", for live batch norm" : ""));
 }
 
 Batches Trainer::fixed_batches(int64_t count, const char* activity) {
@@ -127,7 +183,7 @@ void Trainer::train_epoch() {
   BatchPlan plan = plan_rest_of_epoch();
   const int64_t last_step = progress_.steps + std::ssize(plan);
   const std::string label = fmt::format("{} epoch {}", moment().phase, moment().epoch);
-  StepMeter meter(std::ssize(plan), images_per_step_);
+  StepMeter meter(std::ssize(plan), batching_.images_per_step);
   loader_.start(std::move(plan));
   while (true) {
     Stopwatch watch;
@@ -144,7 +200,7 @@ void Trainer::train_epoch() {
     ++progress_.steps_in_phase;
     if (progress_.calibrated) ++progress_.quantized_steps;
     deployed_.note_step(progress_.calibrated ? progress_.quantized_steps : progress_.steps);
-    progress_.images_in_epoch += images_per_step_;
+    progress_.images_in_epoch += batching_.images_per_step;
     int request = account_for(stepper_.take_report(), meter);
     const bool ends_epoch = progress_.steps == last_step;
     if (request != 0 || ends_epoch) {
@@ -172,8 +228,19 @@ int Trainer::account_for(const std::optional<StepReport>& report, StepMeter& met
         std::isfinite(report->loss) ? "gradient or a statistic" : "loss", steps_reported_,
         moment().phase, run_.recipe.output.string());
   }
+  progress_.loss.add(report->loss, run_.model.graph().classes());
+  require_sane_loss(false);
   meter.add_loss(report->loss);
   return report->request;
+}
+
+void Trainer::require_sane_loss(bool at_end_of_phase) const {
+  if (!progress_.loss.has_blown_up(at_end_of_phase)) return;
+  throw RunError(
+      "the loss has blown up, from {:.3g} or less to {:.3g} at step {}, in phase {}. Any earlier "
+      "checkpoint in {} is kept. Lower lr, or set training.clip_grad_norm",
+      progress_.loss.start, progress_.loss.recent, steps_reported_, moment().phase,
+      run_.recipe.output.string());
 }
 
 void Trainer::log_steps(StepMeter& meter, double rate) {
@@ -194,13 +261,19 @@ void Trainer::finish_epoch() {
   stepper_.release_graph();
   const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
                                             : progress_.epochs_in_phase + 1 >= phase().epochs;
+  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+  require_sane_loss(ends_phase);
+  const bool ends_run = ends_phase && progress_.phase + 1 == std::ssize(run_.recipe.phases);
+  EpochEnd end = ends_phase ? EpochEnd::kPhase : EpochEnd::kEpoch;
+  if (ends_run || (ends_phase && phase().kind == PhaseKind::kFloat)) end = EpochEnd::kStage;
   const Model& model = deployed_.refresh(
       stepper_, rules_of(run_.recipe.phases, progress_.phase),
       fixed_batches(run_.recipe.training.reestimate_bn_batches, "estimating batch norm"));
-  if (phase().kind == PhaseKind::kFloat) {
-    recorder_.record_float(moment(), model);
-  } else {
-    recorder_.record_int8(moment(), model, ends_phase);
+  const Model* best = recorder_.record_epoch(
+      moment(), recorder_.score(model, progress_.calibrated ? Stage::kQat : Stage::kFloat), end);
+  if (best != nullptr && !ends_run) {
+    run_.model.copy_state(*best);
+    deployed_.restart_average();
   }
   ++progress_.epochs;
   ++progress_.epochs_in_phase;
@@ -210,7 +283,7 @@ void Trainer::finish_epoch() {
     progress_.epochs_in_phase = 0;
     progress_.steps_in_phase = 0;
   }
-  save(deployed_.copy_state());
+  save(best != nullptr ? as_deployed(*best) : deployed_.copy_state());
 }
 
 NamedTensors Trainer::resumable_state() const {
@@ -222,7 +295,8 @@ NamedTensors Trainer::resumable_state() const {
 int64_t Trainer::quantized_steps() const {
   int64_t steps = 0;
   for (const Phase& each : run_.recipe.phases) {
-    if (each.kind != PhaseKind::kFloat) steps += each.steps + each.epochs * steps_per_epoch_;
+    if (each.kind != PhaseKind::kFloat)
+      steps += each.steps + each.epochs * batching_.steps_per_epoch;
   }
   return steps;
 }
@@ -246,7 +320,7 @@ TrainingShard Trainer::shard(int64_t epoch) const {
   return {.images = run_.inputs.train.size(),
           .seed = run_.recipe.seed,
           .epoch = epoch,
-          .batch_size = images_per_rank_,
+          .batch_size = batching_.images_per_rank,
           .rank = run_.group.rank(),
           .world_size = run_.group.size()};
 }
@@ -263,12 +337,13 @@ BatchPlan Trainer::plan_rest_of_epoch() const {
 }
 
 double Trainer::next_learning_rate() const {
-  const int64_t steps = phase().steps > 0 ? progress_.steps_in_phase
-                                          : progress_.epochs_in_phase * steps_per_epoch_ +
-                                                progress_.images_in_epoch / images_per_step_;
+  const int64_t steps = phase().steps > 0
+                            ? progress_.steps_in_phase
+                            : progress_.epochs_in_phase * batching_.steps_per_epoch +
+                                  progress_.images_in_epoch / batching_.images_per_step;
   return learning_rate(run_.recipe.phases, progress_.phase,
-                       static_cast<double>(steps) / static_cast<double>(steps_per_epoch_),
-                       steps_per_epoch_);
+                       static_cast<double>(steps) / static_cast<double>(batching_.steps_per_epoch),
+                       batching_.steps_per_epoch);
 }
 
 int Trainer::own_request() const {

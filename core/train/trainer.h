@@ -19,17 +19,22 @@ class Trainer {
 
   // On a stop signal it saves, and throws Stopped.
   void train();
-  void print_summary() const { recorder_.print_summary(); }
+  [[nodiscard]] const Progress& progress() const { return progress_; }
 
  private:
+  void score_start();
+  void require_above_chance(const Answers& answers, const ModelOptions& model,
+                            const char* section) const;
   void train_phase();
-  void begin_qat();
+  void begin_qat(const PhaseRules& rules);
+  void calibrate(const PhaseRules& rules);
   // The same batches each time, in an order of their own.
   [[nodiscard]] Batches fixed_batches(int64_t count, const char* activity);
   void train_epoch();
   // Returns the request that came with it.
   int account_for(const std::optional<StepReport>& report, StepMeter& meter);
   void log_steps(StepMeter& meter, double rate);
+  void require_sane_loss(bool at_end_of_phase) const;
   void finish_epoch();
   void save(NamedTensors state = {});
 
@@ -43,15 +48,13 @@ class Trainer {
   [[nodiscard]] int own_request() const;
 
   Run run_;
-  int64_t images_per_rank_;
-  int64_t images_per_step_;
-  int64_t steps_per_epoch_;
+  Batching batching_;
   Progress progress_;
   Stepper stepper_;
   DeployedModel deployed_;
   Distillation distillation_;
   Loader loader_;
-  SkippedImages skipped_{"training"};
+  SkippedImages skipped_;
   Recorder recorder_;
   Stopwatch since_checkpoint_;
   int64_t steps_reported_ = 0;

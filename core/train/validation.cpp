@@ -67,6 +67,7 @@ Validation::Validation(const ImageFolder& images, const Preprocessing& preproces
                        .max_batch_size = std::min(batch_size, images.size()),
                        .workers = workers,
                        .bad_images = bad_images}),
+      skipped_("validation", images.size()),
       group_(group),
       console_(console) {}
 
@@ -95,9 +96,6 @@ Score Validation::run(const Classifier& classifier, std::string_view label, cons
   const std::vector<std::string> skipped = loader_.take_skipped();
   const Score score = combine(group_, own);
   if (score.images < images_) skipped_.report(skipped, group_, console_);
-  if (score.images == 0) {
-    throw InputError("all {} validation images are bad. See qat-train check-data", images_);
-  }
   return score;
 }
 

@@ -32,7 +32,7 @@ class Validation {
   int64_t images_;
   int64_t image_size_;
   Loader loader_;
-  SkippedImages skipped_{"validation"};
+  SkippedImages skipped_;
   Group& group_;
   Console& console_;
 };

@@ -39,6 +39,8 @@ def train(folder, recipe, *options):
     """Trains into folder/run, and returns the last top-1 of each kind of model."""
     output = Path(folder) / "run"
     command = [BUILD / "qat-train", write_recipe(folder, recipe), "--output", output, *options]
+    # The validation images are the ones reported on, so they must not choose the model.
+    command += ["--set", "training.hand_over_best=false"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise SystemExit(result.stderr)

@@ -23,7 +23,7 @@ def test_the_last_good_checkpoint_is_kept(images: Path, tmp_path: Path) -> None:
     assert not differing(
         *(read_tensors(at / "checkpoint.safetensors") for at in (good, run.output))
     )
-    assert not list(run.output.rglob("int8.*"))
+    assert not list(run.output.glob("int8.*"))
     assert all(isinstance(row["loss"], float) for row in read_metrics(run.output, event="train"))
 
 

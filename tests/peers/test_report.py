@@ -270,8 +270,7 @@ def test_a_float_run_has_a_report_unless_a_file_of_the_users_is_in_its_way(image
     report = tmp_path / "run" / "report.html"
     report.parent.mkdir()
     report.write_text("mine")
-    assert "warning: there is no new report.html" in train(tmp_path, recipe).stderr
-    assert "Move it" in refusal("report", report.parent)
+    assert "report.html would be overwritten" in train(tmp_path, recipe, code=2).stderr
     assert report.read_text() == "mine"
 
     report.unlink()
@@ -279,3 +278,6 @@ def test_a_float_run_has_a_report_unless_a_file_of_the_users_is_in_its_way(image
     assert [row["Model"] for row in page.table("models")] == ["float"]
     assert page.parts["classes"] == [[name] for name in CLASSES]
     assert "wrote" not in train(tmp_path, recipe).stderr
+    report.write_text("mine")
+    assert "Move it" in refusal("report", report.parent)
+    assert report.read_text() == "mine"

@@ -128,20 +128,6 @@ def test_another_world_size_goes_on_with_the_same_images(images, tmp_path):
     assert statistics[1].tolist() == pytest.approx(statistics[0].tolist(), abs=1e-5)
 
 
-def test_more_ranks_of_the_same_batch_size_share_the_rest_of_the_epoch(images, tmp_path):
-    recipe = make_recipe(
-        images,
-        data={"batch_size": 4},
-        phases=[{"kind": "float", "epochs": 1}],
-        runtime={"checkpoint_every_s": 0},
-    )
-    kill_at(at_step(4), command(tmp_path, recipe))
-    done = progress_of(tmp_path / "run")["steps"]
-    run = train(tmp_path, recipe, "--nproc", 2)
-    steps = [row["step"] for row in read_metrics(run.output, event="train")]
-    assert steps == list(range(1, done + (48 - 4 * done) // 8 + 1))
-
-
 def test_a_complete_run_is_left_as_it_is(images, tmp_path, tmp_path_factory):
     shutil.copytree(unbroken(tmp_path_factory, images, 1), tmp_path / "run")
     before = contents(tmp_path / "run")

@@ -91,10 +91,12 @@ def test_each_epoch_is_simulated_and_each_phase_ends_in_onnx_runtime(
     rows = read_metrics(output, event="eval")
     assert [(row["phase"], row["epoch"], row["step"], row["model"]) for row in rows] == [
         ("qat", 0, 0, "float"),
+        ("qat", 0, 0, "simulated"),
         ("qat", 1, 2, "simulated"),
         ("qat", 2, 4, "simulated"),
         ("qat", 2, 4, "int8"),
         ("freeze_bn", 3, 6, "simulated"),
+        ("freeze_bn", 4, 7, "unquantized"),
         ("freeze_bn", 4, 7, "simulated"),
         ("freeze_bn", 4, 7, "int8"),
     ]
@@ -130,11 +132,12 @@ def test_best_keeps_the_best_epoch_when_a_later_one_is_worse(
         model={"weights": weights("mobilenet_v2")},
         data={"image_size": FINISHED_SIZE, "batch_size": 25},
         phases=[phase],
+        training={"hand_over_best": False},
     )
     output = train(tmp_path, recipe).output
-    first, last = (row["top1"] for row in read_metrics(output, model=model))
+    start, first, last = (row["top1"] for row in read_metrics(output, model=model))
     assert first > last
-    assert evaluate(output / "best" / file, images, tmp_path)[0]["top1"] == first
+    assert evaluate(output / "best" / file, images, tmp_path)[0]["top1"] == max(start, first)
     assert evaluate(output / file, images, tmp_path)[0]["top1"] == last
 
 
@@ -158,4 +161,4 @@ def test_paths_need_not_be_utf8(images: Path, tmp_path: Path) -> None:
     output = train(folder, recipe).output
     assert "this run was complete" in train(folder, recipe).stderr
     (output / "checkpoint.safetensors").unlink()
-    assert "weights: random" in train(folder, recipe).stderr
+    assert "would be overwritten" in train(folder, recipe, code=2).stderr

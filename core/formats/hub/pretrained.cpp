@@ -2,6 +2,9 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
 #include "core/formats/hub/client.h"
 #include "core/formats/hub/model_config.h"
 #include "core/recipe/blame.h"
@@ -10,6 +13,8 @@ namespace qat {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr const char* kConfigFile = "config.json";
 
 std::vector<std::string> weights_files(const hub::Reference& reference) {
   if (!reference.file.empty()) return {reference.file};
@@ -31,22 +36,14 @@ void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
   fetch_weights(client, *reference);
   // timm caches weights without their config.
   const bool optional = client.offline() && !needs_config;
-  const std::vector<std::string> files = {"config.json"};
+  const std::vector<std::string> files = {kConfigFile};
   if (const auto config = optional ? client.find_first(files) : client.fetch_first(files)) {
     hub::apply_model_config(read_file(*config), config->string(), recipe);
   }
 }
 
-void fetch_teacher(const ModelOptions& teacher, const Preprocessing& given) {
-  Recipe own;
-  own.data.preprocessing = given;
-  fetch_model(teacher.weights, false, own);
-  const Preprocessing& wanted = own.data.preprocessing;
-  if (wanted.mean == given.mean && wanted.stddev == given.stddev) return;
-  fmt::print(stderr,
-             "warning: {} expects the mean {} and the std {}, but gets the student's images\n",
-             teacher.weights.string(), wanted.mean, wanted.stddev);
-}
+// To apply a config to when its size is of no interest, so that an oblong one is no error.
+Recipe without_size() { return {.origins = {{"data.image_size", ""}}}; }
 
 }  // namespace
 
@@ -54,9 +51,27 @@ void fetch_pretrained(Recipe& recipe) {
   blaming(recipe, "model.weights",
           [&] { fetch_model(recipe.model.weights, !hub::sets_all_preprocessing(recipe), recipe); });
   if (const auto& teacher = recipe.distillation.teacher; teacher && recipe.distillation.share > 0) {
-    blaming(recipe, "distillation.teacher",
-            [&] { fetch_teacher(*teacher, recipe.data.preprocessing); });
+    Recipe unused = without_size();
+    blaming(recipe, "distillation.teacher", [&] { fetch_model(teacher->weights, true, unused); });
   }
+}
+
+HubModel describe_hub_model(const fs::path& weights, const Preprocessing& otherwise) {
+  const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
+  if (!reference) return {otherwise};
+  hub::Client client(hub::settings_from_environment(), *reference);
+  const std::optional<fs::path> config = client.find_first(std::vector<std::string>{kConfigFile});
+  if (!config) return {otherwise};
+  const std::string text = read_file(*config);
+  Recipe own = without_size();
+  own.data.preprocessing = otherwise;
+  hub::apply_model_config(text, config->string(), own);
+  HubModel model = {own.data.preprocessing};
+  const nlohmann::json names = nlohmann::json::parse(text)["label_names"];
+  if (names.is_array() && std::ranges::all_of(names, &nlohmann::json::is_string)) {
+    model.class_names = names;
+  }
+  return model;
 }
 
 fs::path local_weights_file(const fs::path& weights) {
