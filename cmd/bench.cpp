@@ -5,6 +5,7 @@
 
 #include "cmd/launch.h"
 #include "core/base/stopwatch.h"
+#include "core/base/text.h"
 #include "core/dist/activity.h"
 #include "core/engine/cuda.h"
 #include "core/formats/model_files.h"
@@ -124,8 +125,8 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   if (arguments.json) {
     fmt::print("{}\n", result.dump());
   } else {
-    fmt::print("{}, {} x {} images, on {}\n", recipe.model.name, rank.group.size(), batch_size,
-               describe(machine));
+    fmt::print("{}, {} x {} images, on {}\n", printable(recipe.model.name), rank.group.size(),
+               batch_size, describe(machine));
     print_text(result);
   }
   return 0;

@@ -1,1 +1,1 @@
-qat_library(qat_base SOURCES digest.cpp files.cpp paths.cpp text.cpp)
+qat_library(qat_base SOURCES digest.cpp files.cpp output.cpp paths.cpp text.cpp)

@@ -9,6 +9,7 @@
 #include <thread>
 #include <utility>
 
+#include "core/base/output.h"
 #include "core/dist/channel.h"
 
 namespace qat {
@@ -62,8 +63,6 @@ Failure Ending::without_coordinator(int exit_code, std::string message) const {
   return {exit_code, std::move(message), topology_.local_rank == 0 || topology_.rank == 1};
 }
 
-void print_error(const std::string& message) {
-  std::fputs(("error: " + message + "\n").c_str(), stderr);
-}
+void print_error(const std::string& message) { print_line("error: " + message); }
 
 }  // namespace qat

@@ -7,16 +7,25 @@
 #include <atomic>
 #include <map>
 
+#include "core/base/output.h"
+
 namespace qat {
 namespace {
 
-constexpr std::array kStopSignals = {SIGTERM, SIGINT, SIGUSR1};
+constexpr std::array kStopSignals = {SIGTERM, SIGINT, SIGUSR1, SIGHUP};
+// No signal has this number.
+constexpr int kLostLog = NSIG;
 
 std::atomic<int> first_signal = 0;
 
 void note_signal(int signal) {
   int none = 0;
   first_signal.compare_exchange_strong(none, signal);
+}
+
+bool is_ignored(int signal) {
+  struct sigaction current = {};
+  return sigaction(signal, nullptr, &current) == 0 && current.sa_handler == SIG_IGN;
 }
 
 sigset_t stop_signal_set() {
@@ -33,13 +42,17 @@ void install_stop_handlers() {
   action.sa_handler = note_signal;
   action.sa_mask = stop_signal_set();
   action.sa_flags = SA_RESTART;
-  for (const int signal : kStopSignals) sigaction(signal, &action, nullptr);
+  for (const int signal : kStopSignals) {
+    if (signal != SIGHUP || !is_ignored(signal)) sigaction(signal, &action, nullptr);
+  }
+  std::signal(SIGPIPE, SIG_IGN);
   pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
 }
 
-int requested_stop_signal() { return first_signal.load(); }
+int requested_stop_signal() { return has_lost_log() ? kLostLog : first_signal.load(); }
 
 std::string signal_name(int signal) {
+  if (signal == kLostLog) return "a log that cannot be written";
   // glibc has had sigabbrev_np only since 2.32.
   static const std::map<int, const char*> names = {
       {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},

@@ -5,11 +5,12 @@
 
 namespace qat {
 
-// Makes SIGTERM, SIGINT and SIGUSR1 requests to stop. Call it early in main: a supervised rank
-// starts with them blocked, so that one sent during start-up arrives here.
+// Makes SIGTERM, SIGINT, SIGUSR1 and, unless nohup ignores it, SIGHUP requests to stop, and a
+// closed pipe an error. Call it early: a supervised rank starts with them blocked, so that none is
+// lost.
 void install_stop_handlers();
 
-// The first of those signals to arrive, or 0.
+// The first of those signals to arrive, or 0. A log that cannot be written counts as one more.
 int requested_stop_signal();
 
 // Thrown on every rank once they have agreed to stop.

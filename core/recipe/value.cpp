@@ -94,7 +94,9 @@ std::string quoted_text(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text) {
     const auto code = static_cast<unsigned char>(letter);
-    if (code < ' ' || code == 0x7f) {
+    const bool ends_c1_control = quoted.back() == '\xc2' && code >= 0x80 && code < 0xa0;
+    if (ends_c1_control) quoted.pop_back();
+    if (code < ' ' || code == 0x7f || ends_c1_control) {
       quoted += fmt::format("\\x{:02x}", code);
       continue;
     }

@@ -3,9 +3,12 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include <cerrno>
+#include <tuple>
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/output.h"
 
 namespace qat {
 
@@ -22,16 +25,20 @@ void AppendFile::append(std::string_view record) const {
   const int64_t before = size();
   try {
     write_all(file_, record, path_);
-  } catch (const RunError&) {
-    cut_to(before);
-    throw;
+  } catch (const RunError& error) {
+    note_lost_log(error.what());
+    std::ignore = ftruncate(file_.get(), before);
   }
 }
 
 int64_t AppendFile::size() const { return lseek(file_.get(), 0, SEEK_END); }
 
 int64_t AppendFile::sync() const {
-  fdatasync(file_.get());
+  // A network file system reports a full disk only now. A device has nothing to make durable.
+  if (fdatasync(file_.get()) != 0 && errno != EINVAL) {
+    note_lost_log(fmt::format("{}: cannot write: {}. Check the disk, then run again",
+                              path_.string(), last_system_error()));
+  }
   return size();
 }
 

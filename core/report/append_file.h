@@ -9,7 +9,8 @@
 
 namespace qat {
 
-// A log that grows by whole records, each in one write. Its methods throw RunError.
+// A log that grows by whole records, each in one write. Only opening and cutting throw RunError.
+// A write that fails goes to note_lost_log(), so that the run can save before it ends.
 class AppendFile {
  public:
   explicit AppendFile(std::filesystem::path path);

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/base/output.h"
 #include "core/base/text.h"
 
 namespace qat {
@@ -78,7 +79,7 @@ void Console::erase_bar() {
 void Console::say(std::string_view line) {
   if (!speaks_) return;
   erase_bar();
-  print(printable(line) + '\n');
+  print_line(line);
   log(line);
 }
 

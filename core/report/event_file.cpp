@@ -8,6 +8,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/base/output.h"
 #include "events.pb.h"
 
 namespace qat {
@@ -83,7 +84,7 @@ std::string tag_of(const LoggedRow& row, const std::string& field) {
 
 EventFile::EventFile(const std::filesystem::path& path, std::span<const LoggedRow> rows)
     : file_(path) {
-  const std::string bytes = read_file(path);
+  const std::string bytes = read_log(path);
   std::string_view rest = bytes;
   std::vector<int64_t> shown_steps;
   bool is_open = false;

@@ -7,7 +7,7 @@
 
 namespace qat {
 
-// metrics.jsonl, and the same rows for TensorBoard. Its methods throw RunError.
+// metrics.jsonl, and the same rows for TensorBoard. They fail as an AppendFile does.
 class MetricsLog {
  public:
   // Goes on after the first `kept_bytes` of `path`, and drops the rest from both files.

@@ -8,7 +8,7 @@ import subprocess
 import termios
 from pathlib import Path
 
-from support import Run, make_recipe, read_metrics, write_recipe
+from support import Run, make_recipe, qat_train, read_metrics, write_image_folders, write_recipe
 
 ERASE_LINE = "\r\x1b[K"
 
@@ -73,3 +73,32 @@ def test_the_closing_table_has_each_models_score_and_size(run: Run) -> None:
         logged = read_metrics(run.output, model=model)[-1]
         assert (top1, top5) == (f"{logged['top1']:.2f}%", f"{logged['top5']:.2f}%")
         assert (size, unit) == (f"{Path(file).stat().st_size / 1e6:.1f}", "MB")
+
+
+def test_no_name_drives_the_terminal_or_forges_a_line(tmp_path: Path) -> None:
+    escapes = "\x1b]0;title\x07\x9b2J\x7f\r\nerror: forged"
+    root = write_image_folders(tmp_path / f"a{escapes}", [f"b{escapes}", "кот"], train=4, val=2)
+    (root / "val" / f"b{escapes}" / f"c{escapes}.png").write_text("no image")
+    recipe = make_recipe(root, data={"batch_size": 4}, phases=[{"kind": "qat", "steps": 1}])
+    given = write_recipe(tmp_path / "given.yaml", recipe)
+    output = tmp_path / f"d{escapes}"
+    training = [given, "--device", "cpu", "--output", output]
+    printed = ""
+    for arguments, code in [
+        (["check-data", root], 2),
+        (["check-data", root, "--json"], 2),
+        ([*training, "--dry-run"], 0),
+        (training, 2),
+        ([*training, "--nproc", 2], 2),
+        ([*training, "--set", "data.bad_images=skip"], 0),
+        (["eval", output / "int8.onnx", "--data", root, "--device", "cpu"], 2),
+        ([f"--{escapes}"], 2),
+    ]:
+        result = qat_train(*arguments, code=code)
+        shown = result.stdout + result.stderr
+        assert not re.search("[\x00-\x09\x0b-\x1f\x7f-\x9f]|\nerror: forged", shown), shown
+        printed += shown
+    assert "кот" in printed
+    log = (output / "train.log").read_text()
+    assert "]0;title" in log
+    assert all(line.isprintable() and line[0].isdigit() for line in log.split("\n")[:-1])
