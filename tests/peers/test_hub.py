@@ -318,12 +318,45 @@ def test_other_files_and_names(name: str, file: str, hub: LocalHub, tmp_path: Pa
     fetch(tmp_path, name)
 
 
-def test_the_token_goes_to_the_hub_alone(hub: LocalHub, tmp_path: Path) -> None:
-    (tmp_path / "home").mkdir()
-    (tmp_path / "home" / "token").write_bytes(b"made-up\r\n")
+def test_a_mirror_gets_hf_token_alone_and_its_storage_gets_none(
+    hub: LocalHub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setenv("HF_TOKEN", "made-up")
     assert "made-up" not in fetch(tmp_path)
     assert {request.token for request in hub.hub_requests} == {"Bearer made-up"}
     assert {request.token for request in hub.storage_requests} == {None}
+
+
+@pytest.mark.parametrize("variable", ["HF_HOME", "HF_TOKEN_PATH", "HUGGING_FACE_HUB_TOKEN"])
+def test_a_mirror_never_gets_the_token_of_a_login(
+    variable: str, hub: LocalHub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    (tmp_path / "token").write_text("made-up")
+    monkeypatch.setenv(variable, str(tmp_path if variable == "HF_HOME" else tmp_path / "token"))
+    fetch(tmp_path)
+    assert {request.token for request in hub.hub_requests + hub.storage_requests} == {None}
+
+
+@pytest.mark.parametrize(("scheme", "code"), [("http://", 1), ("ftp://", 2), ("", 2)])
+def test_an_endpoints_password_is_in_no_error(
+    scheme: str, code: int, hub: LocalHub, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    host = hub.url.removeprefix("http://")
+    monkeypatch.setenv("HF_ENDPOINT", f"{scheme}me:sesame@{host}")
+    hub.hub_faults.extend([BUSY] * 5)
+    printed = fetch(tmp_path, code=code)
+    assert f"{scheme}***@{host}" in printed
+    assert "sesame" not in printed
+
+
+def test_a_proxys_password_is_in_no_warning(
+    model_hub: LocalHub, images: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    dry_run(tmp_path, images)
+    monkeypatch.setenv("http_proxy", model_hub.url.replace("http://", "unknown://me:sesame@"))
+    _, printed = dry_run(tmp_path, images)
+    assert "warning: using the cached" in printed
+    assert "sesame" not in printed
 
 
 def test_variables_choose_the_cache_in_order(

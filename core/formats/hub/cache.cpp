@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/output.h"
 #include "core/formats/hub/reference.h"
 
 namespace qat::hub {
@@ -65,7 +66,7 @@ FileDescriptor Cache::lock(const std::string& etag) const {
   if (!file.valid()) fail(last_system_error());
   // On a file system without locks, each process downloads for itself.
   if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    fmt::print(stderr, "waiting for another process to download into {}\n", folder().string());
+    print_line("waiting for another process to download into " + folder().string());
     while (flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
     }
   }

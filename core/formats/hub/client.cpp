@@ -10,8 +10,10 @@
 #include <thread>
 #include <utility>
 
+#include "core/base/output.h"
 #include "core/formats/hub/http.h"
 #include "core/formats/hub/progress.h"
+#include "core/formats/hub/url.h"
 
 namespace qat::hub {
 namespace {
@@ -102,15 +104,15 @@ std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& file
     } catch (const TransferError& error) {
       // Unless the hub has answered, and so the copy is known to be old or damaged.
       if (cached && commit_.empty()) {
-        fmt::print(stderr, "warning: using the cached {}, since the hub failed: {}\n",
-                   label_of(file), error.what());
+        print_line(fmt::format("warning: using the cached {}, since the hub failed: {}",
+                               label_of(file), error.what()));
         settings_.offline = true;
         return cached;
       }
       throw RunError(
           "{}: cannot download it from {}: {}. Check the network, any proxy and HF_ENDPOINT, then "
           "run again",
-          label_of(file), settings_.endpoint, error.what());
+          label_of(file), without_password(settings_.endpoint), error.what());
     }
   }
   return std::nullopt;
@@ -128,8 +130,8 @@ std::optional<fs::path> Client::fetch_with_retries(const std::string& file, int 
       if (failures >= (commit_.empty() ? attempts : kAttempts)) throw;
       const double usual_s = failures == 0 ? 0 : std::ldexp(kFirstWaitS, failures - 1);
       const double wait_s = error.wait_s < 0 ? usual_s : std::min(error.wait_s, kLongestWaitS);
-      fmt::print(stderr, "warning: {}: {}. Trying again in {} s\n", label_of(file), error.what(),
-                 wait_s);
+      print_line(fmt::format("warning: {}: {}. Trying again in {} s", label_of(file), error.what(),
+                             wait_s));
       std::this_thread::sleep_for(std::chrono::duration<double>(wait_s));
     }
   }

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "core/base/text.h"
+#include "core/formats/hub/url.h"
 
 namespace qat::hub {
 namespace {
@@ -19,18 +20,10 @@ constexpr std::array kSystemCertificates = {"/etc/ssl/certs/ca-certificates.crt"
                                             "/etc/pki/tls/certs/ca-bundle.crt",
                                             "/etc/ssl/ca-bundle.pem"};
 
-// The scheme, host and port, or nothing if `url` is malformed.
-std::string origin_of(const std::string& url) {
-  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
-  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
-  std::string origin;
-  for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
-    char* text = nullptr;
-    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return "";
-    origin += lower_case(text) + " ";
-    curl_free(text);
-  }
-  return origin;
+// libcurl quotes a proxy's URL that it cannot use, whole.
+std::string without_quoted_password(std::string_view message) {
+  const size_t start = message.find('\'') + 1;
+  return std::string(message.substr(0, start)) + without_password(message.substr(start));
 }
 
 class Request {
@@ -39,7 +32,7 @@ class Request {
     if (!curl_) throw RunError("libcurl did not start");
     if (!url.starts_with("https://") && !url.starts_with("http://")) {
       throw InputError("HF_ENDPOINT is '{}'. It must start with https:// or http://",
-                       settings.endpoint);
+                       without_password(settings.endpoint));
     }
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_REDIR_PROTOCOLS_STR, "http,https");
@@ -84,7 +77,8 @@ class Request {
     const CURLcode result = curl_easy_perform(curl_.get());
     if (thrown_) std::rethrow_exception(thrown_);
     if (result != CURLE_OK) {
-      throw TransferError(error_[0] == '\0' ? curl_easy_strerror(result) : error_.data());
+      throw TransferError(error_[0] == '\0' ? curl_easy_strerror(result)
+                                            : without_quoted_password(error_.data()));
     }
     response_.status = status();
     return response_;

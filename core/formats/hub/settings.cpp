@@ -11,6 +11,7 @@
 #include "core/base/files.h"
 #include "core/base/paths.h"
 #include "core/base/text.h"
+#include "core/formats/hub/url.h"
 
 namespace qat::hub {
 namespace {
@@ -18,6 +19,7 @@ namespace {
 namespace fs = std::filesystem;
 using Names = std::initializer_list<const char*>;
 
+constexpr const char* kHub = "https://huggingface.co";
 constexpr long kDefaultTimeoutS = 10;
 constexpr double kMaxTimeoutS = 86'400;
 
@@ -50,12 +52,18 @@ long seconds_from(const char* name) {
   return std::lround(std::ceil(std::min(seconds, kMaxTimeoutS)));
 }
 
-std::string find_token(const fs::path& home) {
-  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
-  std::string text = first_set({"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN"});
+std::string token_of_login(const fs::path& home) {
+  const std::string text = first_set({"HUGGING_FACE_HUB_TOKEN"});
   const fs::path file = path_from({"HF_TOKEN_PATH"}, home / "token");
   // A cache that several people share may hold a token that only one can read.
-  if (text.empty() && access(file.c_str(), R_OK) == 0) text = read_file(file);
+  return text.empty() && access(file.c_str(), R_OK) == 0 ? read_file(file) : text;
+}
+
+std::string find_token(const fs::path& home, const std::string& endpoint) {
+  if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
+  std::string text = first_set({"HF_TOKEN"});
+  // Logging in to the hub entrusts nothing to a mirror.
+  if (text.empty() && origin_of(endpoint) == origin_of(kHub)) text = token_of_login(home);
   text = normalize_text(text);
   std::erase_if(text, [](unsigned char code) { return code <= ' '; });
   return text;
@@ -66,11 +74,11 @@ std::string find_token(const fs::path& home) {
 Settings settings_from_environment() {
   const fs::path caches = path_from({"XDG_CACHE_HOME"}, expand_path("~/.cache").path);
   const fs::path home = path_from({"HF_HOME"}, caches / "huggingface");
-  std::string endpoint = first_set({"HF_ENDPOINT"}, "https://huggingface.co");
+  std::string endpoint = first_set({"HF_ENDPOINT"}, kHub);
   while (endpoint.ends_with('/')) endpoint.pop_back();
   return {.endpoint = endpoint,
           .cache = path_from({"HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"}, home / "hub"),
-          .token = find_token(home),
+          .token = find_token(home, endpoint),
           .certificates = first_set({"SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"}),
           .offline = is_on({"HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE"}),
           .shows_progress = !is_on({"HF_HUB_DISABLE_PROGRESS_BARS"}),

@@ -8,7 +8,7 @@ namespace qat::hub {
 struct Settings {
   std::string endpoint;
   std::filesystem::path cache;
-  std::string token;
+  std::string token;         // For the endpoint.
   std::string certificates;  // A file that replaces libcurl's own.
   bool offline = false;
   bool shows_progress = true;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+namespace qat::hub {
+
+// The scheme, host and port as libcurl reads them, or nothing if `url` is malformed.
+std::string origin_of(const std::string& url);
+
+// With *** for any user and password, also where the URL is malformed.
+std::string without_password(std::string_view url);
+
+}  // namespace qat::hub
