@@ -6,7 +6,6 @@
 #include "core/dist/activity.h"
 #include "core/dist/backends.h"
 #include "core/dist/stop_signal.h"
-#include "core/dist/store.h"
 
 namespace qat {
 namespace {
@@ -73,6 +72,23 @@ class BackendGroup final : public Group {
     return gathered;
   }
 
+  // Gloo takes a caller's word for its rank, so whoever calls first could stand in for one.
+  void check_links(const std::function<std::string(int, int)>& password) {
+    std::string own;
+    std::string expected;
+    for (int peer = 0; peer < size(); ++peer) {
+      own += password(rank(), peer);
+      expected += password(peer, rank());
+    }
+    at::Tensor sent = to_tensor(own, std::ssize(own));
+    at::Tensor heard = to_tensor("", std::ssize(own));
+    std::vector<int64_t> equal_shares;
+    backend_->alltoall_base(heard, sent, equal_shares, equal_shares)->wait();
+    if (to_bytes(heard, std::ssize(own)) != expected) {
+      throw RunError("a stranger has taken a rank's place in Gloo. Start the run again");
+    }
+  }
+
  private:
   // Each rank's `row`, stacked on the CPU.
   at::Tensor gather_rows(const at::Tensor& row) {
@@ -123,9 +139,12 @@ std::unique_ptr<Group> connect_group(const GroupOptions& options) {
   // The backend's threads inherit the mask, so no signal ever interrupts their system calls.
   const StopSignalsBlocked blocked;
   return with_peers([&] {
-    const auto store = connect_to_store(options.store);
-    store->setTimeout(kBackendTimeout);
-    return std::make_unique<BackendGroup>(make_backend(store, options), options.device);
+    options.store->setTimeout(kBackendTimeout);
+    auto group =
+        std::make_unique<BackendGroup>(make_backend(options.store, options), options.device);
+    // NCCL asks its callers for a random number, which it hands out through the store.
+    if (options.size > 1 && options.device.is_cpu()) group->check_links(options.password);
+    return group;
   });
 }
 

@@ -2,8 +2,10 @@
 
 #include <c10/core/Device.h>
 
+#include <functional>
 #include <memory>
 #include <string>
+#include <torch/csrc/distributed/c10d/HashStore.hpp>
 
 #include "core/base/error.h"
 #include "core/dist/group.h"
@@ -17,13 +19,16 @@ class CollectiveError : public RunError {
   using RunError::RunError;
 };
 
+// The default is a group of one.
 struct GroupOptions {
   int rank = 0;
   int size = 1;
   at::Device device = at::kCPU;
-  Endpoint store;
+  c10::intrusive_ptr<c10d::Store> store = c10::make_intrusive<c10d::HashStore>();
   bool single_host = true;
   std::string address = kLoopback;  // Of this host, as the others reach it.
+  // What only rank `from` can tell rank `to`. All have the same length.
+  std::function<std::string(int from, int to)> password;
 };
 
 // A collective: NCCL for a CUDA device, Gloo for the CPU. Destroying the group is a collective too.

@@ -15,7 +15,7 @@ namespace qat {
 namespace {
 
 // A frame is this tag, the message's index in the variant, its fields as text, and a zero byte.
-constexpr std::string_view kTag = "qat-train/1";
+constexpr std::string_view kTag = "qat-train/2";
 constexpr size_t kLongestText = 16384;
 constexpr size_t kLongestFrame = 8 * kLongestText;
 
@@ -24,9 +24,18 @@ void write_field(std::ostream& out, const std::string& text) {
   std::ranges::replace(kept, '\0', ' ');
   out << ' ' << std::quoted(kept);
 }
+void write_field(std::ostream& out, const Bytes& bytes) {
+  out << ' ' << bytes.size();
+  for (const int byte : bytes) out << ' ' << byte;
+}
 void write_field(std::ostream& out, const auto& number) { out << ' ' << number; }
 
 void read_field(std::istream& in, std::string& text) { in >> std::quoted(text); }
+void read_field(std::istream& in, Bytes& bytes) {
+  size_t size = 0;
+  in >> size;
+  for (int byte = 0; bytes.size() < size && in >> byte;) bytes.push_back(byte);
+}
 void read_field(std::istream& in, auto& number) { in >> number; }
 
 void for_each_field(Message& message, const auto& action) {

@@ -1,8 +1,6 @@
 #include "core/dist/coordinator.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <sys/socket.h>
 
 #include <set>
 #include <utility>
@@ -12,13 +10,11 @@
 
 namespace qat {
 
-Coordinator::Coordinator(FileDescriptor listener, int world_size, int store_port, double timeout_s)
-    : listener_(std::move(listener)),
+Coordinator::Coordinator(FileDescriptor listener, Secret secret, int world_size, double timeout_s)
+    : gate_(std::move(listener), std::move(secret)),
       roster_(world_size, timeout_s),
-      welcome_{.store_port = store_port, .master_host = this_host()},
+      welcome_{.run_token = random_token(), .master_host = this_host()},
       timeout_s_(timeout_s) {
-  fcntl(listener_.get(), F_SETFL, O_NONBLOCK);
-  fcntl(listener_.get(), F_SETFD, FD_CLOEXEC);
   thread_ = std::jthread([this] { run(); });
 }
 
@@ -32,7 +28,7 @@ void Coordinator::run() {
     }
     std::erase_if(peers_, [](const Peer& peer) { return peer.channel.closed(); });
     const double now = clock_.seconds();
-    if (!failure) failure = roster_.find_overdue(now);
+    if (!failure) failure = find_overdue(now);
     if (now >= next_heartbeat) {
       tell_all(Heartbeat{});
       next_heartbeat = now + heartbeat_interval_s(timeout_s_);
@@ -44,15 +40,13 @@ void Coordinator::run() {
 }
 
 void Coordinator::await_peers() {
-  std::vector<pollfd> requests = {{.fd = listener_.get(), .events = POLLIN}};
+  std::vector<pollfd> requests = gate_.requests();
   for (const Peer& peer : peers_) {
     requests.push_back({.fd = peer.channel.socket().get(), .events = POLLIN});
   }
   poll(requests.data(), requests.size(), static_cast<int>(kTick.count()));
-  while (listener_.valid()) {
-    FileDescriptor socket(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC));
-    if (!socket.valid()) break;
-    peers_.push_back({.channel = Channel(std::move(socket))});
+  for (Channel& channel : gate_.admit(clock_.seconds())) {
+    peers_.push_back({.channel = std::move(channel)});
   }
 }
 
@@ -64,6 +58,8 @@ std::optional<Failure> Coordinator::listen_to(Peer& peer) {
       if (auto failure = greet(peer, *hello)) return failure;
     } else if (const auto* heartbeat = std::get_if<Heartbeat>(&*message)) {
       roster_.hear(peer.hello->rank, *heartbeat, clock_.seconds());
+    } else if (std::holds_alternative<Post>(*message)) {
+      tell_all(*message);
     } else if (const auto* done = std::get_if<Done>(&*message)) {
       roster_.hear(peer.hello->rank, *done, clock_.seconds());
     } else if (const auto* failure = std::get_if<Failure>(&*message)) {
@@ -83,10 +79,18 @@ std::optional<Failure> Coordinator::greet(Peer& peer, const Hello& hello) {
   }
   if (roster_.all_joined()) {
     // Frees the port for other runs, whose ranks then cannot disturb this one.
-    listener_ = FileDescriptor();
+    gate_.close();
     tell_all(welcome_);
   }
   return std::nullopt;
+}
+
+std::optional<Failure> Coordinator::find_overdue(double now) const {
+  std::optional<Failure> failure = roster_.find_overdue(now);
+  if (failure && !roster_.all_joined() && gate_.met_another_secret()) {
+    failure->message += ". A caller with another secret was dropped. " + secret_remedy();
+  }
+  return failure;
 }
 
 void Coordinator::tell_all(const Message& message) {

@@ -8,6 +8,7 @@
 #include "core/base/files.h"
 #include "core/dist/awake_clock.h"
 #include "core/dist/channel.h"
+#include "core/dist/gate.h"
 #include "core/dist/roster.h"
 
 namespace qat {
@@ -19,7 +20,7 @@ namespace qat {
 // Destroying it waits for the run to end and every rank to hang up.
 class Coordinator {
  public:
-  Coordinator(FileDescriptor listener, int world_size, int store_port, double timeout_s);
+  Coordinator(FileDescriptor listener, Secret secret, int world_size, double timeout_s);
 
  private:
   struct Peer {
@@ -32,11 +33,12 @@ class Coordinator {
   void await_peers();
   std::optional<Failure> listen_to(Peer& peer);
   std::optional<Failure> greet(Peer& peer, const Hello& hello);
+  [[nodiscard]] std::optional<Failure> find_overdue(double now) const;
   void tell_all(const Message& message);
   [[noreturn]] void spread(Failure failure);
   void await_hang_ups();
 
-  FileDescriptor listener_;
+  Gate gate_;
   Roster roster_;
   Welcome welcome_;
   double timeout_s_;

@@ -1,12 +1,15 @@
 #include "core/dist/job.h"
 
+#include <c10/util/Logging.h>
+
 #include <chrono>
-#include <csignal>
+#include <cstdlib>
 #include <memory>
 #include <optional>
 #include <thread>
 
 #include "core/base/error.h"
+#include "core/base/output.h"
 #include "core/dist/activity.h"
 #include "core/dist/backend_group.h"
 #include "core/dist/coordinator.h"
@@ -14,7 +17,7 @@
 #include "core/dist/ending.h"
 #include "core/dist/joining.h"
 #include "core/dist/rank_names.h"
-#include "core/dist/store.h"
+#include "core/dist/relayed_store.h"
 #include "core/dist/watchdog.h"
 
 namespace qat {
@@ -31,34 +34,26 @@ Failure current_failure_of(int rank) {
   return failure;
 }
 
-// What rank 0 runs for all. The coordinator is destroyed first and waits for every rank to hang up,
-// so the store outlives its clients.
-struct Servers {
-  std::shared_ptr<c10d::Store> store;
-  std::optional<Coordinator> coordinator;
+// c10d logs a stack trace on every rank when one goes away. TORCH_CPP_LOG_LEVEL brings them back.
+void silence_c10d() {
+  if (std::getenv("TORCH_CPP_LOG_LEVEL") == nullptr) FLAGS_caffe2_log_level = c10::GLOG_FATAL;
+}
 
-  void start(const Topology& topology, double timeout_s) {
-    FileDescriptor joining = open_for_joining(topology);
-    const std::string host = listening_host(topology.single_host(), topology.master_addr);
-    FileDescriptor listener = listen_on({host, 0});
-    const int store_port = local_endpoint(listener).port;
-    store = serve_store(std::move(listener), host.empty() ? kLoopback : host);
-    coordinator.emplace(std::move(joining), topology.world_size, store_port, timeout_s);
-  }
-};
-
-int run_with_lone_backend(at::Device device, const Body& body) {
-  FileDescriptor listener = listen_on({kLoopback, 0});
-  const Endpoint endpoint = local_endpoint(listener);
-  const auto store = serve_store(std::move(listener), kLoopback);
-  return body(*connect_group({.device = device, .store = endpoint}));
+// Here, unlike in main, lost output still reaches the log and the other ranks' exit codes.
+int run_body(const Body& body, Group& group) {
+  const int exit_code = body(group);
+  require_logs_written();
+  // Ctrl-C ends the reader of a pipe too, and the signal is then the news.
+  if (exit_code == 0) require_streams_written();
+  return exit_code;
 }
 
 int run_alone(const JobOptions& options, const Ending& ending, const Body& body) {
   try {
-    SingleProcess group;
-    const int exit_code =
-        options.force_backend ? run_with_lone_backend(options.device, body) : body(group);
+    const std::unique_ptr<Group> group = options.force_backend
+                                             ? connect_group({.device = options.device})
+                                             : std::make_unique<SingleProcess>();
+    const int exit_code = run_body(body, *group);
     ending.announce(Done{exit_code});
     return exit_code;
   } catch (...) {
@@ -68,10 +63,17 @@ int run_alone(const JobOptions& options, const Ending& ending, const Body& body)
   }
 }
 
-int run_as_member(Membership membership, const Topology& topology, const JobOptions& options,
-                  const Ending& ending, const Body& body) {
-  Watchdog watchdog(std::move(membership.coordinator), membership.master_host, options.timeout_s,
-                    ending);
+int run_as_member(Membership membership, const Topology& topology, const Secret& secret,
+                  const JobOptions& options, const Ending& ending, const Body& body) {
+  std::unique_ptr<Watchdog> watchdog;
+  const auto store =
+      c10::make_intrusive<RelayedStore>([&](const Post& post) { watchdog->send(post); });
+  watchdog = std::make_unique<Watchdog>(std::move(membership.coordinator), membership.master_host,
+                                        options.timeout_s, ending,
+                                        [store](const Post& post) { store->deliver(post); });
+  const auto password = [&](int from, int to) {
+    return secret.proof_of(fmt::format("link {} {} {}", membership.run_token, from, to));
+  };
   // It stays open after an error, or the other ranks would report its closing as their own error.
   std::unique_ptr<Group> group;
   try {
@@ -79,19 +81,20 @@ int run_as_member(Membership membership, const Topology& topology, const JobOpti
     group = connect_group({.rank = topology.rank,
                            .size = topology.world_size,
                            .device = options.device,
-                           .store = membership.store,
+                           .store = store,
                            .single_host = topology.single_host(),
-                           .address = membership.address});
+                           .address = membership.address,
+                           .password = password});
     report_activity("starting");
-    return watchdog.finish(body(*group));
+    return watchdog->finish(run_body(body, *group));
   } catch (const CollectiveError&) {
     const WaitingForPeers waiting;
     std::this_thread::sleep_for(kWaitForFirstCause);
     Failure failure = current_failure_of(topology.rank);
     if (!options.collective_remedy.empty()) failure.message += ". " + options.collective_remedy;
-    watchdog.fail(failure);
+    watchdog->fail(failure);
   } catch (...) {
-    watchdog.fail(current_failure_of(topology.rank));
+    watchdog->fail(current_failure_of(topology.rank));
   }
 }
 
@@ -102,13 +105,16 @@ int run_as_rank(const Topology& topology, const JobOptions& options, const Body&
   if (topology.world_size == 1) return run_alone(options, ending, body);
 
   silence_c10d();
-  // c10d is written for Python, in which writing to a dead peer is an error and not a signal.
-  std::signal(SIGPIPE, SIG_IGN);
-  Servers servers;
+  std::optional<Coordinator> coordinator;
   try {
-    if (topology.rank == 0) servers.start(topology, options.timeout_s);
-    return run_as_member(join_run(topology, options.device.is_cuda(), options.timeout_s, ending),
-                         topology, options, ending, body);
+    const Secret secret = find_secret();
+    if (topology.rank == 0) {
+      coordinator.emplace(open_for_joining(topology, secret), secret, topology.world_size,
+                          options.timeout_s);
+    }
+    return run_as_member(
+        join_run(topology, secret, options.device.is_cuda(), options.timeout_s, ending), topology,
+        secret, options, ending, body);
   } catch (...) {
     ending.exit_with(current_failure_of(topology.rank));
   }

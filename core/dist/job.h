@@ -22,7 +22,10 @@ struct JobOptions {
   std::string collective_remedy;
 };
 
+// Call install_stop_handlers() first, or c10d's writes to a dead peer end the process.
+//
 // Joins the other ranks, runs `body`, waits for theirs, and returns the highest of their results.
+// Output that a body could not write is a failure of its rank, once the body has returned.
 //
 // When a rank throws, dies, falls silent or hangs, each host prints one message that names it, and
 // every rank exits with the same code, without returning. A run of one process has no time-out;

@@ -5,11 +5,12 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/dist/agent_store.h"
 #include "core/dist/awake_clock.h"
+#include "core/dist/gate.h"
 #include "core/dist/rank_names.h"
 #include "core/dist/roster.h"
 #include "core/dist/stop_signal.h"
-#include "core/dist/store.h"
 
 namespace qat {
 namespace {
@@ -23,10 +24,15 @@ Endpoint master_of(const Topology& topology) {
   return {ours && !listening.empty() ? listening : topology.master_addr, topology.master_port};
 }
 
+// Whoever changed the address in the agent's store could listen in between a rank and rank 0.
+std::string address_claim(const std::string& address) { return "address " + address; }
+
 class Joiner {
  public:
-  Joiner(const Topology& topology, bool on_gpu, double timeout_s, const Ending& ending)
+  Joiner(const Topology& topology, const Secret& secret, bool on_gpu, double timeout_s,
+         const Ending& ending)
       : topology_(topology),
+        secret_(secret),
         on_gpu_(on_gpu),
         timeout_s_(timeout_s),
         ending_(ending),
@@ -46,8 +52,11 @@ class Joiner {
 
  private:
   void ask_agent_for_master() {
-    const std::string found =
+    const std::string entry =
         get_from_store(master_, topology_.agent_store_key, [this] { pause(); });
+    const size_t space = entry.find(' ');
+    const std::string found = entry.substr(space + 1);
+    require_same_secret(secret_, entry.substr(0, space), address_claim(found));
     const size_t colon = found.rfind(':');
     master_ = {found.substr(0, colon), std::stoi(found.substr(colon + 1))};
   }
@@ -56,6 +65,7 @@ class Joiner {
   std::optional<Membership> try_to_join() {
     Channel channel(connect_to(master_));
     obstacle_ = "no reply";
+    if (!pass_gate(channel, secret_, [this] { check_patience(); })) return std::nullopt;
     const std::string address = local_endpoint(channel.socket()).host;
     channel.send(Hello{topology_.rank, topology_.world_size, this_host(), address, on_gpu_});
     while (!channel.closed()) {
@@ -66,7 +76,7 @@ class Joiner {
         if (const auto* welcome = std::get_if<Welcome>(&*message)) {
           return Membership{.coordinator = std::move(channel),
                             .master_host = welcome->master_host,
-                            .store = {master_.host, welcome->store_port},
+                            .run_token = welcome->run_token,
                             .address = is_loopback(address) ? welcome->master_address : address};
         }
       }
@@ -115,6 +125,7 @@ class Joiner {
   }
 
   const Topology& topology_;
+  const Secret& secret_;
   bool on_gpu_;
   double timeout_s_;
   const Ending& ending_;
@@ -127,7 +138,7 @@ class Joiner {
 
 }  // namespace
 
-FileDescriptor open_for_joining(const Topology& topology) {
+FileDescriptor open_for_joining(const Topology& topology, const Secret& secret) {
   if (topology.listener_fd >= 0) return FileDescriptor(topology.listener_fd);
   const std::string listening = listening_host(topology.single_host(), topology.master_addr);
   if (topology.agent_store_key.empty()) return listen_on({listening, topology.master_port});
@@ -139,13 +150,15 @@ FileDescriptor open_for_joining(const Topology& topology) {
     host = address_towards(topology.master_addr);
     if (is_loopback(host)) host = topology.master_addr;
   }
+  const std::string address = fmt::format("{}:{}", host, local_endpoint(listener).port);
   put_in_store(master_of(topology), topology.agent_store_key,
-               fmt::format("{}:{}", host, local_endpoint(listener).port));
+               secret.proof_of(address_claim(address)) + ' ' + address);
   return listener;
 }
 
-Membership join_run(const Topology& topology, bool on_gpu, double timeout_s, const Ending& ending) {
-  return Joiner(topology, on_gpu, timeout_s, ending).join();
+Membership join_run(const Topology& topology, const Secret& secret, bool on_gpu, double timeout_s,
+                    const Ending& ending) {
+  return Joiner(topology, secret, on_gpu, timeout_s, ending).join();
 }
 
 }  // namespace qat

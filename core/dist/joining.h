@@ -4,6 +4,7 @@
 
 #include "core/dist/channel.h"
 #include "core/dist/ending.h"
+#include "core/dist/secret.h"
 #include "core/dist/sockets.h"
 #include "core/dist/topology.h"
 
@@ -13,14 +14,16 @@ namespace qat {
 struct Membership {
   Channel coordinator;
   std::string master_host;
-  Endpoint store;
+  std::string run_token;
   std::string address;  // Of this host, as the others reach it.
 };
 
 // Rank 0 opens the socket on which the others join, and sees to it that they can find it.
-FileDescriptor open_for_joining(const Topology& topology);
+FileDescriptor open_for_joining(const Topology& topology, const Secret& secret);
 
-// Waits for the coordinator's welcome, and ends the process if that does not come.
-Membership join_run(const Topology& topology, bool on_gpu, double timeout_s, const Ending& ending);
+// Waits for the coordinator's welcome, and ends the process if that does not come. Throws
+// InputError if rank 0 has another secret.
+Membership join_run(const Topology& topology, const Secret& secret, bool on_gpu, double timeout_s,
+                    const Ending& ending);
 
 }  // namespace qat

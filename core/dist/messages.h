@@ -4,11 +4,28 @@
 #include <string>
 #include <tuple>
 #include <variant>
+#include <vector>
 
-// What the ranks and the coordinator tell each other. A run goes Hello, Welcome, Heartbeats, Done,
-// unless a Failure cuts it short. Each rank passes the last word on to its supervisor.
+// What the ranks and the coordinator tell each other. A run goes Challenge, Proofs, Hello, Welcome,
+// Posts and Heartbeats, Done, unless a Failure cuts it short. Each rank passes the last word on to
+// its supervisor.
 
 namespace qat {
+
+using Bytes = std::vector<uint8_t>;
+
+// The coordinator asks a caller to prove that it has the run's secret.
+struct Challenge {
+  std::string token;
+  auto fields() { return std::tie(token); }
+};
+
+// The answer to a challenge. A rank's comes with a challenge of its own.
+struct Proof {
+  std::string code;
+  std::string challenge;
+  auto fields() { return std::tie(code, challenge); }
+};
 
 // A rank introduces itself.
 struct Hello {
@@ -22,10 +39,17 @@ struct Hello {
 
 // All ranks have joined.
 struct Welcome {
-  int store_port = 0;
+  std::string run_token;  // New for every start.
   std::string master_host;
   std::string master_address;  // As other hosts reach it.
-  auto fields() { return std::tie(store_port, master_host, master_address); }
+  auto fields() { return std::tie(run_token, master_host, master_address); }
+};
+
+// An entry for the store of every rank. The coordinator passes it on to all.
+struct Post {
+  std::string key;
+  Bytes value;
+  auto fields() { return std::tie(key, value); }
 };
 
 // The sender is alive. The coordinator's are blank.
@@ -50,7 +74,7 @@ struct Failure {
   auto fields() { return std::tie(exit_code, message, speaks_for_host); }
 };
 
-using Message = std::variant<Hello, Welcome, Heartbeat, Done, Failure>;
+using Message = std::variant<Challenge, Proof, Hello, Welcome, Post, Heartbeat, Done, Failure>;
 
 // Often enough that a few late heartbeats never add up to the time-out.
 constexpr double heartbeat_interval_s(double timeout_s) {

@@ -31,9 +31,9 @@ std::string own_executable() {
   return std::filesystem::equivalent(link, target, error) ? target : link;
 }
 
-std::vector<std::string> environment_entries(const Topology& topology) {
+std::vector<std::string> environment_entries(const Topology& topology, Environment inherited) {
   Environment environment = supervised_environment(topology);
-  environment.merge(process_environment());
+  environment.merge(inherited);
   std::vector<std::string> entries;
   entries.reserve(environment.size());
   for (const auto& [name, value] : environment)
@@ -48,10 +48,9 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
 }
 
 pid_t spawn(const Topology& topology, std::vector<std::string> argv,
-            const std::vector<int>& cores) {
+            std::vector<std::string> entries, const std::vector<int>& cores) {
   // Libraries may have started threads, so the child must not allocate.
   const std::string executable = own_executable();
-  std::vector<std::string> entries = environment_entries(topology);
   const std::vector<char*> arguments = null_terminated(argv);
   const std::vector<char*> environment = null_terminated(entries);
   cpu_set_t mask = {};
@@ -77,7 +76,7 @@ pid_t spawn(const Topology& topology, std::vector<std::string> argv,
 }  // namespace
 
 RankProcess::RankProcess(Topology topology, const std::vector<std::string>& argv,
-                         const std::vector<int>& cores)
+                         const Environment& environment, const std::vector<int>& cores)
     : rank_(topology.rank) {
   std::array<int, 2> ends = {};
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
@@ -86,7 +85,7 @@ RankProcess::RankProcess(Topology topology, const std::vector<std::string>& argv
   channel_ = Channel(FileDescriptor(ends[0]));
   const FileDescriptor theirs(ends[1]);
   topology.supervisor_fd = theirs.get();
-  pid_ = spawn(topology, argv, cores);
+  pid_ = spawn(topology, argv, environment_entries(topology, environment), cores);
 }
 
 RankProcess::~RankProcess() {

@@ -16,7 +16,7 @@ namespace qat {
 class RankProcess {
  public:
   RankProcess(Topology topology, const std::vector<std::string>& argv,
-              const std::vector<int>& cores);
+              const Environment& environment, const std::vector<int>& cores);
   RankProcess(const RankProcess&) = delete;
   RankProcess& operator=(const RankProcess&) = delete;
   ~RankProcess();

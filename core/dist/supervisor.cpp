@@ -12,6 +12,7 @@
 #include "core/dist/ending.h"
 #include "core/dist/rank_names.h"
 #include "core/dist/rank_process.h"
+#include "core/dist/secret.h"
 #include "core/dist/sockets.h"
 #include "core/dist/stop_signal.h"
 
@@ -59,12 +60,15 @@ void start_ranks(const LaunchOptions& options, const std::vector<std::string>& a
         {listening_host(topology.single_host(), topology.master_addr), topology.master_port});
     topology.master_port = local_endpoint(listener).port;
   }
+  Environment environment = process_environment();
+  if (topology.single_host()) environment[kSecretVariable] = random_token();
   const std::vector<int> cores = allowed_cores();
   for (int local_rank = 0; local_rank < options.nproc; ++local_rank) {
     topology.local_rank = local_rank;
     topology.rank = options.node_rank * options.nproc + local_rank;
     topology.listener_fd = topology.rank == 0 ? listener.get() : -1;
-    ranks.emplace_back(topology, argv, share_of_cores(cores, local_rank, options.nproc));
+    ranks.emplace_back(topology, argv, environment,
+                       share_of_cores(cores, local_rank, options.nproc));
   }
 }
 

@@ -12,11 +12,13 @@
 
 namespace qat {
 
-Watchdog::Watchdog(Channel coordinator, std::string master_host, double timeout_s, Ending ending)
+Watchdog::Watchdog(Channel coordinator, std::string master_host, double timeout_s, Ending ending,
+                   std::function<void(const Post&)> deliver)
     : coordinator_(std::move(coordinator)),
       master_host_(std::move(master_host)),
       timeout_s_(timeout_s),
       ending_(std::move(ending)),
+      deliver_(std::move(deliver)),
       thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 int Watchdog::finish(int exit_code) {
@@ -49,6 +51,7 @@ int Watchdog::watch_until_done() {
     while (const std::optional<Message> message = coordinator_.receive()) {
       heard_at = now;
       if (const auto* failure = std::get_if<Failure>(&*message)) ending_.exit_with(*failure);
+      if (const auto* post = std::get_if<Post>(&*message)) deliver_(*post);
       if (const auto* done = std::get_if<Done>(&*message)) return done->exit_code;
     }
     if (coordinator_.closed()) lose_coordinator(kDeathCause);

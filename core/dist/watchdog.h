@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <future>
 #include <mutex>
 #include <string>
@@ -14,7 +15,11 @@ namespace qat {
 // run fails or the coordinator is lost. It never blocks, so it works when all else is stuck.
 class Watchdog {
  public:
-  Watchdog(Channel coordinator, std::string master_host, double timeout_s, Ending ending);
+  // Its thread calls `deliver` with what any rank has posted.
+  Watchdog(Channel coordinator, std::string master_host, double timeout_s, Ending ending,
+           std::function<void(const Post&)> deliver);
+
+  void send(const Message& message);
 
   // Waits for all ranks to finish, and returns the run's exit code. If this is not destroyed within
   // the time-out after that, the process exits with that code.
@@ -26,7 +31,6 @@ class Watchdog {
  private:
   void run(const std::stop_token& stop);
   int watch_until_done();
-  void send(const Message& message);
   [[noreturn]] void lose_coordinator(const std::string& cause) const;
 
   Channel coordinator_;
@@ -34,6 +38,7 @@ class Watchdog {
   std::string master_host_;
   double timeout_s_;
   Ending ending_;
+  std::function<void(const Post&)> deliver_;
   std::promise<int> exit_code_;
   std::jthread thread_;
 };

@@ -118,7 +118,7 @@ TEST_CASE("the supervisor shares out the cores") {
 }
 
 TEST_CASE("a stop signal lets every rank save, and later ones change nothing") {
-  const int signal = GENERATE(SIGTERM, SIGINT, SIGUSR1);
+  const int signal = GENERATE(SIGTERM, SIGINT, SIGUSR1, SIGHUP);
   Run run("nproc=2");
   run.await_lines("training", 2);
   const pid_t rank = std::stoi(run.lines("training")[0]);

@@ -17,6 +17,7 @@
 #include "core/base/error.h"
 #include "core/dist/activity.h"
 #include "core/dist/agreement.h"
+#include "core/dist/backend_group.h"
 #include "core/dist/cores.h"
 #include "core/dist/ending.h"
 #include "core/dist/job.h"
@@ -148,6 +149,24 @@ int export_slowly(Group& group, std::chrono::seconds timeout) {
   return 0;
 }
 
+// Two threads reach each other through Gloo, but know different passwords.
+int meet_impostor() {
+  const GroupOptions shared = {.size = 2};
+  const auto connect = [&](int rank) {
+    GroupOptions own = shared;
+    own.rank = rank;
+    own.password = [rank](int from, int to) { return fmt::format("{}{}{}", rank, from, to); };
+    try {
+      connect_group(own);
+    } catch (const CollectiveError& error) {
+      say(fmt::format("refused {}", error.what()));
+    }
+  };
+  const std::jthread impostor(connect, 1);
+  connect(0);
+  return 0;
+}
+
 int run_rank(const Topology& topology, const Arguments& arguments) {
   const std::string scenario = arguments.text("do");
   const bool is_victim = topology.rank == arguments.number("victim", -1);
@@ -166,6 +185,7 @@ int run_rank(const Topology& topology, const Arguments& arguments) {
       .force_backend = arguments.number("force_backend", 0) != 0};
   return run_as_rank(topology, options, [&](Group& group) {
     if (scenario == "collectives") return run_collectives(group);
+    if (scenario == "impostor") return meet_impostor();
     if (scenario == "facts") return compare_facts(group);
     if (scenario == "export") return export_slowly(group, std::chrono::seconds(timeout_s));
     if (scenario == "cores") {

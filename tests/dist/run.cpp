@@ -12,6 +12,7 @@
 #include <thread>
 
 #include "core/base/files.h"
+#include "core/dist/secret.h"
 #include "core/dist/sockets.h"
 
 namespace qat::testing {
@@ -35,12 +36,14 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
 
 }  // namespace
 
-Run::Run(const std::string& arguments, const Environment& environment) {
+Run::Run(const std::string& arguments, Environment environment) {
   std::istringstream words(arguments);
   std::vector<std::string> argv(std::istream_iterator<std::string>(words), {});
   argv.insert(argv.begin(), RANK_PROGRAM);
   std::vector<std::string> entries = {
       "OMP_NUM_THREADS=1", "LD_LIBRARY_PATH=" + process_environment()["LD_LIBRARY_PATH"]};
+  environment.emplace("HOME", folder_.path());
+  environment.emplace(kSecretVariable, "for the tests");
   for (const auto& [name, value] : environment)
     entries.push_back(fmt::format("{}={}", name, value));
 
@@ -50,7 +53,11 @@ Run::Run(const std::string& arguments, const Environment& environment) {
   posix_spawn_file_actions_addopen(&files, 2, (folder_ / "err").c_str(), O_WRONLY | O_CREAT, 0600);
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
+  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
+  // The tests themselves may run under nohup.
+  sigset_t all;
+  sigfillset(&all);
+  posix_spawnattr_setsigdefault(&attributes, &all);
   const int error = posix_spawn(&pid_, RANK_PROGRAM, &files, &attributes,
                                 null_terminated(argv).data(), null_terminated(entries).data());
   posix_spawnattr_destroy(&attributes);

@@ -16,7 +16,8 @@ namespace qat::testing {
 class Run {
  public:
   // `arguments` are split at spaces. The variables of a launcher that started the tests are hidden.
-  explicit Run(const std::string& arguments, const Environment& environment = {});
+  // Unless `environment` says otherwise, all runs share a secret, and each has a home of its own.
+  explicit Run(const std::string& arguments, Environment environment = {});
   Run(const Run&) = delete;
   Run& operator=(const Run&) = delete;
   ~Run();

@@ -5,7 +5,7 @@
 
 #include <cmath>
 
-#include "core/dist/job.h"
+#include "core/dist/backend_group.h"
 #include "core/engine/cuda.h"
 #include "core/engine/kernel_check.h"
 #include "core/engine/simulation.h"
@@ -172,6 +172,8 @@ int run_tests(Group& group, bool brief) {
 
 int main(int argc, char** argv) {
   const bool brief = argc > 1 && std::string_view(argv[1]) == "brief";
-  return qat::run_as_rank({}, {.device = qat::testing::kGpu, .force_backend = !brief},
-                          [&](qat::Group& group) { return qat::testing::run_tests(group, brief); });
+  const std::unique_ptr<qat::Group> group =
+      brief ? std::make_unique<qat::SingleProcess>()
+            : qat::connect_group({.device = qat::testing::kGpu});
+  return qat::testing::run_tests(*group, brief);
 }

@@ -3,11 +3,14 @@
 import contextlib
 import errno
 import fcntl
+import ipaddress
 import os
 import re
+import secrets
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -20,6 +23,10 @@ T = TypeVar("T")
 
 # The last line before the first step. By then the images are listed and the folder is locked.
 STARTED = r"^(weights: |resuming after)"
+# Before a command, it undoes a nohup under which the tests may run.
+WITH_HANG_UPS = ["env", "--default-signal=HUP"]
+# Without it, ranks that no supervisor has all started would make a file in the real home folder.
+SECRET = {"QAT_JOB_SECRET": secrets.token_hex()}
 
 
 def at_step(step: int) -> str:
@@ -61,6 +68,25 @@ def living_processes() -> dict[int, tuple[int, int]]:
     return found
 
 
+def listening_endpoints(
+    pids: Sequence[int],
+) -> set[tuple[ipaddress.IPv4Address | ipaddress.IPv6Address, int]]:
+    files = set()
+    for pid in pids:
+        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                files.add(str(descriptor.readlink()))
+    endpoints = set()
+    for table in Path("/proc/net").glob("tcp*"):
+        for row in map(str.split, table.read_text().splitlines()[1:]):
+            if row[3] == "0A" and f"socket:[{row[9]}]" in files:
+                address, port = row[1].split(":")
+                words = re.findall(".{8}", address)
+                packed = b"".join(int(word, 16).to_bytes(4, sys.byteorder) for word in words)
+                endpoints.add((ipaddress.ip_address(packed), int(port, 16)))
+    return endpoints
+
+
 class Job:
     """A command in a session of its own. Leaving the `with` block kills what is left of it.
 
@@ -84,7 +110,7 @@ class Job:
             stdin=subprocess.DEVNULL,
             stdout=writing,
             stderr=writing,
-            env={**os.environ, **(env or {})},
+            env={**os.environ, **SECRET, **(env or {})},
             start_new_session=True,
         )
         os.close(writing)

@@ -1,15 +1,12 @@
 """The same executable under the real mpirun and torchrun, and under Slurm's variables."""
 
-import contextlib
-import ipaddress
 import os
-import re
 import signal
 import sys
 from pathlib import Path
 
 import pytest
-from jobs import Job, at_step, command, free_port
+from jobs import WITH_HANG_UPS, Job, at_step, command, free_port, listening_endpoints
 from outcomes import brief, differences, endless, four_phases, progress_of, unbroken
 from support import REPOSITORY, train
 
@@ -47,26 +44,6 @@ def slurm_task(rank, nodes):
     }
 
 
-def open_files(pids):
-    files = set()
-    for pid in pids:
-        for descriptor in Path(f"/proc/{pid}/fd").iterdir():
-            with contextlib.suppress(FileNotFoundError):
-                files.add(str(descriptor.readlink()))
-    return files
-
-
-def listening_addresses(files):
-    addresses = []
-    for table in Path("/proc/net").glob("tcp*"):
-        for row in map(str.split, table.read_text().splitlines()[1:]):
-            if row[3] == "0A" and f"socket:[{row[9]}]" in files:
-                words = re.findall(".{8}", row[1].partition(":")[0])
-                packed = b"".join(int(word, 16).to_bytes(4, sys.byteorder) for word in words)
-                addresses.append(ipaddress.ip_address(packed))
-    return addresses
-
-
 @pytest.mark.parametrize("launcher", RANK_VARIABLES)
 def test_a_launcher_gives_the_same_bits_as_nproc(launcher, images, tmp_path, tmp_path_factory):
     with Job([*two_ranks(launcher), *command(tmp_path, four_phases(images))]) as job:
@@ -76,10 +53,15 @@ def test_a_launcher_gives_the_same_bits_as_nproc(launcher, images, tmp_path, tmp
 
 @pytest.mark.parametrize(
     ("launcher", "number"),
-    [("open_mpi", signal.SIGUSR1), ("mpich", signal.SIGUSR1), ("torchrun", signal.SIGTERM)],
+    [
+        ("open_mpi", signal.SIGUSR1),
+        ("mpich", signal.SIGUSR1),
+        ("torchrun", signal.SIGTERM),
+        ("torchrun", signal.SIGHUP),
+    ],
 )
 def test_a_signal_to_the_launcher_saves(launcher, number, images, tmp_path):
-    with Job([*two_ranks(launcher), *command(tmp_path, endless(images))]) as job:
+    with Job([*WITH_HANG_UPS, *two_ranks(launcher), *command(tmp_path, endless(images))]) as job:
         job.wait_for(at_step(1))
         job.process.send_signal(number)
         printed = job.finish(None)
@@ -95,8 +77,8 @@ def test_ranks_listen_on_loopback_only_and_end_together(launcher, images, tmp_pa
         job.wait_for(at_step(1))
         ranks = [job.rank(rank, RANK_VARIABLES[launcher]) for rank in (0, 1)]
         # MPICH's mpirun listens everywhere, and leaks that socket to whatever it starts.
-        own = open_files(ranks) - open_files([job.process.pid])
-        assert {address.is_loopback for address in listening_addresses(own)} == {True}
+        own = listening_endpoints(ranks) - listening_endpoints([job.process.pid])
+        assert {address.is_loopback for address, _ in own} == {True}
         os.kill(ranks[1], signal.SIGKILL)
         job.finish(None)
     assert job.process.returncode != 0
@@ -105,8 +87,8 @@ def test_ranks_listen_on_loopback_only_and_end_together(launcher, images, tmp_pa
 def test_nproc_listens_on_loopback_only(images, tmp_path):
     with Job(command(tmp_path, endless(images), "--nproc", 2)) as job:
         job.wait_for(at_step(1))
-        addresses = listening_addresses(open_files(job.processes()))
-    assert {address.is_loopback for address in addresses} == {True}
+        endpoints = listening_endpoints(job.processes())
+    assert {address.is_loopback for address, _ in endpoints} == {True}
 
 
 def test_nproc_under_a_launcher_is_refused(images, tmp_path):

@@ -1,15 +1,17 @@
 """A stop signal saves at the next step and exits with 128+N, and the resume loses nothing."""
 
 import os
+import pty
 import re
 import shutil
 import signal
+import subprocess
 import time
 
 import pytest
-from jobs import STARTED, Job, at_step, command, stalled
+from jobs import STARTED, WITH_HANG_UPS, Job, at_step, command, stalled
 from outcomes import STEPS_AN_EPOCH, differences, endless, four_phases, progress_of, unbroken
-from support import read_metrics, train
+from support import TIMEOUT_S, read_metrics, train
 
 
 def stopped_step(printed, number):
@@ -77,3 +79,54 @@ def test_more_sigterms_do_not_spoil_the_save(ranks, images, tmp_path, tmp_path_f
     assert progress_of(tmp_path / "run")["steps"] == saved
     run = train(tmp_path, recipe, "--nproc", ranks)
     assert differences(run.output, unbroken(tmp_path_factory, images, ranks)) == []
+
+
+def check_logged_stop(output, number):
+    log = re.sub(r"(?m)^\S+ ", "", (output / "train.log").read_text())
+    assert stopped_step(log, number) == progress_of(output)["steps"]
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_ctrl_c_saves_though_it_has_closed_the_pipe(ranks, images, tmp_path):
+    arguments = list(map(str, command(tmp_path, endless(images), "--nproc", ranks)))
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, process_group=0) as job:
+        try:
+            assert any(re.search(at_step(1), line.decode()) for line in job.stderr)
+            job.stderr.close()
+            os.killpg(job.pid, signal.SIGINT)
+            assert job.wait(TIMEOUT_S) == 128 + signal.SIGINT
+        finally:
+            job.kill()
+    check_logged_stop(tmp_path / "run", signal.SIGINT)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_a_terminal_that_hangs_up_saves(ranks, images, tmp_path):
+    arguments = list(map(str, command(tmp_path, endless(images), "--nproc", ranks)))
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        [*WITH_HANG_UPS, "setsid", "--ctty", *arguments],
+        stdin=terminal,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+    ) as job:
+        try:
+            os.close(terminal)
+            shown = b""
+            while b"images/s" not in shown:
+                shown += os.read(screen, 4096)
+            os.close(screen)
+            assert job.wait(TIMEOUT_S) == 128 + signal.SIGHUP
+        finally:
+            job.kill()
+    check_logged_stop(tmp_path / "run", signal.SIGHUP)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+def test_nohup_keeps_a_run_going(ranks, images, tmp_path):
+    with Job(["nohup", *command(tmp_path, endless(images), "--nproc", ranks)]) as job:
+        job.wait_for(at_step(1))
+        job.signal_all(signal.SIGHUP)
+        job.wait_for(at_step(job.output.count("loss") + 4))
+        job.process.terminate()
+        job.finish(128 + signal.SIGTERM)

@@ -1,8 +1,5 @@
-#include "core/dist/store.h"
+#include "core/dist/agent_store.h"
 
-#include <c10/util/Logging.h>
-
-#include <cstdlib>
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
 #include "core/dist/stop_signal.h"
@@ -13,30 +10,18 @@ namespace {
 // A store is serving before anyone is sent to it, so connecting takes no patience.
 constexpr std::chrono::seconds kConnectTimeout(60);
 
-c10d::TCPStoreOptions options_for(int port) {
+c10::intrusive_ptr<c10d::Store> connect_to_store(const Endpoint& endpoint) {
+  // c10d takes a signal that interrupts one of its waits for an error.
+  const StopSignalsBlocked blocked;
   c10d::TCPStoreOptions options;
-  options.port = static_cast<uint16_t>(port);
+  options.port = static_cast<uint16_t>(endpoint.port);
   options.timeout = kConnectTimeout;
   options.waitWorkers = false;
   options.useLibUV = false;  // Not every build has it.
-  return options;
+  return c10::make_intrusive<c10d::TCPStore>(endpoint.host, options);
 }
 
 }  // namespace
-
-std::shared_ptr<c10d::Store> serve_store(FileDescriptor listener, const std::string& host) {
-  // c10d takes a signal that interrupts one of its waits for an error.
-  const StopSignalsBlocked blocked;
-  c10d::TCPStoreOptions options = options_for(local_endpoint(listener).port);
-  options.isServer = true;
-  options.masterListenFd = listener.release();
-  return std::make_shared<c10d::TCPStore>(host, options);
-}
-
-c10::intrusive_ptr<c10d::Store> connect_to_store(const Endpoint& endpoint) {
-  const StopSignalsBlocked blocked;
-  return c10::make_intrusive<c10d::TCPStore>(endpoint.host, options_for(endpoint.port));
-}
 
 void put_in_store(const Endpoint& endpoint, const std::string& key, const std::string& value) {
   const auto store = connect_to_store(endpoint);
@@ -50,10 +35,6 @@ std::string get_from_store(const Endpoint& endpoint, const std::string& key,
   while (!store->check({key})) pause();
   const StopSignalsBlocked blocked;
   return store->get_to_str(key);
-}
-
-void silence_c10d() {
-  if (std::getenv("TORCH_CPP_LOG_LEVEL") == nullptr) FLAGS_caffe2_log_level = c10::GLOG_FATAL;
 }
 
 }  // namespace qat
