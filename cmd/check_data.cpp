@@ -3,6 +3,7 @@
 
 #include "cmd/commands.h"
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/dist/cores.h"
 #include "core/report/console.h"
 #include "data/inspection.h"
@@ -25,7 +26,8 @@ DataReport inspect_with_bar(const CheckDataArguments& arguments) {
                       .images_per_s = rate,
                       .seconds_left = static_cast<double>(total - done) / rate});
   };
-  return inspect_data(arguments.root, arguments.layout, cores_for_rank({}), show);
+  return inspect_data(arguments.root, arguments.layout, arguments.full_scale, cores_for_rank({}),
+                      show);
 }
 
 struct Balance {
@@ -64,27 +66,43 @@ void print_json(const DataReport& report, bool ok) {
     }
   }
   json["problems"] = report.problems;
-  fmt::print("{}\n", json.dump(-1, ' ', false, Json::error_handler_t::replace));
+  json["copies"] = Json::array();
+  for (const Copy& copy : report.copies) {
+    json["copies"].push_back({{"train", copy.train.string()}, {"val", copy.validation.string()}});
+  }
+  // In ASCII, since some other characters can drive a terminal.
+  fmt::print("{}\n", json.dump(-1, ' ', true, Json::error_handler_t::replace));
+}
+
+template <class... Args>
+void print_line(fmt::format_string<Args...> format, Args&&... args) {
+  fmt::print("{}\n", printable(fmt::format(format, std::forward<Args>(args)...)));
 }
 
 void print_text(const DataReport& report) {
   for (const SplitReport& split : report.splits) {
     const auto [smallest, largest, ratio] = balance_of(split);
-    fmt::print("{}: {} images in {} classes, from {}\n", split.name, split.images,
+    print_line("{}: {} images in {} classes, from {}", split.name, split.images,
                split.classes.size(), split.path.string());
-    fmt::print("  imbalance {:.2f}: from {} images ({}) to {} ({})\n", ratio, smallest.images,
+    print_line("  imbalance {:.2f}: from {} images ({}) to {} ({})", ratio, smallest.images,
                smallest.name, largest.images, largest.name);
     if (!split.missing_classes.empty()) {
-      fmt::print("  classes without images: {} ({})\n", split.missing_classes.size(),
+      print_line("  classes without images: {} ({})", split.missing_classes.size(),
                  first_few(split.missing_classes));
     }
     for (const BadFile& file : split.bad_files) {
-      fmt::print("  bad file: {}: {}\n", file.path.string(), file.reason);
+      print_line("  bad file: {}: {}", file.path.string(), file.reason);
     }
   }
-  for (const std::string& problem : report.problems) fmt::print("problem: {}\n", problem);
-  fmt::print("bad files: {}, other problems: {}\n", count_bad_files(report),
-             report.problems.size());
+  for (const Copy& copy : report.copies) {
+    print_line("in both splits: {} is a copy of {}", copy.validation.string(), copy.train.string());
+  }
+  if (!report.copies.empty()) {
+    print_line("validation images that training has too, which raises the scores: {}",
+               report.copies.size());
+  }
+  for (const std::string& problem : report.problems) print_line("problem: {}", problem);
+  print_line("bad files: {}, other problems: {}", count_bad_files(report), report.problems.size());
 }
 
 }  // namespace

@@ -50,6 +50,18 @@ void add_json(CLI::App& command, bool& json) {
   command.add_flag("--json", json, "Print one JSON object, and nothing else, on standard output");
 }
 
+void add_columns(CLI::App& command, ListColumns& columns) {
+  command.add_option("--image-column", columns.image, "As data.image_column in a recipe");
+  command.add_option("--label-column", columns.label, "As data.label_column; may be repeated")
+      ->allow_extra_args(false);
+  command.add_option("--split-column", columns.split, "As data.split_column");
+}
+
+void add_full_scale(CLI::App& command, int64_t& full_scale, const char* help) {
+  command.add_option("--full-scale", full_scale, help)
+      ->check(CLI::Range(int64_t{1}, kMaxFullScale));
+}
+
 void add_training(CLI::App& command, TrainArguments& train) {
   add_overrides(command, train.overrides);
   command.add_option("--output", train.output, "The run's folder, in place of the recipe's");
@@ -70,7 +82,10 @@ CLI::App& add_eval(CLI::App& app, EvalArguments& eval) {
   command.add_option("model", eval.model, "A model file or checkpoint from a run")->required();
   command.add_option("--data", eval.data, "A data set's root, or one split")->required();
   command.add_option("--labels", eval.labels, "The label file of a flat folder");
-  command.add_flag("--skip-bad-images", eval.skip_bad_images, "Leave out damaged images");
+  add_columns(command, eval.columns);
+  add_full_scale(command, eval.full_scale, "In place of the model's data.full_scale");
+  command.add_flag("--skip-bad-images", eval.skip_bad_images,
+                   "Leave out images that cannot be used");
   command.add_option("--logits", eval.logits, "Write logits and labels to this safetensors file");
   command.add_option("--batch-size", eval.batch_size, "Images at a time")
       ->capture_default_str()
@@ -96,6 +111,7 @@ CLI::App& add_report(CLI::App& app, ReportArguments& report) {
   CLI::Option* data = command.add_option("--data", report.data,
                                          "A data set's root, or one split. Default: the run's own");
   command.add_option("--labels", report.labels, "The label file of a flat folder")->needs(data);
+  add_columns(command, report.columns);
   command.add_option("--images", report.images, "In place of runtime.report_images")
       ->check(CLI::Range(int64_t{1}, kMaxReportImages));
   return command;
@@ -123,6 +139,15 @@ CLI::App& add_check_data(CLI::App& app, CheckDataArguments& check) {
   command.add_option("--train-labels", check.layout.train.labels, "As data.train_labels");
   command.add_option("--val-labels", check.layout.validation.labels, "As data.val_labels");
   command.add_option("--classes", check.layout.classes, "As data.classes");
+  add_columns(command, check.layout.columns);
+  command.add_flag("--allow-overlap", check.layout.allow_overlap, "As data.allow_overlap");
+  const auto choose_case = [&check](const std::string& name) {
+    if (name == "merge") check.layout.case_variants = CaseVariants::kMerge;
+    if (name == "keep") check.layout.case_variants = CaseVariants::kKeep;
+  };
+  command.add_option_function<std::string>("--case-variants", choose_case, "As data.case_variants")
+      ->transform(CLI::IsMember({"stop", "merge", "keep"}, CLI::ignore_case));
+  add_full_scale(command, check.full_scale, "As data.full_scale");
   add_json(command, check.json);
   return command;
 }

@@ -37,7 +37,11 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
                                          rank.cores, rank.group);
   const SavedModel model = load_saved_model(arguments.model, machine);
   const ImageFolder images =
-      index_for(model.card, split_to_evaluate(arguments.data, arguments.labels));
+      index_for(model.card, split_to_evaluate(arguments.data, arguments.labels, arguments.columns));
+  const BadImages bad_images = arguments.skip_bad_images ? BadImages::kSkip : BadImages::kStop;
+  const std::string left_out = account_for_left_out(images, bad_images);
+  Preprocessing preprocessing = model.card.preprocessing;
+  if (arguments.full_scale != 0) preprocessing.full_scale = arguments.full_scale;
 
   std::vector<at::Tensor> logits;
   std::vector<at::Tensor> labels;
@@ -48,9 +52,9 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
   };
   const Score score = [&] {
     Console console(rank.group.rank() == 0);
-    return Validation(images, model.card.preprocessing, arguments.batch_size, machine.cores,
-                      rank.group, console,
-                      arguments.skip_bad_images ? BadImages::kSkip : BadImages::kStop)
+    if (!left_out.empty()) console.say("warning: " + left_out);
+    return Validation(images, preprocessing, arguments.batch_size, machine.cores, rank.group,
+                      console, bad_images)
         .run(model.classifier, model.kind, keep);
   }();
   if (keeps_logits) {

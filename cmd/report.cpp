@@ -3,13 +3,19 @@
 #include "core/base/error.h"
 #include "core/dist/cores.h"
 #include "core/train/data_set.h"
+#include "data/indexing.h"
 
 namespace qat {
 
 int run_report(const ReportArguments& arguments) {
+  Console console(true);
   const auto index_images = [&](const ModelCard& card, const Recipe& recipe) {
     if (!arguments.data.empty()) {
-      return index_for(card, split_to_evaluate(arguments.data, arguments.labels));
+      ImageFolder images =
+          index_for(card, split_to_evaluate(arguments.data, arguments.labels, arguments.columns));
+      const std::string left_out = account_for_left_out(images, recipe.data.bad_images);
+      if (!left_out.empty()) console.say("warning: " + left_out);
+      return images;
     }
     const Split split = validation_split(recipe.data.root, recipe.data.layout);
     if (!std::filesystem::exists(split.images)) {
@@ -22,7 +28,6 @@ int run_report(const ReportArguments& arguments) {
     throw InputError("{}: has no {}. Give the folder of a run that has saved one",
                      arguments.folder.string(), kCheckpointFile);
   }
-  Console console(true);
   write_report(RunFolder(arguments.folder), {arguments.images, cores_for_rank({}), index_images},
                console);
   return 0;

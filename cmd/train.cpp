@@ -29,6 +29,7 @@ void describe_run(const Recipe& recipe, const Inputs& inputs, const Batching& ba
   console.say(fmt::format("data: {} training and {} validation images, {} steps of {} an epoch",
                           inputs.train.size(), inputs.validation.size(), batching.steps_per_epoch,
                           batching.images_per_step));
+  for (const std::string& warning : inputs.warnings) console.say("warning: " + warning);
 }
 
 int dry_run(const Recipe& recipe, const LaunchArguments& launch) {

@@ -58,6 +58,17 @@ ImageSize scale_short_side(ImageSize image, int64_t short_side) {
           .height = short_side * image.height / shorter};
 }
 
+ImageSize scale_to_fit(ImageSize image, int64_t side, CropMode mode) {
+  if (mode == CropMode::kCenter) return scale_short_side(image, side);
+  if (mode == CropMode::kSquash) return {side, side};
+  const double shrink =
+      static_cast<double>(std::max(image.width, image.height)) / static_cast<double>(side);
+  const auto scaled = [&](int64_t length) {
+    return std::max<int64_t>(round_to_even(static_cast<double>(length) / shrink), 1);
+  };
+  return {scaled(image.width), scaled(image.height)};
+}
+
 CropBox centre_crop(ImageSize image, int64_t size) {
   return {.left = centre_offset(image.width, size),
           .top = centre_offset(image.height, size),

@@ -14,6 +14,9 @@ CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& r
 // Resize's result: the short side becomes `short_side`, and the long side is rounded down.
 ImageSize scale_short_side(ImageSize image, int64_t short_side);
 
+// The extent at which an image fits a square of `side` in that mode.
+ImageSize scale_to_fit(ImageSize image, int64_t side, CropMode mode);
+
 // CenterCrop's window. Where the image is smaller than `size`, the window juts out of it.
 CropBox centre_crop(ImageSize image, int64_t size);
 

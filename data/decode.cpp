@@ -7,6 +7,7 @@
 #include "data/codecs/exif.h"
 #include "data/codecs/other_formats.h"
 #include "data/codecs/png.h"
+#include "data/codecs/tiff.h"
 #include "data/image_format.h"
 
 namespace qat {
@@ -39,42 +40,58 @@ auto naming(const std::filesystem::path& path, const auto& decode) {
 
 ImageHeader ImageReader::open(const std::filesystem::path& path) {
   path_ = path;
-  return naming(path_, [&] {
+  naming(path_, [&] {
     bytes_ = read_bytes(path_);
-    return decode_or_defer();
+    decode_or_defer();
   });
+  ImageHeader header = stored_;
+  header.extent = upright_extent(stored_.extent, orientation_);
+  return header;
 }
 
-ImageHeader ImageReader::decode_or_defer() {
+void ImageReader::decode_or_defer() {
   const auto orientation_in = [&](std::string_view exif) {
     return exif_rotation_ ? exif_orientation(exif) : kUpright;
   };
-  int orientation = kUpright;
-  deferred_ = false;
   const ImageFormat format = format_of(bytes_);
-  if (format == ImageFormat::kJpeg) {
+  deferred_ = format == ImageFormat::kJpeg;
+  if (deferred_) {
     const JpegHeader header = read_jpeg_header(bytes_);
-    orientation = orientation_in(header.exif);
-    deferred_ = orientation == kUpright;
-    if (deferred_) return {header.extent, header.reducible};
-    decode_jpeg(bytes_, 1, image_);
-  } else if (format == ImageFormat::kPng) {
-    orientation = orientation_in(decode_png(bytes_, image_));
-  } else {
-    decode_with_opencv(bytes_, exif_rotation_, image_);
+    orientation_ = orientation_in(header.exif);
+    stored_ = {header.extent, header.reducible};
+    return;
   }
-  if (orientation != kUpright) image_ = turned_upright(image_, orientation);
-  return {image_.extent()};
+  bool in_raster = true;
+  raster_.fills_range = false;
+  if (format == ImageFormat::kPng) {
+    const DecodedPng png = decode_png(bytes_, image_, raster_);
+    in_raster = png.in_raster;
+    orientation_ = orientation_in(png.exif);
+  } else if (is_tiff(bytes_)) {
+    // It is part of the format, so Pillow and OpenCV always follow it.
+    orientation_ = decode_tiff(bytes_, raster_);
+  } else {
+    in_raster = decode_with_opencv(bytes_, exif_rotation_, image_, raster_);
+    orientation_ = kUpright;
+  }
+  const int64_t peak = in_raster ? convert_to_rgb(raster_, full_scale_, image_) : 0;
+  stored_ = {.extent = image_.extent(), .unscaled_peak = peak};
 }
 
 ImageView ImageReader::decode(const CropBox& window, int reduction) {
-  return naming(path_, [&] {
-    if (deferred_) {
-      if (const auto view = jpeg_.decode(bytes_, reduction, window, image_)) return *view;
-      decode_jpeg(bytes_, reduction, image_);
-    }
-    return image_.view().part(window);
-  });
+  const CropBox part = stored_window(window, stored_.reduced(reduction), orientation_);
+  const ImageView view = naming(path_, [&] { return decode_stored(part, reduction); });
+  if (orientation_ == kUpright) return view;
+  upright_ = turned_upright(view, orientation_);
+  return upright_.view();
+}
+
+ImageView ImageReader::decode_stored(const CropBox& window, int reduction) {
+  if (deferred_) {
+    if (const auto view = jpeg_.decode(bytes_, reduction, window, image_)) return *view;
+    decode_jpeg(bytes_, reduction, image_);
+  }
+  return image_.view().part(window);
 }
 
 std::string opencv_version() { return CV_VERSION; }

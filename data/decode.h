@@ -4,6 +4,7 @@
 #include <string>
 
 #include "data/codecs/jpeg.h"
+#include "data/codecs/raster.h"
 #include "data/image.h"
 
 namespace qat {
@@ -11,6 +12,7 @@ namespace qat {
 struct ImageHeader {
   ImageSize extent;
   bool reducible = false;
+  int64_t unscaled_peak = 0;  // The highest of 16-bit samples, if nothing says what is white.
 
   [[nodiscard]] ImageSize reduced(int reduction) const {
     return {(extent.width + reduction - 1) / reduction,
@@ -22,7 +24,8 @@ struct ImageHeader {
 // its own. The methods throw InputError, which starts with the path, for a bad file.
 class ImageReader {
  public:
-  explicit ImageReader(bool exif_rotation = false) : exif_rotation_(exif_rotation) {}
+  explicit ImageReader(const Preprocessing& steps = {})
+      : exif_rotation_(steps.exif_rotation), full_scale_(steps.full_scale) {}
 
   ImageHeader open(const std::filesystem::path& path);
 
@@ -33,13 +36,19 @@ class ImageReader {
   ImageView read(const std::filesystem::path& path) { return decode(all_of(open(path).extent)); }
 
  private:
-  ImageHeader decode_or_defer();
+  void decode_or_defer();
+  ImageView decode_stored(const CropBox& window, int reduction);
 
   bool exif_rotation_;
+  int64_t full_scale_;
   std::filesystem::path path_;
   std::string bytes_;
   bool deferred_ = false;  // Otherwise image_ holds the whole image.
+  ImageHeader stored_;     // Before it is turned upright, as image_ is.
+  int orientation_ = 0;
+  Raster raster_;
   Image image_;
+  Image upright_;
   JpegWindowDecoder jpeg_;
 };
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -21,6 +23,19 @@ inline ImageFormat format_of(std::string_view bytes) {
   if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return ImageFormat::kGif;
   if (bytes.starts_with("BM") && bytes.substr(6, 4) == "\0\0\0\0"sv) return ImageFormat::kBmp;
   return ImageFormat::kUnknown;
+}
+
+inline bool is_tiff(std::string_view bytes) {
+  using namespace std::string_view_literals;
+  constexpr std::array kStarts = {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv};
+  return std::ranges::count(kStarts, bytes.substr(0, 4)) != 0;
+}
+
+// HEIC or AVIF.
+inline bool is_heif(std::string_view bytes) {
+  constexpr auto kBrands = std::to_array<std::string_view>(
+      {"ftypheic", "ftypheix", "ftyphevc", "ftypmif1", "ftypmsf1", "ftypavif", "ftypavis"});
+  return bytes.size() >= kSignatureBytes && std::ranges::count(kBrands, bytes.substr(4, 8)) != 0;
 }
 
 }  // namespace qat

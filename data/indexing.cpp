@@ -1,10 +1,13 @@
 #include "data/indexing.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <tuple>
 #include <utility>
 
 #include "core/base/error.h"
+#include "data/spelling.h"
 
 namespace qat {
 namespace {
@@ -18,18 +21,9 @@ bool is_numbered(const RawSplit& split) {
          });
 }
 
-ClassNames own_classes(const RawSplit& split, const ProblemHandler& on_problem) {
+ClassNames numbered_classes(const RawSplit& split) {
   ClassNames names;
-  const bool numbered = is_numbered(split);
   for (const Label& label : split.labels) {
-    if (label.images == 0) {
-      // Passing over it would move every later class to another output.
-      on_problem(label.origin + ": this class folder has no images. Remove it, or add some");
-    }
-    if (!numbered) {
-      names.push_back(label.text);
-      continue;
-    }
     const int64_t number = class_number(label.text);
     if (number >= kMaxNumberedClasses) {
       throw InputError("{}: class {} is past the limit of {}. Count classes from 0", label.origin,
@@ -37,27 +31,84 @@ ClassNames own_classes(const RawSplit& split, const ProblemHandler& on_problem) 
     }
     while (std::ssize(names) <= number) names.push_back(std::to_string(names.size()));
   }
-  if (!numbered) std::ranges::sort(names);
   return names;
 }
 
-// The position in `classes` of each of the split's labels, and -1 where it has none.
-std::vector<int64_t> find_classes(const RawSplit& split, const ClassNames& classes) {
-  std::map<std::string_view, int64_t> positions;
-  for (int64_t at = 0; at < std::ssize(classes); ++at) positions.emplace(classes[at], at);
-  for (int64_t at = 0; at < std::ssize(classes); ++at) {
-    positions.emplace(class_name_in(classes[at]), at);
+// A class that is spelled in several ways takes the most frequent.
+ClassNames named_classes(const RawSplit& split, CaseVariants case_variants,
+                         const ProblemHandler& on_problem) {
+  const auto spelling = case_variants == CaseVariants::kKeep ? plain_spelling : caseless_spelling;
+  std::map<std::string, const Label*> classes;
+  for (const Label& label : split.labels) {
+    const Label*& chosen = classes.try_emplace(spelling(label.text), &label).first->second;
+    if (case_variants == CaseVariants::kStop &&
+        plain_spelling(chosen->text) != plain_spelling(label.text)) {
+      on_problem(fmt::format(
+          "{}: '{}' differs only in letter case from '{}' ({}). Set data.case_variants to merge "
+          "if they are one class, or to keep if they are two",
+          label.origin, label.text, chosen->text, chosen->origin));
+    }
+    if (std::tie(label.images, label.text) > std::tie(chosen->images, chosen->text))
+      chosen = &label;
   }
+  ClassNames names;
+  for (const auto& [spelled, label] : classes) {
+    if (label->images == 0) {
+      // Passing over it would move every later class to another output.
+      on_problem(label->origin + ": this class folder has no images. Remove it, or add some");
+    }
+    names.push_back(label->text);
+  }
+  std::ranges::sort(names);
+  return names;
+}
+
+// Finds a class by its name, or else by another spelling of it.
+class ClassFinder {
+ public:
+  ClassFinder(const ClassNames& classes, CaseVariants case_variants) {
+    for (int64_t at = 0; at < std::ssize(classes); ++at) {
+      exact_.emplace(classes[at], at);
+      plain_.emplace(plain_spelling(classes[at]), at);
+      caseless_.emplace(caseless_spelling(classes[at]), at);
+    }
+    // Where two classes differ in case alone, case matters.
+    if (case_variants == CaseVariants::kKeep || caseless_.size() < plain_.size()) caseless_.clear();
+    for (int64_t at = 0; at < std::ssize(classes); ++at) {
+      exact_.emplace(class_name_in(classes[at]), at);
+    }
+  }
+
+  // -1 if there is none.
+  [[nodiscard]] int64_t find(const std::string& text, bool is_number) const {
+    const std::array<std::pair<const Positions*, std::string>, 5> attempts = {{
+        {&exact_, text},
+        {&exact_, is_number ? std::to_string(class_number(text)) : text},
+        {&exact_, std::string(class_name_in(text))},
+        {&plain_, plain_spelling(text)},
+        {&caseless_, caseless_spelling(text)},
+    }};
+    for (const auto& [positions, key] : attempts) {
+      if (const auto known = positions->find(key); known != positions->end()) return known->second;
+    }
+    return -1;
+  }
+
+ private:
+  using Positions = std::map<std::string, int64_t>;
+  Positions exact_;
+  Positions plain_;
+  Positions caseless_;
+};
+
+// The position in `classes` of each of the split's labels, and -1 where it has none.
+std::vector<int64_t> find_classes(const RawSplit& split, const ClassNames& classes,
+                                  CaseVariants case_variants) {
+  const ClassFinder finder(classes, case_variants);
   const bool numbered = is_numbered(split);
   std::vector<int64_t> found;
-  for (const Label& label : split.labels) {
-    auto known = positions.find(label.text);
-    if (known == positions.end() && numbered) {
-      known = positions.find(std::to_string(class_number(label.text)));
-    }
-    if (known == positions.end()) known = positions.find(class_name_in(label.text));
-    found.push_back(known == positions.end() ? -1 : known->second);
-  }
+  found.reserve(split.labels.size());
+  for (const Label& label : split.labels) found.push_back(finder.find(label.text, numbered));
   // A file holds names or numbers, never both. Where its numbers are names too, they are names.
   const bool has_names = std::ranges::any_of(found, [](int64_t at) { return at >= 0; });
   if (has_names || !numbered) return found;
@@ -66,6 +117,19 @@ std::vector<int64_t> find_classes(const RawSplit& split, const ClassNames& class
     return number < std::ssize(classes) ? number : -1;
   });
   return found;
+}
+
+// A list is sorted by path. It may repeat an image, to have it drawn more often.
+void require_one_class_each(const ImageFolder& images, const Split& split,
+                            const ProblemHandler& on_problem) {
+  for (int64_t at = 1; at < images.size(); ++at) {
+    if (images.label(at) == images.label(at - 1)) continue;
+    if (images.relative_path(at) != images.relative_path(at - 1)) continue;
+    on_problem(fmt::format("{}: '{}' is listed as '{}' and as '{}'. Remove one of the lines",
+                           split.images.string(), images.relative_path(at),
+                           images.class_names()[images.label(at - 1)],
+                           images.class_names()[images.label(at)]));
+  }
 }
 
 }  // namespace
@@ -77,8 +141,12 @@ ImageFolder index_split(const Split& split, const ClassNames& classes,
     on_problem(message);
   };
   RawSplit raw = read_split(split, report);
-  const ClassNames known = classes.empty() ? own_classes(raw, report) : classes;
-  std::vector<int64_t> labels = find_classes(raw, known);
+  ClassNames known = classes;
+  if (known.empty()) {
+    known =
+        is_numbered(raw) ? numbered_classes(raw) : named_classes(raw, split.case_variants, report);
+  }
+  std::vector<int64_t> labels = find_classes(raw, known, split.case_variants);
   ClassNames names = known;
   for (size_t at = 0; at < labels.size(); ++at) {
     const Label& label = raw.labels[at];
@@ -91,7 +159,22 @@ ImageFolder index_split(const Split& split, const ClassNames& classes,
     names.push_back(label.text);
   }
   raw.images.relabel(std::move(names), labels);
+  require_one_class_each(raw.images, split, report);
   return std::move(raw.images);
+}
+
+std::string account_for_left_out(const ImageFolder& images, BadImages bad_images) {
+  if (images.left_out().empty()) return "";
+  const BadFile& first = images.left_out().front();
+  const size_t count = images.left_out().size();
+  if (bad_images == BadImages::kSkip) {
+    return fmt::format("pictures left out: {}. The first is {}: {}", count, first.path.string(),
+                       first.reason);
+  }
+  throw InputError(
+      "{}: {}. qat-train check-data lists such pictures, of which this split has {}, and "
+      "data.bad_images: skip (in eval, --skip-bad-images) passes over them",
+      first.path.string(), first.reason, count);
 }
 
 }  // namespace qat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "data/preprocessing.h"
 #include "data/split_reader.h"
 
 namespace qat {
@@ -11,5 +12,9 @@ namespace qat {
 // an unknown class, unless `on_problem` takes it; an unknown class then joins the others.
 ImageFolder index_split(const Split& split, const ClassNames& classes = {},
                         const ProblemHandler& on_problem = {});
+
+// If `images` has left pictures out, throws InputError, or returns the warning if they may be
+// skipped. Else returns nothing.
+std::string account_for_left_out(const ImageFolder& images, BadImages bad_images);
 
 }  // namespace qat

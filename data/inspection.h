@@ -25,12 +25,19 @@ struct SplitReport {
   std::vector<ClassCount> classes;  // Those that have images.
   ClassNames missing_classes;       // Known classes without images.
   ClassNames unknown_classes;
-  std::vector<BadFile> bad_files;
+  std::vector<BadFile> bad_files;  // And the pictures that are left out.
+};
+
+// A validation image, and a training image with the same pixels.
+struct Copy {
+  std::filesystem::path train;
+  std::filesystem::path validation;
 };
 
 struct DataReport {
   std::vector<SplitReport> splits;
   std::vector<std::string> problems;  // Apart from bad files, all that would stop a run.
+  std::vector<Copy> copies;
 };
 
 using InspectionProgress =
@@ -38,7 +45,7 @@ using InspectionProgress =
 
 // Decodes every image in full. `root` may be one split. Only the calling thread calls `progress`.
 // Throws InputError if no split can be read.
-DataReport inspect_data(const std::filesystem::path& root, const DataLayout& layout, int threads,
-                        const InspectionProgress& progress);
+DataReport inspect_data(const std::filesystem::path& root, const DataLayout& layout,
+                        int64_t full_scale, int threads, const InspectionProgress& progress);
 
 }  // namespace qat

@@ -18,6 +18,12 @@ namespace {
 constexpr auto kImageExtensions = std::to_array<std::string_view>(
     {".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"});
 
+constexpr auto kOtherPictureExtensions = std::to_array<std::string_view>(
+    {".heic",  ".heif", ".hif",    ".avif", ".jxl", ".jxr", ".jp2", ".j2k", ".jpf", ".jpx", ".dng",
+     ".arw",   ".cr2",  ".cr3",    ".nef",  ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw", ".dcm",
+     ".dicom", ".nii",  ".nii.gz", ".fits", ".exr", ".hdr", ".pfm", ".pbm", ".pnm", ".pam", ".psd",
+     ".xcf",   ".svg",  ".tga",    ".pcx",  ".dds", ".qoi", ".ico", ".gif", ".jfif"});
+
 // Annotations, which may be as many as the images, and copies of images.
 constexpr auto kUnopenedEndings = std::to_array<std::string_view>(
     {".txt", ".xml", ".json", ".csv", ".npy", ".cls", ".bak", ".orig", ".tmp", ".part", "~"});
@@ -38,17 +44,22 @@ bool is_stray(std::string_view name) {
   return name.starts_with('.') || std::ranges::find(kStrayFolders, name) != kStrayFolders.end();
 }
 
-bool starts_like_image(const fs::path& file) {
+// For a file without an image's extension.
+void sort_by_content(const fs::path& file, std::string name, Listing& listing) {
   std::string start(kSignatureBytes, '\0');
   std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return format_of(start) != ImageFormat::kUnknown;
+  if (format_of(start) != ImageFormat::kUnknown) {
+    listing.images.push_back(std::move(name));
+  } else if (is_heif(start) || is_tiff(start) || ends_with_any(name, kOtherPictureExtensions)) {
+    listing.other_pictures.push_back(std::move(name));
+  }
 }
 
-using ImagesByFolder = std::map<std::string, std::vector<std::string>>;
+using ListingsByFolder = std::map<std::string, Listing>;
 
 // `prefix` is empty or ends in a slash.
 void walk(const fs::path& root, const std::string& prefix, std::vector<fs::path> ancestors,
-          ImagesByFolder& found) {
+          ListingsByFolder& found) {
   const fs::path path = root / prefix;
   const auto is_this_folder = [&](const fs::path& ancestor) {
     std::error_code ignored;
@@ -58,9 +69,10 @@ void walk(const fs::path& root, const std::string& prefix, std::vector<fs::path>
   ancestors.push_back(path);
   Listing listing = list_folder(path.parent_path());
   for (std::string& name : listing.images) name.insert(0, prefix);
-  // Without the slash, which would sort "a/b/" after "a/b-c/".
-  found[prefix.substr(0, prefix.rfind('/'))] = std::move(listing.images);
+  for (std::string& name : listing.other_pictures) name.insert(0, prefix);
   for (const std::string& name : listing.folders) walk(root, prefix + name + '/', ancestors, found);
+  // Without the slash, which would sort "a/b/" after "a/b-c/".
+  found[prefix.substr(0, prefix.rfind('/'))] = std::move(listing);
 }
 
 }  // namespace
@@ -88,9 +100,8 @@ Listing list_folder(const fs::path& folder) {
       // Passing over a link to a disk that is not mounted would silently drop a class.
       throw InputError("{}: cannot follow this link: {}. Repair or remove it", path,
                        unreachable.message());
-    } else if (!ends_with_any(name, kUnopenedEndings) && entry->is_regular_file(unreachable) &&
-               starts_like_image(entry->path())) {
-      listing.images.push_back(std::move(name));
+    } else if (!ends_with_any(name, kUnopenedEndings) && entry->is_regular_file(unreachable)) {
+      sort_by_content(entry->path(), std::move(name), listing);
     }
   }
   if (error) {
@@ -99,19 +110,23 @@ Listing list_folder(const fs::path& folder) {
   }
   std::ranges::sort(listing.folders);
   std::ranges::sort(listing.images);
+  std::ranges::sort(listing.other_pictures);
   return listing;
 }
 
-std::vector<std::string> images_under(const fs::path& root, const std::string& folder) {
-  ImagesByFolder found;
+Listing list_under(const fs::path& root, const std::string& folder) {
+  ListingsByFolder found;
   if (folder.empty()) {
     walk(root, "", {}, found);
   } else {
     walk(root, folder + '/', {root}, found);
   }
-  std::vector<std::string> paths;
-  for (auto& [name, images] : found) std::ranges::move(images, std::back_inserter(paths));
-  return paths;
+  Listing all;
+  for (auto& [name, listing] : found) {
+    std::ranges::move(listing.images, std::back_inserter(all.images));
+    std::ranges::move(listing.other_pictures, std::back_inserter(all.other_pictures));
+  }
+  return all;
 }
 
 }  // namespace qat

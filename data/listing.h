@@ -16,14 +16,15 @@ bool has_image_extension(std::string_view name);
 struct Listing {
   std::vector<std::string> folders;
   std::vector<std::string> images;
+  std::vector<std::string> other_pictures;  // Of kinds that are not read, such as HEIC.
 };
 
 // A file counts as an image by its extension, so that a damaged one is noticed and not dropped, or
 // else by its first bytes. Throws InputError if the folder cannot be read.
 Listing list_folder(const std::filesystem::path& folder);
 
-// The images at any depth in `root`/`folder`, relative to `root`, in torchvision's order: by
-// folder, then by name. `folder` may be empty. Links are followed, but not in circles.
-std::vector<std::string> images_under(const std::filesystem::path& root, const std::string& folder);
+// The files at any depth in `root`/`folder`, relative to `root`, in torchvision's order: by folder,
+// then by name. `folder` may be empty. Links are followed, but not in circles.
+Listing list_under(const std::filesystem::path& root, const std::string& folder);
 
 }  // namespace qat

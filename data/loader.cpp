@@ -10,6 +10,7 @@
 
 #include "core/base/error.h"
 #include "core/base/random.h"
+#include "data/full_scale.h"
 #include "data/transform.h"
 
 namespace qat {
@@ -164,6 +165,13 @@ class Loader::Pipeline {
     return kept;
   }
 
+  // The file is sound, so skipping it is no answer.
+  void require_sixteen_bits(int64_t index, const ImageHeader& header) {
+    std::call_once(surveyed_, [&] { uses_sixteen_bits_ = uses_sixteen_bits(images_); });
+    if (!uses_sixteen_bits_)
+      throw InputError("{}", ask_for_full_scale(images_.path(index), header));
+  }
+
   // Runs without the lock: the place is this worker's alone, and start() waits for busy workers.
   void load(Place place, Transform& transform) {
     const PlannedImage& sample = plan_[place.batch][place.position];
@@ -174,11 +182,12 @@ class Loader::Pipeline {
     Random stand_ins(derive_key(sample.key, kStandInStream));
     for (int64_t index = sample.index; skipped.size() < kMaxBadInARow;
          index = stand_ins.below(images_.size())) {
+      ImageHeader header;
       try {
         slot.labels.get()[place.position] = images_.label(index);
-        transform.apply(images_.path(index), Random(derive_key(sample.key, kAugmentationStream)),
-                        slot.pixels.get() + place.position * image_bytes());
-        return;
+        header = transform.apply(images_.path(index),
+                                 Random(derive_key(sample.key, kAugmentationStream)),
+                                 slot.pixels.get() + place.position * image_bytes());
       } catch (const InputError& error) {
         if (options_.bad_images == BadImages::kStop) {
           throw InputError(
@@ -188,7 +197,10 @@ class Loader::Pipeline {
         }
         skipped.emplace_back(error.what());
         if (!options_.augmentation) return;
+        continue;
       }
+      if (is_dim(header)) require_sixteen_bits(index, header);
+      return;
     }
     throw InputError("{} images in a row are bad, which is too many to skip. The first is {}",
                      skipped.size(), skipped.front());
@@ -225,6 +237,8 @@ class Loader::Pipeline {
   const LoaderOptions options_;
   ImageCache cache_;
   std::vector<std::string> skipped_;  // Workers never touch it.
+  std::once_flag surveyed_;
+  bool uses_sixteen_bits_ = false;
 
   std::mutex mutex_;  // Guards what follows, apart from the slots' arrays.
   std::condition_variable_any work_available_;

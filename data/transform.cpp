@@ -1,7 +1,7 @@
 #include "data/transform.h"
 
 #include <algorithm>
-#include <cstring>
+#include <cmath>
 
 #include "core/base/error.h"
 #include "data/crop_geometry.h"
@@ -9,24 +9,26 @@
 
 namespace qat {
 
-void Transform::apply(const std::filesystem::path& file, Random random, uint8_t* pixels) {
+ImageHeader Transform::apply(const std::filesystem::path& file, Random random, uint8_t* pixels) {
   if (!augmentation_) {
-    resize_and_crop_centre(reader_.read(file), pixels);
-    return;
+    const ImageHeader header = reader_.open(file);
+    resize_and_crop_centre(reader_.decode(all_of(header.extent)), pixels);
+    return header;
   }
   const Augmentation& augmentation = *augmentation_;
-  const ImageView crop = read_random_crop(file, augmentation, random);
+  const std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file) : std::nullopt;
+  const ImageHeader header = known ? *known : reader_.open(file);
+  const ImageView crop =
+      read_crop(file, header, !known, random_crop(header.extent, augmentation, random));
   const ImageSize square = {preprocessing_.image_size, preprocessing_.image_size};
   const bool mirror = random.uniform() < augmentation.flip_probability;
   fast_resize(crop, {square, all_of(square), preprocessing_.interpolation, mirror}, pixels,
               square.width * kImageChannels, scratch_);
+  return header;
 }
 
-ImageView Transform::read_random_crop(const std::filesystem::path& file,
-                                      const Augmentation& augmentation, Random& random) {
-  const std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file) : std::nullopt;
-  const ImageHeader header = known ? *known : reader_.open(file);
-  const CropBox crop = random_crop(header.extent, augmentation, random);
+ImageView Transform::read_crop(const std::filesystem::path& file, const ImageHeader& header,
+                               bool is_open, const CropBox& crop) {
   const int reduction = header.reducible ? reduction_for(crop, preprocessing_.image_size) : 1;
   const CropBox window = reduced_window(crop, reduction);
   if (cache_ == nullptr) return reader_.decode(window, reduction);
@@ -34,7 +36,7 @@ ImageView Transform::read_random_crop(const std::filesystem::path& file,
   if (const std::optional<ImageView> cached = cache_->find(file, reduction)) {
     return cached->part(window);
   }
-  if (known && reader_.open(file).extent != header.extent) {
+  if (!is_open && reader_.open(file).extent != header.extent) {
     throw InputError("{}: this file changed during the run. Run again to resume", file.string());
   }
   const ImageSize extent = header.reduced(reduction);
@@ -46,14 +48,24 @@ ImageView Transform::read_random_crop(const std::filesystem::path& file,
 
 void Transform::resize_and_crop_centre(const ImageView& image, uint8_t* pixels) {
   const int64_t size = preprocessing_.image_size;
-  const ImageSize scaled = scale_short_side(image.extent, preprocessing_.resize_size);
+  const ImageSize scaled =
+      scale_to_fit(image.extent, preprocessing_.resize_size, preprocessing_.crop_mode);
   const CropBox crop = centre_crop(scaled, size);
   const CropBox visible = {.left = std::max<int64_t>(crop.left, 0),
                            .top = std::max<int64_t>(crop.top, 0),
                            .width = std::min(size, scaled.width),
                            .height = std::min(size, scaled.height)};
-  // What juts out of the image is black.
-  if (visible != crop) std::memset(pixels, 0, size * size * kImageChannels);
+  if (visible != crop) {
+    // What juts out of the image is black, as in torchvision, or timm's border.
+    std::array<uint8_t, kImageChannels> colour = {};
+    if (preprocessing_.crop_mode == CropMode::kBorder) {
+      std::ranges::transform(preprocessing_.mean, colour.begin(),
+                             [](double mean) { return std::lrint(mean * UINT8_MAX); });
+    }
+    for (int64_t at = 0; at < size * size; ++at) {
+      std::ranges::copy(colour, pixels + at * kImageChannels);
+    }
+  }
   const int64_t first_pixel = (visible.top - crop.top) * size + (visible.left - crop.left);
   fast_resize(image, {scaled, visible, preprocessing_.interpolation},
               pixels + first_pixel * kImageChannels, size * kImageChannels, scratch_);

@@ -21,14 +21,14 @@ class Transform {
       : preprocessing_(preprocessing),
         augmentation_(augmentation),
         cache_(cache),
-        reader_(preprocessing.exif_rotation) {}
+        reader_(preprocessing) {}
 
   // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is bad.
-  void apply(const std::filesystem::path& file, Random random, uint8_t* pixels);
+  ImageHeader apply(const std::filesystem::path& file, Random random, uint8_t* pixels);
 
  private:
-  ImageView read_random_crop(const std::filesystem::path& file, const Augmentation& augmentation,
-                             Random& random);
+  ImageView read_crop(const std::filesystem::path& file, const ImageHeader& header, bool is_open,
+                      const CropBox& crop);
   void resize_and_crop_centre(const ImageView& image, uint8_t* pixels);
 
   Preprocessing preprocessing_;

@@ -8,6 +8,35 @@ constexpr auto kInterpolationNames = names("bilinear", "bicubic");
 constexpr auto kCropModeNames = names("center", "squash", "border");
 constexpr auto kHeadNames = names("whole", "subset");
 constexpr auto kBadImageNames = names("stop", "skip");
+constexpr auto kCaseVariantNames = names("stop", "merge", "keep");
+
+Value optional_texts(std::vector<std::string>& field) {
+  Value value = texts(field);
+  return {.allowed = "a text, a list of them, or null",
+          .read =
+              [&field, value](const Node& node) {
+                field.clear();
+                return node.kind == Node::Kind::kNull || value.read(node);
+              },
+          .write = [&field, value] { return field.empty() ? "null" : value.write(); }};
+}
+
+Value optional_text(std::string& field) {
+  return {.allowed = "a text, or null",
+          .read =
+              [&field](const Node& node) {
+                std::vector<std::string> all;
+                if (!optional_texts(all).read(node) || all.size() > 1) return false;
+                field = all.empty() ? "" : all.front();
+                return true;
+              },
+          .write =
+              [&field] {
+                std::vector<std::string> all = {field};
+                const std::string list = texts(all).write();
+                return field.empty() ? "null" : list.substr(1, list.size() - 2);
+              }};
+}
 
 }  // namespace
 
@@ -32,13 +61,28 @@ Keys data_keys(DataOptions& data) {
                       "The classes in the order of the pretrained outputs: a file with one a line, "
                       "or a folder of class folders.",
                       "the sorted classes of `train`"}),
+      free_on_resume({"image_column", optional_text(layout.columns.image),
+                      "The column of a list or label file that holds the images.",
+                      "found from the header"}),
+      free_on_resume({"label_column", optional_texts(layout.columns.label),
+                      "The column with the classes, or several one-hot columns. The images' own "
+                      "column means their folders.",
+                      "found from the header"}),
+      free_on_resume({"split_column", optional_text(layout.columns.split),
+                      "The column that says `train`, `val` or `test`.", "found from the header"}),
+      free_on_resume({"allow_overlap", boolean(layout.allow_overlap),
+                      "Whether a file may be in both splits."}),
+      free_on_resume({"case_variants", one_of(layout.case_variants, kCaseVariantNames),
+                      "Whether names that differ only in letter case stop the run, are one class, "
+                      "or are two."}),
       {"head", one_of(data.head, kHeadNames),
        "Whether the model keeps an output for all of `classes`, or for those with training "
        "images."},
       {"epoch_fraction", number(data.epoch_fraction, kPositiveToOne),
        "The share of the training images in an epoch, drawn anew for each."},
-      free_on_resume({"bad_images", one_of(data.bad_images, kBadImageNames),
-                      "Whether a damaged image stops the run, or is skipped and counted."}),
+      free_on_resume(
+          {"bad_images", one_of(data.bad_images, kBadImageNames),
+           "Whether a picture that cannot be used stops the run, or is skipped and counted."}),
       {"exif_rotation", boolean(preprocessing.exif_rotation),
        "Whether photos are turned as their EXIF tag says. torchvision does not turn them."},
       {"full_scale", integer(preprocessing.full_scale, 0, kMaxFullScale),

@@ -8,6 +8,7 @@
 #include "core/dist/activity.h"
 #include "core/recipe/blame.h"
 #include "data/indexing.h"
+#include "data/overlap.h"
 
 namespace qat {
 namespace {
@@ -35,7 +36,7 @@ ClassNames listed_classes(const Recipe& recipe) {
     });
   }
   return blaming(recipe, "data.classes", [&] {
-    ClassNames names = read_class_list(data.root / data.layout.classes);
+    ClassNames names = read_class_list(data.root / data.layout.classes, data.layout.case_variants);
     require_utf8(names, data.root / data.layout.classes);
     return names;
   });
@@ -96,7 +97,12 @@ DataSet read_data_set(const Recipe& recipe) {
                       classes.kept);
   });
   if (!classes.kept.empty()) train.keep_classes(classes.kept);
-  return {std::move(train), std::move(validation), std::move(classes)};
+  const DataOptions& data = recipe.data;
+  std::vector<std::string> warnings = {account_for_left_out(train, data.bad_images),
+                                       account_for_left_out(validation, data.bad_images),
+                                       check_overlap(data.root, data.layout, train, validation)};
+  std::erase(warnings, "");
+  return {std::move(train), std::move(validation), std::move(classes), std::move(warnings)};
 }
 
 std::optional<ImageFolder> training_images_if_present(const Recipe& recipe) {

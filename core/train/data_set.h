@@ -22,6 +22,7 @@ struct DataSet {
   ImageFolder train;
   ImageFolder validation;
   ClassSelection classes;
+  std::vector<std::string> warnings;  // Of what the recipe lets pass.
 };
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.

@@ -161,7 +161,9 @@ const std::filesystem::path& weights_source(const ModelOptions& options) {
 
 Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed) {
   DataSet data = read_data_set(recipe);
-  Inputs inputs = {.train = std::move(data.train), .validation = std::move(data.validation)};
+  Inputs inputs = {.train = std::move(data.train),
+                   .validation = std::move(data.validation),
+                   .warnings = std::move(data.warnings)};
   for (const auto& [name, images] : {std::pair(kTrainingListName, &inputs.train),
                                      std::pair(kValidationListName, &inputs.validation)}) {
     inputs.digests[name] = fmt::format("{} files ({})", images->size(), images->digest());

@@ -39,6 +39,7 @@ struct Inputs {
   // Of the file lists and the weights, by what they are.
   std::map<std::string, std::string> digests;
   std::optional<TeacherInputs> teacher;
+  std::vector<std::string> warnings;
 };
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.

@@ -2,6 +2,7 @@
 
 // What the decoders have in common.
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/base/error.h"
@@ -19,7 +20,7 @@ class DecodeError : public InputError {
 };
 
 inline void check_pixel_limit(ImageSize extent) {
-  if (extent.width * extent.height > kMaxPixels) {
+  if (extent.width > kMaxPixels / std::max<int64_t>(extent.height, 1)) {
     throw DecodeError("{} x {} pixels are past the limit of {}", extent.width, extent.height,
                       kMaxPixels);
   }

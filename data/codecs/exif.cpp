@@ -3,6 +3,22 @@
 #include <algorithm>
 
 namespace qat {
+namespace {
+
+// What makes a stored image upright, in this order.
+struct Turn {
+  bool mirrored = false;
+  bool flipped = false;
+  bool transposed = false;
+};
+
+Turn turn_for(int orientation) {
+  return {.mirrored = orientation == 2 || orientation == 3 || orientation >= 7,
+          .flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7,
+          .transposed = orientation >= 5};
+}
+
+}  // namespace
 
 int exif_orientation(std::string_view exif) {
   constexpr size_t kOrientationTag = 0x0112;
@@ -26,13 +42,22 @@ int exif_orientation(std::string_view exif) {
   return kUpright;
 }
 
-Image turned_upright(const Image& image, int orientation) {
-  const auto [width, height] = image.extent();
-  const bool transposed = orientation >= 5;
-  // Of the stored image.
-  const bool mirrored = orientation == 2 || orientation == 3 || orientation >= 7;
-  const bool flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
-  Image upright(transposed ? ImageSize{height, width} : image.extent());
+ImageSize upright_extent(ImageSize extent, int orientation) {
+  return turn_for(orientation).transposed ? ImageSize{extent.height, extent.width} : extent;
+}
+
+CropBox stored_window(CropBox window, ImageSize stored, int orientation) {
+  const auto [mirrored, flipped, transposed] = turn_for(orientation);
+  if (transposed) window = {window.top, window.left, window.height, window.width};
+  if (mirrored) window.left = stored.width - window.left - window.width;
+  if (flipped) window.top = stored.height - window.top - window.height;
+  return window;
+}
+
+Image turned_upright(const ImageView& image, int orientation) {
+  const auto [width, height] = image.extent;
+  const auto [mirrored, flipped, transposed] = turn_for(orientation);
+  Image upright(upright_extent(image.extent, orientation));
   for (int64_t y = 0; y < height; ++y) {
     const int64_t down = flipped ? height - 1 - y : y;
     for (int64_t x = 0; x < width; ++x) {

@@ -11,6 +11,12 @@ inline constexpr int kUpright = 1;
 // From 1 to 8. `exif` starts at its TIFF header. kUpright if it has no orientation or is damaged.
 int exif_orientation(std::string_view exif);
 
-Image turned_upright(const Image& image, int orientation);
+Image turned_upright(const ImageView& image, int orientation);
+
+// Of an image that is stored at `extent`.
+ImageSize upright_extent(ImageSize extent, int orientation);
+
+// Where `window` of the upright image is stored.
+CropBox stored_window(CropBox window, ImageSize stored, int orientation);
 
 }  // namespace qat

@@ -34,7 +34,8 @@ void time_indexing(const std::string& split) {
 void time_loading(const std::string& mode, const std::string& split, int64_t epochs) {
   const ImageFolder images = index_split({split});
   constexpr int64_t kBatchSize = 10;
-  LoaderOptions options = {.max_batch_size = kBatchSize};
+  // torchvision does not turn photographs.
+  LoaderOptions options = {.preprocessing = {.exif_rotation = false}, .max_batch_size = kBatchSize};
   if (mode != "validate") options.augmentation = Augmentation();
   if (mode == "cached") options.cache_bytes = int64_t{4} << 30U;
   Loader loader(images, options);

@@ -55,7 +55,8 @@ def train_briefly_validated(folder, recipe):
     listed = Path(folder) / "one.txt"
     listed.write_text(f"{next(images)}\n")
     runtime = recipe["runtime"] | {"threads": torch.get_num_threads(), "report_images": 0}
-    train(folder, recipe | {"data": data | {"val": listed}, "runtime": runtime}, "--nproc=1")
+    data = data | {"val": listed, "allow_overlap": True}
+    train(folder, recipe | {"data": data, "runtime": runtime}, "--nproc=1")
     return Path(folder) / "run"
 
 

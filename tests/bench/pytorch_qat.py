@@ -6,6 +6,7 @@ from pathlib import Path
 
 import torch
 import torchvision
+from PIL import Image, ImageOps
 from safetensors import safe_open
 from safetensors.torch import load_file
 from torch.ao import quantization
@@ -19,12 +20,20 @@ RATES_AND_DECAYS = {"mobilenet_v3_large": (1e-3, 1e-5)}
 USUAL_RATE_AND_DECAY = (1e-4, 1e-4)
 
 
+def read_upright(path):
+    with Image.open(path) as image:
+        ImageOps.exif_transpose(image, in_place=True)
+        return image.convert("RGB")
+
+
 class Images(torchvision.datasets.ImageFolder):
     """Labelled by the model's classes, of which the folder may lack some."""
 
-    def __init__(self, folder, classes, transform):
+    def __init__(self, folder, classes, transform, exif_rotation):
         self.given_classes = classes
         super().__init__(folder, transform)
+        if exif_rotation:
+            self.loader = read_upright
 
     def find_classes(self, directory):
         names = enumerate(self.given_classes)
@@ -56,7 +65,7 @@ class Peer:
     def batches(self, split, steps, **options):
         steps += [transforms.ToTensor(), transforms.Normalize(self.data["mean"], self.data["std"])]
         folder = Path(self.data["root"]) / (self.data[split] or split)
-        images = Images(folder, self.classes, transforms.Compose(steps))
+        images = Images(folder, self.classes, transforms.Compose(steps), self.data["exif_rotation"])
         return DataLoader(images, num_workers=self.workers, **options)
 
     def validation_batches(self):

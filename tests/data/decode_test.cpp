@@ -38,15 +38,41 @@ TEST_CASE("an image is decoded by its content, to three channels in RGB order") 
         std::vector<uint8_t>{1, 2, 3});
 }
 
-TEST_CASE("EXIF orientation is ignored") {
-  // An APP1 segment whose only tag, 0x0112, asks for a quarter turn.
-  const std::string quarter_turn =
-      "\xff\xe1\0\x22"
-      "Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0\x06\0\0\0\0\0\0"s;
-  std::string jpeg = encode(".jpg", cv::Mat(8, 16, CV_8UC3, cv::Scalar(0)));
-  jpeg.insert(2, quarter_turn);
+// With an APP1 segment whose only tag, 0x0112, is `orientation`.
+std::string with_orientation(std::string jpeg, char orientation) {
+  return jpeg.insert(2,
+                     "\xff\xe1\0\x22"
+                     "Exif\0\0MM\0\x2a\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0"s +
+                         orientation + std::string(6, '\0'));
+}
+
+TEST_CASE("a photograph is turned upright") {
+  const std::string jpeg =
+      with_orientation(encode(".jpg", cv::Mat(8, 16, CV_8UC3, cv::Scalar(0))), 6);
   REQUIRE(cv::imdecode(std::vector<uint8_t>(jpeg.begin(), jpeg.end()), cv::IMREAD_COLOR).cols == 8);
-  CHECK(decode_as_jpeg_file(jpeg).extent() == ImageSize{16, 8});
+  CHECK(decode_as_jpeg_file(jpeg).extent() == ImageSize{8, 16});
+}
+
+TEST_CASE("any window of a turned JPEG is that part of the whole, at any reduction") {
+  const testing::TemporaryFolder folder;
+  Random random(12);
+  const std::string jpeg = testing::encode_jpeg(testing::noise_image({83, 58}, random), {});
+  ImageReader reader;
+  for (char orientation = 1; orientation <= 8; ++orientation) {
+    testing::write_bytes(folder / "photo.jpg", with_orientation(jpeg, orientation));
+    const ImageHeader header = reader.open(folder / "photo.jpg");
+    REQUIRE(header.reducible);
+    for (const int reduction : {1, 2, 4, 8}) {
+      const ImageSize extent = header.reduced(reduction);
+      const Image whole(reader.decode(all_of(extent), reduction));
+      REQUIRE(whole.extent() == extent);
+      CropBox window = {.left = random.below(extent.width), .top = random.below(extent.height)};
+      window.width = 1 + random.below(extent.width - window.left);
+      window.height = 1 + random.below(extent.height - window.top);
+      REQUIRE(testing::bytes_of(Image(reader.decode(window, reduction))) ==
+              testing::bytes_of(Image(whole.view().part(window))));
+    }
+  }
 }
 
 TEST_CASE("a file that is no image is named") {

@@ -29,10 +29,29 @@ TEST_CASE("classes and images are in torchvision's order") {
 
 TEST_CASE("hidden files and files that are no images are passed over") {
   const testing::TemporaryFolder root;
-  touch(root.path(), {"cat/1.jpg", "cat/._1.jpg", "cat/Thumbs.db", "cat/jpg", "cat/.old/2.jpg",
-                      ".ipynb_checkpoints/3.jpg", "cover.jpg", "__MACOSX/cat/1.jpg",
-                      "cat/@eaDir/1.jpg/thumb.jpg"});
-  CHECK(entries(index_split({root.path()}), root.path()) == Names{"0 cat/1.jpg"});
+  touch(root.path(),
+        {"cat/1.jpg", "cat/._1.jpg", "cat/Thumbs.db", "cat/jpg", "cat/.old/2.jpg",
+         ".ipynb_checkpoints/3.jpg", "__MACOSX/cat/1.jpg", "cat/@eaDir/1.jpg/thumb.jpg"});
+  const ImageFolder images = index_split({root.path()});
+  CHECK(entries(images, root.path()) == Names{"0 cat/1.jpg"});
+  CHECK(account_for_left_out(images, BadImages::kStop).empty());
+}
+
+TEST_CASE("pictures that cannot be used are counted, and change no digest") {
+  const testing::TemporaryFolder root;
+  touch(root.path(), {"cat/1.jpg"});
+  const std::string digest = index_split({root.path()}).digest();
+  touch(root.path(), {"2.jpg", "3.heic", "cat/4.HEIC", "cat/deep/5.avif", "cat/6.CR2"});
+  testing::write_bytes(root / "cat/7", std::string("\0\0\0\x18", 4) + "ftypheic");
+  const ImageFolder images = index_split({root.path()});
+  CHECK(images.digest() == digest);
+  CHECK_THROWS_WITH(account_for_left_out(images, BadImages::kStop),
+                    ContainsSubstring("2.jpg: it lies beside the class folders") &&
+                        ContainsSubstring("data.bad_images: skip"));
+  CHECK_THAT(account_for_left_out(images, BadImages::kSkip), ContainsSubstring("left out: 6"));
+
+  touch(root.path(), {"phone/dog/1.heic"});
+  CHECK_THROWS_WITH(index_split({root / "phone"}), ContainsSubstring("1.heic: this kind of file"));
 }
 
 TEST_CASE("an image without its extension is known by its content") {

@@ -36,8 +36,9 @@ TEST_CASE_METHOD(FlatFolder, "a flat folder takes its labels from a file in any 
       "ImageId,PredictionString\nv_2,n00000001 85 1 499 272 \nv_1,n00000003 1 2\nv_3,n00000003 1\n",
       "v_1.JPEG\tn00000003\t0\t32\nv_2.JPEG\tn00000001\t5\t9\nv_3.JPEG\tn00000003\t1\t1\n",
       "\xef\xbb\xbf\"file\";\"class\"\r\"v_1.JPEG\";\"2\"\rv_2.JPEG ; 0.0;x\rv_3.JPEG;2\r;;\r",
-      "n00000003\nn00000001\nn00000003\n", "2\n0\n2\n",
-      "\xff\xfe\x32\0\r\0\n\0\x30\0\r\0\n\0\x32\0"s, "\xfe\xff\0\x32\0\n\0\x30\0\n\0\x32"s);
+      "2.000e+00\n0.000e+00\n2.00\n", "label\n2\n0\n2\n", "n00000003\nn00000001\nn00000003\n",
+      "2\n0\n2\n", "\xff\xfe\x32\0\r\0\n\0\x30\0\r\0\n\0\x32\0"s,
+      "\xfe\xff\0\x32\0\n\0\x30\0\n\0\x32"s);
   CAPTURE(labels);
   CHECK(entries(index_with(labels), root / "val") ==
         Names{"2 v_1.JPEG", "0 v_2.JPEG", "2 v_3.JPEG"});
@@ -92,6 +93,10 @@ TEST_CASE("a list file that leads nowhere is refused with the line") {
   const auto [list, words] = GENERATE(table<std::string, std::string>({
       {"\n2.jpg cat", "list:2: there is no image '2.jpg'"},
       {"1.jpg cat\n1.jpg", "list:2: '1.jpg' has no class"},
+      {"1.jpg\n1.jpg cat", "list:2: this line has a class, and the first has none"},
+      {"1.jpg cat\n1.jpg dog", "'1.jpg' is listed as 'cat' and as 'dog'"},
+      {"1.jpg,cat\nTotal,1", "list:2: there is no image 'Total'"},
+      {"1.jpg,\"cat", "list:1: the quote before this class is not closed"},
       {"path,label\n", "this list has no images"},
       {"1.jpg 20240101", "list:1: class 20240101 is past the limit"},
   }));
@@ -105,6 +110,14 @@ TEST_CASE("a class list is a file or a folder") {
   CHECK(read_class_list(root / "all") == Names{"a", "b"});
   write_bytes(root / "list", "n01440764 tench, Tinca tinca\r\n\r\ngreat white shark \r\n");
   CHECK(read_class_list(root / "list") == Names{"n01440764", "great white shark"});
+  write_bytes(root / "list", "Class name;;\n\"owl, barn\";;\nlabel;;\n;;\n");
+  CHECK(read_class_list(root / "list") == Names{"owl, barn", "label"});
+  for (const char* table : {"Birds\n\nclass\nowl\nhen", "id,name,notes\n0,owl,\"a, b\"\n1,hen"}) {
+    write_bytes(root / "list", table);
+    CHECK(read_class_list(root / "list") == Names{"owl", "hen"});
+  }
+  write_bytes(root / "list", "class_id;class_name\n1;hen\n0;owl");
+  CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("list:3: each row must"));
   write_bytes(root / "list", "crane\nowl\ncrane\n");
   CHECK_THROWS_WITH(read_class_list(root / "list"),
                     ContainsSubstring("list:3: 'crane' is on line 1"));

@@ -21,6 +21,7 @@ from support import (
     read_tensors,
     refusal,
     train,
+    write_recipe,
 )
 
 SYNSETS = [f"n0000000{label}" for label in range(len(CLASSES))]
@@ -186,3 +187,46 @@ def test_check_data_lists_every_fault_at_once(damaged, tmp_path):
     text = qat_train("check-data", root, code=2)
     assert all(line in text.stdout for line in bad + report["problems"])
     assert text.stderr == ""
+
+
+def test_pictures_that_cannot_be_used_stop_a_run_or_are_counted(run, images, tmp_path):
+    root = Path(shutil.copytree(images, tmp_path / "images"))
+    strays = [root / "train" / "cat" / "IMG_1.HEIC", root / "val" / "loose.png"]
+    strays[0].write_bytes(b"\0\0\0\x18ftypheic" + bytes(12))
+    Image.new("RGB", (8, 8)).save(strays[1])
+    assert [Path(file["path"]) for file in check_data(root, code=2)["bad_files"]] == strays
+    recipe = make_recipe(root, phases=[{"kind": "float", "steps": 1}])
+    assert "IMG_1.HEIC: this kind of file is not read" in train(tmp_path, recipe, code=2).stderr
+    log = train(tmp_path, recipe, "--set", "data.bad_images=skip").stderr
+    assert all(f"pictures left out: 1. The first is {path}" in log for path in strays)
+
+    arguments = ("eval", run.output / "float.safetensors", "--data", root)
+    assert "loose.png: it lies beside the class folders" in refusal(*arguments)
+    assert "pictures left out: 1" in qat_train(*arguments, "--skip-bad-images").stderr
+
+
+def test_check_data_finds_copies_in_both_splits(images, tmp_path):
+    root = Path(shutil.copytree(images, tmp_path / "images"))
+    assert check_data(root)["copies"] == []
+    originals = sorted(root.glob("train/cat/*"))[:2]
+    copies = [root / "val" / "cat" / "renamed.png", root / "val" / "dog" / "converted.bmp"]
+    shutil.copy(originals[0], copies[0])
+    Image.open(originals[1]).save(copies[1])
+    pairs = [(Path(copy["train"]), Path(copy["val"])) for copy in check_data(root)["copies"]]
+    assert pairs == list(zip(originals, copies, strict=True))
+    assert f"{copies[1]} is a copy of {originals[1]}" in qat_train("check-data", root).stdout
+
+
+def test_check_data_prints_no_terminal_escapes(tmp_path):
+    folder = tmp_path / "\x1b[2J\x9b31m"
+    folder.mkdir()
+    (folder / "\x1b]0;title\x07.png").write_text("no image")
+    for options in ((), ("--json",)):
+        printed = qat_train("check-data", tmp_path, *options, code=2).stdout
+        assert "title" in printed
+        assert printed.replace("\n", "").isprintable()
+
+
+def test_one_folder_for_both_splits_is_announced(images, tmp_path):
+    recipe = write_recipe(tmp_path / "same.yaml", make_recipe(images, data={"train": "val"}))
+    assert "30 of the 30 validation images are training" in qat_train(recipe, "--dry-run").stderr

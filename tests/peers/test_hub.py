@@ -139,6 +139,12 @@ def test_preprocessing_is_timms_unless_the_recipe_sets_it(
     assert len(model_hub.storage_requests) == 1
 
 
+def test_the_crop_mode_is_timms(model_hub: LocalHub, images: Path, tmp_path: Path) -> None:
+    model_hub.files["config.json"] = json.dumps({"crop_mode": "squash"}).encode()
+    assert dry_run(tmp_path, images)[0]["crop_mode"] == "squash"
+    assert dry_run(tmp_path, images, crop_mode="border")[0]["crop_mode"] == "border"
+
+
 @pytest.mark.parametrize(
     ("config", "words"),
     [

@@ -1,11 +1,13 @@
 """Validation pixels, against torchvision's pipeline on Pillow."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
 from support import run_program
+from timm.data.transforms_factory import create_transform
 from torchvision import transforms
 
 # Reductions, enlargements, both orientations, odd margins, and sides that need no resizing.
@@ -21,12 +23,16 @@ def picture(width: int, height: int) -> Image.Image:
     return Image.fromarray(pixels)
 
 
+def upright(image: Image.Image) -> Image.Image:
+    return ImageOps.exif_transpose(image).convert("RGB")
+
+
 def assert_like_pillow(paths: list[Path], size: int, resize: int, interpolation: str) -> None:
     run_program("qat-dump-pixels", size, resize, interpolation, *paths)
     resized = transforms.Resize(resize, transforms.InterpolationMode(interpolation))
     for path in paths:
         with Image.open(path) as image:
-            theirs = np.asarray(transforms.CenterCrop(size)(resized(image.convert("RGB"))))
+            theirs = np.asarray(transforms.CenterCrop(size)(resized(upright(image))))
         ours = np.fromfile(f"{path}.rgb", np.uint8).reshape(size, size, 3)
         assert np.array_equal(ours, theirs), path.name
 
@@ -42,6 +48,22 @@ def test_resize_and_crop_are_pillows(
             paths.append(tmp_path / f"{width}x{height}.{extension}")
             picture(width, height).save(paths[-1])
     assert_like_pillow(paths, size, resize, interpolation)
+
+
+@pytest.mark.parametrize("mode", ["squash", "border"])
+@pytest.mark.parametrize(("size", "share"), [(64, 0.875), (33, 1.0)])
+def test_crop_modes_are_timms(mode: str, size: int, share: float, tmp_path: Path) -> None:
+    paths = [tmp_path / f"{width}x{height}.png" for width, height in SHAPES]
+    for path, shape in zip(paths, SHAPES, strict=True):
+        picture(*shape).save(path)
+    run_program("qat-dump-pixels", f"--{mode}", size, int(size / share), "bicubic", *paths)
+    steps: Any = create_transform(
+        size, crop_pct=share, crop_mode=mode, interpolation="bicubic", use_prefetcher=True
+    )
+    for path in paths:
+        with Image.open(path) as image:
+            theirs = steps(image).permute(1, 2, 0).numpy()
+        assert np.array_equal(np.fromfile(f"{path}.rgb", np.uint8), np.ravel(theirs)), path.name
 
 
 def test_other_kinds_of_file_decode_as_in_pillow(tmp_path: Path) -> None:
@@ -79,7 +101,9 @@ def test_every_format_and_mode_decodes_as_in_pillow(shape: tuple[int, int], tmp_
         ("PNG", "RGB", {"transparency": (0, 0, 0), "icc_profile": b"no profile"}),
         *(("WEBP", mode, {"lossless": exact}) for mode in ("RGB", "RGBA") for exact in (0, 1)),
         *(("BMP", mode, {}) for mode in ("1", "L", "P", "RGB", "RGBA")),
-        *(("TIFF", mode, {}) for mode in ("1", "L", "RGB")),
+        *(("TIFF", mode, {}) for mode in ("1", "L", "LA", "P", "RGB", "RGBA", "CMYK")),
+        *(("TIFF", "RGBA", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate")),
+        ("TIFF", "RGB", {"compression": "jpeg"}),
         ("GIF", "L", {}),
         ("PPM", "RGB", {}),
     ]
@@ -101,14 +125,47 @@ def test_sixteen_bit_grey_is_scaled_and_not_clipped(tmp_path: Path) -> None:
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png", "webp"])
-def test_exif_rotation_is_pillows_when_asked_for(extension: str, tmp_path: Path) -> None:
+def test_exif_rotation_is_pillows_or_none(extension: str, tmp_path: Path) -> None:
     paths = [tmp_path / f"{orientation}.{extension}" for orientation in range(1, 9)]
     for path in paths:
         exif = Image.Exif()
         exif[EXIF_ORIENTATION] = int(path.stem)
         exif.endian = "<>"[int(path.stem) % 2]
         picture(21, 13).save(path, exif=exif)
-    for path, stored, upright in zip(paths, decoded(paths), decoded(paths, "upright"), strict=True):
+    for path, stored, turned in zip(paths, decoded(paths), decoded(paths, "upright"), strict=True):
         with Image.open(path) as image:
             assert np.array_equal(stored, np.ravel(image)), path.name
-            assert np.array_equal(upright, np.ravel(ImageOps.exif_transpose(image))), path.name
+            assert np.array_equal(turned, np.ravel(upright(image))), path.name
+
+
+def test_a_tiff_is_always_turned_as_in_pillow(tmp_path: Path) -> None:
+    paths = [tmp_path / f"{orientation}.tiff" for orientation in range(1, 9)]
+    for path in paths:
+        orientation = {EXIF_ORIENTATION: int(path.stem)}
+        picture(21, 13).save(path, tiffinfo=orientation, compression="tiff_lzw")
+    for path, ours in zip(paths, decoded(paths), strict=True):
+        with Image.open(path) as image:
+            assert np.array_equal(ours, np.ravel(image.convert("RGB"))), path.name
+
+
+@pytest.mark.parametrize(
+    ("ink", "paper"), [("black", "white"), ("white", "black"), ("red", "white")]
+)
+def test_a_picture_in_alpha_alone_is_shown(ink: str, paper: str, tmp_path: Path) -> None:
+    drawing = Image.new("RGBA", (37, 29), ink)
+    drawing.putalpha(picture(37, 29).getchannel("R"))
+    palette = Image.fromarray(np.asarray(drawing.getchannel("A")))
+    palette.putpalette(drawing.tobytes()[:3] * 256)
+    palette.save(tmp_path / "palette.png", transparency=bytes(range(256)))
+    drawing.save(tmp_path / "colour.png")
+    drawing.save(tmp_path / "colour.tiff")
+    drawing.save(tmp_path / "colour.webp", lossless=True, exact=True)
+    for extension in ("png", "tiff"):
+        drawing.convert("LA").save(tmp_path / f"grey.{extension}")
+    paths = sorted(tmp_path.iterdir())
+    for path, ours in zip(paths, decoded(paths), strict=True):
+        with Image.open(path) as saved:
+            shown = Image.alpha_composite(
+                Image.new("RGBA", saved.size, paper), saved.convert("RGBA")
+            )
+        assert np.abs(ours - np.ravel(shown.convert("RGB"))).max() <= 1, path.name

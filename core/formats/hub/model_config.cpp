@@ -39,7 +39,7 @@ void require_shared_architecture(const std::string& name, const std::string& sou
 }
 
 void apply_preprocessing(const Json& config, const std::string& source, Recipe& recipe) {
-  for (const char* key : {"interpolation", "mean", "std"}) {
+  for (const char* key : {"interpolation", "mean", "std", "crop_mode"}) {
     if (config.contains(key)) {
       set_default(recipe, fmt::format("data.{}", key), config[key].dump(), source);
     }
@@ -56,10 +56,6 @@ void apply_preprocessing(const Json& config, const std::string& source, Recipe& 
     const double side = static_cast<double>(recipe.data.preprocessing.image_size) /
                         config.value("crop_pct", kTimmCropShare);
     set_default(recipe, "data.resize_size", fmt::format("{}", std::floor(side)), source);
-  }
-  if (config.value("crop_mode", "center") != "center") {
-    fmt::print(stderr, "warning: {} has the crop_mode {}, but validation crops the centre\n",
-               source, config["crop_mode"].dump());
   }
 }
 

@@ -1,0 +1,25 @@
+#pragma once
+
+// What the usual names of a table's columns stand for.
+
+#include <cstdint>
+#include <string_view>
+
+namespace qat {
+
+enum class ColumnKind : uint8_t {
+  kUnknown,
+  kImage,
+  kImageOrLabel,  // Such as `id` or `name`.
+  kLabel,
+  kLikelyLabel,  // Such as `species`, which is the label unless a column is called that.
+  kSplit,
+  kIsTraining,
+  kIsValidation,
+  kNoLabel,  // Such as `width`.
+};
+
+// In any letter case, and whatever parts its words.
+ColumnKind column_kind(std::string_view name);
+
+}  // namespace qat
