@@ -61,7 +61,8 @@ bool is_exact(const IntegerModel& model, NodeId id, MapSize size, const Cpu& cpu
   const bool adds = node.residual != kNoNode || (has_gate && node.activation != Activation::kSilu);
   // QLinearAdd swaps its operands if they are single values, as in a batch of one image.
   if (adds && output && node.channels == 1 && size == MapSize()) return false;
-  return !(adds || has_gate || node.op == Op::kMultiply) || stays_in_int32(model, id);
+  const bool multiplies = has_gate || node.op == Op::kMultiply;
+  return (!adds && !multiplies) || stays_in_int32(model, id);
 }
 
 // Float sums depend on their order and curves on the library, so the logits must come from neither.
