@@ -75,10 +75,11 @@ def export(model: nn.Module, path: Path, size: int, how: Export) -> Path:
     return path
 
 
-def onnx_recipe(path: Path, images: Path, size: int, **sections: Any) -> Recipe:
+def onnx_recipe(path: Path, images: Path, size: int, head: str = "keep", **sections: Any) -> Recipe:
+    """These models are random, so `keep` must vouch for a head that scores at chance."""
     data = {"image_size": size, "batch_size": 6, "crop_scale": [0.7, 1]} | sections.pop("data", {})
     recipe = make_recipe(images, data=data, **sections)
-    return recipe | {"model": {"onnx": str(path)}}
+    return recipe | {"model": {"onnx": str(path), "head": head}}
 
 
 def distance(logits: torch.Tensor, wanted: torch.Tensor) -> float:

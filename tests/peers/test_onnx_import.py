@@ -211,7 +211,7 @@ def test_an_overhanging_window_is_pytorchs_in_an_old_opset_too(pixels, images, t
 def test_other_classes_get_a_new_head(ending, head, pixels, images, tmp_path):
     model = settle(nn.Sequential(unit(3, 8, 3, nn.ReLU()), *ending()), pixels)
     path = export(model, tmp_path / "model.onnx", SIZE, UNFOLDED)
-    run = train(tmp_path, onnx_recipe(path, images, SIZE, phases=ONE_STEP))
+    run = train(tmp_path, onnx_recipe(path, images, SIZE, "auto", phases=ONE_STEP))
     assert f"with a new head for {len(CLASSES)} classes" in run.stderr
     state = read_tensors(run.output / "float.safetensors")
     assert len(state[f"{head}.weight"]) == len(CLASSES)
@@ -221,19 +221,30 @@ def test_other_classes_get_a_new_head(ending, head, pixels, images, tmp_path):
     assert onnx_runtime_logits(run.output / "int8.onnx", pixels, 8).shape[1:] == (len(CLASSES),)
 
 
+def test_a_subset_keeps_its_rows_of_a_head_before_the_pool(pixels, images, tmp_path):
+    model = settle(nn.Sequential(nn.Conv2d(3, 1 + len(CLASSES), 1), nn.ReLU(), *POOL), pixels)
+    path = export(model, tmp_path / "model.onnx", SIZE, UNFOLDED)
+    (tmp_path / "classes.txt").write_text("\n".join(["absent", *CLASSES]))
+    data = {"classes": tmp_path / "classes.txt", "head": "subset"}
+    output = train(tmp_path, onnx_recipe(path, images, SIZE, data=data, phases=ONE_STEP)).output
+    with torch.no_grad():
+        wanted = model(pillow_images(images / "val", SIZE)[0])[:, 1:]
+    assert distance(float_logits(output, images), wanted) < FLOAT_ERROR
+
+
 def test_two_ranks_resume_to_the_same_bits_and_the_results_need_no_onnx_file(
     medley_file, images, tmp_path
 ):
     first, moved = (tmp_path / name / "medley.onnx" for name in ("first", "moved"))
     first.parent.mkdir()
     shutil.copy(medley_file, first)
-    recipe = four_phases(images, checkpoint_every_s=0) | {"model": {"onnx": first}}
+    recipe = four_phases(images, checkpoint_every_s=0) | {"model": {"onnx": first, "head": "keep"}}
     unbroken = train(tmp_path / "unbroken", recipe, "--nproc", 2)
     with Job(command(tmp_path, recipe, "--nproc", 2), hold_at=at_step(6)) as job:
         job.wait_for(at_step(6))
         job.kill()
     first.parent.rename(moved.parent)
-    run = train(tmp_path, recipe | {"model": {"onnx": moved}}, "--nproc", 2)
+    run = train(tmp_path, recipe | {"model": {"onnx": moved, "head": "keep"}}, "--nproc", 2)
     assert resumed_step(run.stderr) > 0
     assert differences(run.output, unbroken.output) == []
 
