@@ -9,20 +9,22 @@
 #include "core/base/error.h"
 #include "core/engine/initialization.h"
 #include "core/graph/head.h"
+#include "data/spelling.h"
 
 namespace qat {
 namespace {
 
 // Where in `names` each of `wanted` is, or kNewOutput.
 std::vector<int64_t> positions_in(const ClassNames& names, const ClassNames& wanted) {
-  std::map<std::string_view, int64_t> positions;
+  std::map<std::string, int64_t> positions;
   for (int64_t at = 0; at < std::ssize(names); ++at) positions.emplace(names[at], at);
-  for (int64_t at = 0; at < std::ssize(names); ++at)
-    positions.emplace(class_name_in(names[at]), at);
+  for (int64_t at = 0; at < std::ssize(names); ++at) {
+    positions.emplace(plain_spelling(class_name_in(names[at])), at);
+  }
   std::vector<int64_t> found;
   for (const std::string& name : wanted) {
     auto known = positions.find(name);
-    if (known == positions.end()) known = positions.find(class_name_in(name));
+    if (known == positions.end()) known = positions.find(plain_spelling(class_name_in(name)));
     found.push_back(known == positions.end() ? kNewOutput : known->second);
   }
   return found;

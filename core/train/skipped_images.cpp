@@ -8,6 +8,13 @@
 
 namespace qat {
 
+SkippedImages::SkippedImages(std::string split, const ImageFolder& images)
+    : split_(std::move(split)),
+      left_out_(std::ssize(images.left_out())),
+      images_(images.size() + left_out_) {
+  require_most_usable();
+}
+
 void SkippedImages::report(const std::vector<std::string>& own, Group& group, Console& console) {
   // NUL parts the messages, since no path has one.
   std::string joined;
@@ -20,12 +27,16 @@ void SkippedImages::report(const std::vector<std::string>& own, Group& group, Co
     }
   }
   if (count > 0) console.say(fmt::format("warning: bad {} images skipped: {}", split_, count));
-  if (2 * std::ssize(named_) > images_) {
-    throw InputError(
-        "{} of the {} {} images are bad, so the rest cannot stand for them. Mend or remove those "
-        "that qat-train check-data lists",
-        named_.size(), images_, split_);
-  }
+  require_most_usable();
+}
+
+void SkippedImages::require_most_usable() const {
+  const int64_t bad = left_out_ + std::ssize(named_);
+  if (2 * bad <= images_) return;
+  throw InputError(
+      "{} of the {} {} images are bad, so the rest cannot stand for them. Mend or remove those "
+      "that qat-train check-data lists",
+      bad, images_, split_);
 }
 
 }  // namespace qat

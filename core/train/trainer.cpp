@@ -36,7 +36,7 @@ Trainer::Trainer(const Run& run)
       distillation_(run, stepper_),
       loader_(run.inputs.train,
               training_loader_options(run.recipe, run.machine, batching_.images_per_rank)),
-      skipped_("training", run.inputs.train.size()),
+      skipped_("training", run.inputs.train),
       recorder_(run, progress_) {
   progress_.images_per_step = batching_.images_per_step;
 }

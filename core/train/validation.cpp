@@ -67,7 +67,7 @@ Validation::Validation(const ImageFolder& images, const Preprocessing& preproces
                        .max_batch_size = std::min(batch_size, images.size()),
                        .workers = workers,
                        .bad_images = bad_images}),
-      skipped_("validation", images.size()),
+      skipped_("validation", images),
       group_(group),
       console_(console) {}
 
