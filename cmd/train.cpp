@@ -89,8 +89,8 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
   std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), recipes.given);
   const Checkpoint* resumed = checkpoint ? &*checkpoint : nullptr;
   if (!checkpoint && recipes.failure) std::rethrow_exception(recipes.failure);
-  const Recipe recipe =
-      checkpoint ? resumed_recipe(recipes.given, *checkpoint) : recipes.for_new_run;
+  const Recipe recipe = checkpoint ? resumed_recipe(recipes.given, recipes.for_new_run, *checkpoint)
+                                   : recipes.for_new_run;
   const bool complete = checkpoint && checkpoint->progress.phase == std::ssize(recipe.phases);
 
   const Inputs inputs = read_inputs(recipe, resumed);

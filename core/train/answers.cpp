@@ -58,17 +58,27 @@ Answers collect_answers(Validation& validation, const Classifier& classifier,
 }
 
 bool is_near_chance(const Answers& answers, int64_t classes, Group& group) {
-  std::vector<int64_t> counts(2 * classes);
+  std::vector<int64_t> counts(3 * classes);
   for (const Answer& answer : answers.own) {
     ++counts.at(answer.label);
     ++counts.at(classes + answer.predicted);
+    if (answer.predicted == answer.label) ++counts.at(2 * classes + answer.label);
   }
   counts = sum_over_ranks(std::move(counts), group);
   const auto images = static_cast<double>(answers.score.images);
   double chance = 0;
+  double present = 0;
+  double recalls = 0;
   for (int64_t label = 0; label < classes; ++label) {
-    chance += static_cast<double>(counts[label] * counts[classes + label]) / (images * images);
+    if (counts[label] == 0) continue;
+    const auto labelled = static_cast<double>(counts[label]);
+    chance += labelled * static_cast<double>(counts[classes + label]) / (images * images);
+    recalls += static_cast<double>(counts[2 * classes + label]) / labelled;
+    ++present;
   }
+  // Where one class has nearly all the images, shuffling costs even a good model little.
+  if (present == 1) chance = 1 / static_cast<double>(classes);
+  if (recalls > (present + 1) / 2) return false;
   // Classes in the wrong order leave a few in their places, so near is more than chance itself.
   const double near = std::min(chance + (1 - chance) / 4, 3 * chance + 0.03);
   const double share = answers.score.top1() / 100;

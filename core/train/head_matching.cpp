@@ -3,6 +3,7 @@
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <numeric>
 
@@ -26,6 +27,15 @@ std::vector<int64_t> positions_in(const ClassNames& names, const ClassNames& wan
     auto known = positions.find(name);
     if (known == positions.end()) known = positions.find(plain_spelling(class_name_in(name)));
     found.push_back(known == positions.end() ? kNewOutput : known->second);
+  }
+  // Letter case is passed over only where it tells no two classes apart.
+  std::map<std::string, std::array<std::vector<int64_t>, 2>> alike;
+  for (int64_t at = 0; at < std::ssize(names); ++at)
+    alike[caseless_spelling(names[at])][0].push_back(at);
+  for (int64_t at = 0; at < std::ssize(wanted); ++at)
+    alike[caseless_spelling(wanted[at])][1].push_back(at);
+  for (const auto& [spelling, sides] : alike) {
+    if (sides[0].size() == 1 && sides[1].size() == 1) found[sides[1][0]] = sides[0][0];
   }
   return found;
 }

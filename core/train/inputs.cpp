@@ -32,7 +32,7 @@ struct Description {
 };
 
 Description describe(ModelOptions options, const Preprocessing& otherwise) {
-  if (std::optional<ModelCard> card = read_own_card(options.weights)) {
+  if (std::optional<ModelCard> card = own_card_of(options)) {
     options.stem = stem_of(*card, options);
     return {std::move(options), card->preprocessing, std::move(card->class_names)};
   }
@@ -42,7 +42,7 @@ Description describe(ModelOptions options, const Preprocessing& otherwise) {
 
 // The outputs of the head that the run would take rows from.
 int64_t listed_count(const ClassNames& named, const ClassSelection& classes) {
-  return std::ssize(named.empty() ? classes.listed : named);
+  return std::ssize(named.empty() || !classes.kept.empty() ? classes.listed : named);
 }
 
 std::string describe_misfit(const HeadMatch& head) {
@@ -87,7 +87,8 @@ void read_model(const Recipe& recipe, const ClassSelection& classes, Inputs& inp
   const ModelOptions& options = recipe.model;
   NamedTensors weights =
       blaming(recipe, "model.weights", [&] { return read_given_weights(options); });
-  const ClassNames named = describe(options, {}).class_names;
+  const ClassNames named = blaming(recipe, options.weights.empty() ? "model.onnx" : "model.weights",
+                                   [&] { return describe(options, {}).class_names; });
   auto [card, imported] =
       make_recipe_model(recipe, inputs.train.class_names(), listed_count(named, classes));
   if (!classes.kept.empty()) card.class_list = classes.listed;
@@ -154,10 +155,6 @@ std::string describe(const HeadMatch& head) {
 }
 
 }  // namespace
-
-const std::filesystem::path& weights_source(const ModelOptions& options) {
-  return options.weights.empty() ? options.onnx : options.weights;
-}
 
 Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed) {
   DataSet data = read_data_set(recipe);

@@ -46,9 +46,6 @@ struct Inputs {
 // With `resumed` the model is that checkpoint's, so the weights that it began with may be gone.
 Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed = nullptr);
 
-// Empty for a model from scratch.
-const std::filesystem::path& weights_source(const ModelOptions& options);
-
 // Gives `model` its starting weights, and returns a line that says where they came from.
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs);
 

@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <random>
 #include <span>
 
 #include "core/base/digest.h"
@@ -21,6 +22,8 @@ constexpr size_t kChangesShown = 5;
 // So many replaced images are repairs. More make another data set.
 constexpr int64_t kRepairsAlways = 3;
 constexpr int64_t kImagesPerRepair = 100;
+// With more gone, the data set is more likely half copied than cleaned.
+constexpr int64_t kImagesKeptPerRemoved = 3;
 
 [[noreturn]] void refuse(const std::filesystem::path& folder, const std::string& changes) {
   throw InputError(
@@ -89,7 +92,10 @@ ImageChanges changes_to(const SplitInputs& split, const Checkpoint& checkpoint,
 bool may_go_on(const ImageChanges& changes, const SplitInputs& split, const Progress& progress,
                bool complete) {
   const int64_t few = std::max(kRepairsAlways, split.images.size() / kImagesPerRepair);
-  if (!complete) return changes.replaced <= few;
+  if (!complete) {
+    return changes.replaced <= few &&
+           changes.removed <= std::max(few, split.images.size() / kImagesKeptPerRemoved);
+  }
   if (changes.replaced > 0) return false;
   if (std::string_view(split.list_name) == kTrainingListName) return changes.removed <= few;
   // Then the images that are gone are the bad ones, which the scores had left out.
@@ -142,18 +148,21 @@ std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder
   return to_checkpoint(parse_safetensors(bytes, source), source);
 }
 
-Recipe resumed_recipe(Recipe given, const Checkpoint& checkpoint) {
+Recipe resumed_recipe(Recipe given, const Recipe& as_new, const Checkpoint& checkpoint) {
   const std::string source = given.output / kCheckpointFile;
   // Parsing the old recipe again gives it the defaults of any keys that are newer than it.
   const std::vector<Fact> before = result_facts(parse_recipe(checkpoint.recipe, source), {});
-  for (const Fact& now : result_facts(given, {})) {
-    const auto saved = std::ranges::find(before, now.name, &Fact::name);
-    const bool is_in_section =
-        now.name.find('.') != now.name.npos && !now.name.starts_with("phases.");
-    if (is_in_section && saved != before.end() && saved->value != now.value &&
-        !was_given(checkpoint, now.name)) {
-      set_default(given, now.name, saved->value, source);
-    }
+  const auto has = [](const std::vector<Fact>& facts, const Fact& wanted) {
+    const auto found = std::ranges::find(facts, wanted.name, &Fact::name);
+    return found == facts.end() || found->value == wanted.value;
+  };
+  const std::vector<Fact> plain = result_facts(given, {});
+  const std::vector<Fact> fresh = result_facts(as_new, {});
+  for (const Fact& saved : before) {
+    const std::string& key = saved.name;
+    if (key.find('.') == key.npos || key.starts_with("phases.") || has(plain, saved)) continue;
+    if (!was_given(checkpoint, key) || has(fresh, saved))
+      set_default(given, key, saved.value, source);
   }
   require_unchanged(before, result_facts(given, {}), given.output);
   return given;
@@ -162,17 +171,17 @@ Recipe resumed_recipe(Recipe given, const Checkpoint& checkpoint) {
 RunIdentity identify_run(const Recipe& given, const Inputs& inputs, const Checkpoint* resumed,
                          int threads, Group& group) {
   RunIdentity identity;
-  for (const auto& [key, origin] : given.origins) identity.given_keys.insert(key);
+  for (const auto& [key, origin] : given.origins) {
+    if (resumed == nullptr || was_given(*resumed, key)) identity.given_keys.insert(key);
+  }
   const NamedTensors earlier = resumed != nullptr ? resumed->tensors : NamedTensors();
   for (const SplitInputs& split : splits_of(inputs)) {
     identity.image_stamps.merge(stamp_images(split.images, split.name, earlier, threads, group));
   }
-  // A digest, so that equal runs write equal files.
-  Digest digest;
-  for (const Fact& fact : result_facts(given, inputs.digests))
-    digest.add(fact.name).add(fact.value);
-  digest.add(digest_of(identity.image_stamps)).add(std::to_string(group.size()));
-  identity.id = resumed != nullptr ? resumed->run_id : digest.hex();
+  // Two runs of one recipe are still two runs.
+  std::random_device random;
+  identity.id =
+      resumed != nullptr ? resumed->run_id : fmt::format("{:08x}{:08x}", random(), random());
   return identity;
 }
 
@@ -211,8 +220,10 @@ std::vector<std::string> changes_since(const Checkpoint& checkpoint, const Recip
 
 void claim_folder(const RunFolder& folder, const Recipe& recipe) {
   if (const std::optional<std::string> earlier = folder.recipe_of_earlier_results()) {
-    require_unchanged(result_facts(parse_recipe(*earlier, recipe.output / kRecipeFile), {}),
-                      result_facts(recipe, {}), recipe.output);
+    const Recipe before = parse_recipe(*earlier, recipe.output / kRecipeFile);
+    if (!folder.drop_untrained_models(before.phases.front().kind == PhaseKind::kFloat)) {
+      require_unchanged(result_facts(before, {}), result_facts(recipe, {}), recipe.output);
+    }
   }
   folder.claim_for_new_run();
 }

@@ -22,9 +22,9 @@ std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder
                                            const Recipe& recipe);
 
 // `given`, with the checkpoint's value for each key that the user has left open then and now, so
-// that another default does not change a run that has begun. Throws InputError, naming what
-// differs, if it is another run.
-Recipe resumed_recipe(Recipe given, const Checkpoint& checkpoint);
+// that another default does not change a run that has begun. `as_new` is what a new run would get.
+// Throws InputError, naming what differs, if it is another run.
+Recipe resumed_recipe(Recipe given, const Recipe& as_new, const Checkpoint& checkpoint);
 
 // What a run's checkpoints hold to know it again.
 struct RunIdentity {

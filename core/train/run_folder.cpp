@@ -129,6 +129,16 @@ std::optional<std::string> RunFolder::recipe_of_earlier_results() const {
   return recipe;
 }
 
+bool RunFolder::drop_untrained_models(bool began_in_float) const {
+  const fs::path folder = path();
+  if (note() != kStartedNote || has_checkpoints(folder) ||
+      fs::exists(folder / (began_in_float ? kFloatFile : kInt8File))) {
+    return false;
+  }
+  for (const fs::path& name : results_in(folder)) fs::remove(folder / name);
+  return true;
+}
+
 void RunFolder::claim_for_new_run() const {
   const fs::path folder = path();
   const bool has_recipe = fs::exists(folder / kRecipeFile);

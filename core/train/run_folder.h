@@ -40,6 +40,8 @@ class RunFolder {
 
   // The recipe of the run whose models are here, if any are.
   [[nodiscard]] std::optional<std::string> recipe_of_earlier_results() const;
+  // Removes the models of an attempt that ended before it had trained any. False if it had.
+  [[nodiscard]] bool drop_untrained_models(bool began_in_float) const;
   // These take the folder, or throw InputError if it holds what is not theirs to replace. A run
   // may replace the files of an attempt that never got to its first checkpoint.
   void claim_for_new_run() const;

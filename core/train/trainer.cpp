@@ -10,6 +10,7 @@
 #include "core/formats/model_files.h"
 #include "core/train/outliers.h"
 #include "core/train/schedule.h"
+#include "core/train/weights_defaults.h"
 
 namespace qat {
 namespace {

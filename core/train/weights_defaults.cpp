@@ -31,16 +31,28 @@ void take_preprocessing(const ModelCard& card, Recipe& recipe) {
   }
   for (const RecipeSetting& setting : settings_of(theirs)) {
     if (std::ranges::count(kKeysFromWeights, setting.key) == 0) continue;
-    set_default(recipe, setting.key, setting.value, recipe.model.weights);
+    set_default(recipe, setting.key, setting.value, weights_source(recipe.model));
   }
 }
 
 }  // namespace
 
+std::optional<ModelCard> own_card_of(const ModelOptions& options) {
+  if (!options.weights.empty() || options.onnx.empty()) return read_own_card(options.weights);
+  const std::map<std::string, std::string> metadata = onnx_metadata(options.onnx);
+  if (!is_own_file(metadata)) return std::nullopt;
+  return parse_metadata(metadata, options.onnx).card;
+}
+
+const std::filesystem::path& weights_source(const ModelOptions& options) {
+  return options.weights.empty() ? options.onnx : options.weights;
+}
+
 void take_defaults_from_weights(Recipe& recipe) {
   fetch_pretrained(recipe);
   const std::optional<ModelCard> card =
-      blaming(recipe, "model.weights", [&] { return read_own_card(recipe.model.weights); });
+      blaming(recipe, recipe.model.weights.empty() ? "model.onnx" : "model.weights",
+              [&] { return own_card_of(recipe.model); });
   if (card) {
     take_preprocessing(*card, recipe);
     if (!recipe.origins.contains("model.stem")) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 
 #include "core/formats/model_card.h"
 #include "core/recipe/recipe.h"
@@ -11,6 +12,12 @@ namespace qat {
 inline constexpr std::array kKeysFromWeights = {
     "data.image_size", "data.resize_size", "data.crop_mode", "data.interpolation",
     "data.mean",       "data.std",         "data.full_scale"};
+
+// The file that a model's weights come from. Empty for a model from scratch.
+const std::filesystem::path& weights_source(const ModelOptions& options);
+
+// Nothing unless qat-train wrote that file.
+std::optional<ModelCard> own_card_of(const ModelOptions& options);
 
 // Gives `recipe` the preprocessing and the stem of its model, where it has none of its own. That
 // fetches hub models, which can take minutes, so call it before the ranks watch each other.

@@ -19,6 +19,23 @@ std::vector<uint8_t> levels_up_to(int64_t white) {
   return levels;
 }
 
+// Of the colours, but for the brightest thousandth, where a sensor's stuck pixels are.
+int64_t peak_of(const Raster& raster) {
+  const int64_t colours = raster.channels < kImageChannels ? 1 : kImageChannels;
+  std::array<int64_t, UINT8_MAX + 1> counts = {};
+  std::array<int64_t, UINT8_MAX + 1> peaks = {};
+  for (int64_t at = 0; at < std::ssize(raster.samples); at += raster.channels) {
+    const int64_t sample = *std::max_element(&raster.samples[at], &raster.samples[at] + colours);
+    ++counts[sample / 256];
+    peaks[sample / 256] = std::max(peaks[sample / 256], sample);
+  }
+  const int64_t pixels = raster.extent.width * raster.extent.height;
+  int64_t spare = std::min(1 + pixels / 1000, pixels - 1);
+  int64_t bin = UINT8_MAX;
+  while (bin > 0 && (spare -= counts[bin]) >= 0) --bin;
+  return peaks[bin];
+}
+
 // As a viewer shows it: dark ink on white, and light ink on black.
 void paint_alpha(const Raster& raster, Image& image) {
   const auto alpha = [&](int64_t pixel) {
@@ -47,17 +64,15 @@ int64_t convert_to_rgb(const Raster& raster, int64_t full_scale, Image& image) {
   const int64_t step = raster.channels < kImageChannels ? 0 : 1;
   image.reset(raster.extent);
   uint8_t* target = image.row(0);
-  int64_t peak = 0;
   for (int64_t at = 0; at < std::ssize(raster.samples); at += raster.channels) {
     for (int64_t channel = 0; channel < kImageChannels; ++channel) {
       const int64_t sample = raster.samples[at + channel * step];
-      peak = std::max(peak, sample);
       *target++ = levels[std::min(sample, white)];
     }
   }
   if (raster.channels % 2 == 0 && is_flat(image)) paint_alpha(raster, image);
   const bool is_told = full_scale != 0 || raster.maximum < kMaxFullScale || raster.fills_range;
-  return is_told ? 0 : peak;
+  return is_told ? 0 : peak_of(raster);
 }
 
 bool is_flat(const Image& image) {

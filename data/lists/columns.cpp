@@ -36,6 +36,8 @@ struct Content {
   int64_t flags = 0;  // Of those that are filled.
   int64_t ones = 0;
   int64_t parts = 0;
+  int64_t numbers = 0;
+  int64_t words = 0;
 };
 
 // Keeps the columns that pass, if any do.
@@ -78,6 +80,8 @@ class Chooser {
         ++content.filled;
         content.flags += flag.has_value() ? 1 : 0;
         content.ones += flag.value_or(false) ? 1 : 0;
+        content.numbers += class_number(cell) >= 0 ? 1 : 0;
+        content.words += cell.find_first_of("0123456789") == cell.npos ? 1 : 0;
         content.parts += part_in(cell, kind(at)).has_value() ? 1 : 0;
       }
     });
@@ -86,6 +90,16 @@ class Chooser {
   // `labels` are named already.
   std::optional<size_t> take_split(const std::string& named, const Choice& labels) {
     if (!named.empty()) return take(find(named, "split"));
+    for (const size_t at : free_) {
+      if (lower_case(cell_at(header_, at)) != "split" || contents_[at].parts > 0 ||
+          contents_[at].filled == 0 || std::ranges::count(labels, at) != 0) {
+        continue;
+      }
+      throw InputError(
+          "{}: its column '{}' says neither train nor val, so it is not clear which rows are for "
+          "which. Write those words in it, or name the column that has them in data.split_column",
+          table_.file().string(), header_[at]);
+    }
     Choice choice = free_;
     std::erase_if(choice, [&](size_t at) {
       if (contents_[at].parts == 0 || std::ranges::count(labels, at) != 0) return true;
@@ -114,6 +128,12 @@ class Chooser {
     prefer(choice, is(kLikelyLabel));
     if (choice.size() == 1 || (are_flags(choice) && !is_label(choice.front()))) return choice;
     if (!header_.empty() || image != 0) ask("label", choice);
+    // A class's number may be followed by its name, but a name after several numbers is the class.
+    const auto has_words = [&](size_t at) { return contents_[at].words == rows_; };
+    if (contents_[choice[0]].numbers == rows_ && !has_words(choice[1]) &&
+        std::ranges::any_of(choice, has_words)) {
+      ask("label", choice);
+    }
     choice.resize(1);
     return choice;
   }

@@ -73,6 +73,8 @@ TEST_CASE_METHOD(Pets, "columns that can be read in two ways are refused with th
       {"image,colour,kind\n1.jpg,red,cat",
        "each label: colour, kind. Name it in data.label_column"},
       {"image,label,class\n1.jpg,0,cat", "data.label_column"},
+      {"1.jpg,24,24,cat\n2.jpg,32,24,dog", "data.label_column"},
+      {"image,label,split\n1.jpg,cat,0\n2.jpg,dog,1", "says neither train nor val"},
       {"image,width\n1.jpg,64", "data.label_column"},
       {"left,right,label\n1.jpg,2.jpg,cat", "data.image_column"},
       {"7,1.jpg,cat", "Add a header"},

@@ -24,6 +24,7 @@ def test_a_recipe_goes_through_its_phases(
         settings.append("data.image_size=32")
     if "weights" in recipe["model"]:
         settings.append(f"model.weights={weights(recipe['model']['name'])}")
+        settings.append("model.head=keep")  # The stand-ins are for larger images.
     overrides = [word for setting in settings for word in ("--set", setting)]
     qat_train(path, "--device", "cpu", "--output", tmp_path, *overrides)
 

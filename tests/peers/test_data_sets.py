@@ -86,7 +86,10 @@ def test_a_list_and_a_flat_folder_train_like_class_folders(images, tmp_path):
     data = {"root": None, "train": tmp_path / "list.csv", "val": tmp_path / "flat"}
     data["val_labels"] = tmp_path / "labels.txt"
     apart = train(tmp_path / "apart", brief(images, data=data)).output
-    assert differences(apart, train(tmp_path / "usual", brief(images)).output) == []
+    assert differences(apart, train(tmp_path / "usual", brief(images)).output) == [
+        "images.training",
+        "images.validation",
+    ]
 
     model = apart / "float.safetensors"
     _, flat = evaluate(model, tmp_path / "flat", tmp_path, "--labels", tmp_path / "labels.txt")
@@ -102,7 +105,7 @@ def test_a_class_list_maps_a_subset_onto_a_pretrained_head(head, kept, images, w
         shutil.copytree(images / "train" / names[label], tmp_path / "train" / names[label])
     recipe = make_recipe(
         tmp_path,
-        model={"weights": weights("mobilenet_v2")},
+        model={"weights": weights("mobilenet_v2"), "head": "keep"},
         data={"val": images / "val", "classes": "classes.txt", "head": head},
         phases=[{"kind": "float", "steps": 1, "lr": 0}],
     )

@@ -130,6 +130,15 @@ def test_sensor_data_needs_its_full_scale(images: Path, tmp_path: Path) -> None:
     assert torch.equal(evaluate(model, other, tmp_path, "--full-scale", 255)[1]["logits"], wanted)
 
 
+def test_a_stuck_pixel_does_not_hide_sensor_data(images: Path, tmp_path: Path) -> None:
+    root = deepen(images, tmp_path / "deep", 16)
+    for path in root.glob("*/*/*"):
+        samples = np.array(Image.open(path))
+        samples[3, 3] = 65535
+        Image.fromarray(samples).save(path)
+    assert "Set data.full_scale" in qat_train("check-data", root, code=2).stdout
+
+
 def test_a_dark_frame_among_bright_ones_is_a_dark_frame(run, images: Path, tmp_path: Path) -> None:
     root = deepen(images, tmp_path / "deep", 257)
     Image.fromarray(noise(900).astype(np.uint16)).save(root / "val" / "cat" / "night.png")

@@ -130,3 +130,22 @@ def test_logits_replace_only_logits(second, images, tmp_path):
         assert "would overwrite" in refused_untouched(folder, *evaluating, folder / name)
     for _ in range(2):
         qat_train(*evaluating, folder / "logits.safetensors")
+
+
+def test_two_runs_of_one_recipe_are_two_runs(recipe, second, tmp_path):
+    twin = train(tmp_path, recipe).output
+    assert "another run" in refused_untouched(twin, "export", second / PREVIOUS, "--output", twin)
+
+
+@pytest.mark.parametrize("kind", ["float", "freeze_bn"])
+def test_a_run_that_failed_before_it_trained_a_model_leaves_its_folder_free(kind, recipe, tmp_path):
+    phase = {"kind": kind, "steps": 3, "optimizer": "adam"}
+    train(
+        tmp_path,
+        recipe | {"phases": [phase | {"lr": 1e4}]},
+        "--set",
+        "quantization.target=snpe",
+        code=1,
+    )
+    output = train(tmp_path, recipe | {"phases": [phase | {"lr": 1e-4}]}).output
+    assert not list(output.rglob("encodings.json"))

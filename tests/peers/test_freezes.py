@@ -68,7 +68,9 @@ def test_freezes_hold_in_a_whole_run(
 ) -> None:
     def final_state(*kinds: str) -> Tensors:
         recipe = make_recipe(
-            images, model={"weights": weights("mobilenet_v2")}, phases=phases_of(kinds)
+            images,
+            model={"weights": weights("mobilenet_v2"), "head": "keep"},
+            phases=phases_of(kinds),
         )
         return read_tensors(train(tmp_path / kinds[-1], recipe).output / "checkpoint.safetensors")
 
@@ -86,4 +88,6 @@ def test_validation_changes_no_state(images: Path, tmp_path: Path) -> None:
 
     assert {row["images"] for row in read_metrics(second, event="eval")} == {4}
     for file in ("checkpoint.safetensors", "float.safetensors", "int8.safetensors"):
-        assert not differing(read_tensors(first / file), read_tensors(second / file))
+        assert differing(read_tensors(first / file), read_tensors(second / file)) <= {
+            "images.validation"
+        }

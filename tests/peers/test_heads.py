@@ -143,3 +143,19 @@ def test_the_head_key_settles_it(images, tmp_path):
 def test_a_new_head_that_nothing_would_train_is_refused(sections, images, tmp_path):
     model = write_colour_model(tmp_path / "nine.onnx", range(9))
     assert "begin with float" in error_of(tmp_path, colour_recipe(model, images, **sections))
+
+
+def test_names_match_in_another_letter_case(model, named, images, tmp_path):
+    root = renamed(images, tmp_path / "data", "eel", "Eel")
+    assert top1(train(tmp_path, colour_recipe(model, root, model={"weights": named})).output) == 100
+
+
+def test_an_onnx_file_of_ours_names_its_classes_and_preprocessing(images, tmp_path):
+    model = write_colour_model(tmp_path / "m.onnx", mean=[0.1, 0.9, 0.2])
+    recipe = colour_recipe(
+        model, images, data={"mean": [0.1, 0.9, 0.2]}, quantization={"target": "tensorrt"}
+    )
+    plain = train(tmp_path / "first", recipe).output / "plain.onnx"
+    assert top1(train(tmp_path / "same", colour_recipe(plain, images)).output) == 100
+    root = renamed(images, tmp_path / "data", "eel", "zeel")
+    assert "no output for zeel" in error_of(tmp_path, colour_recipe(plain, root))

@@ -166,7 +166,9 @@ def test_an_unfit_config_is_named(
 def test_two_ranks_train_from_one_download_and_resume_offline(
     model_hub: LocalHub, images: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
-    recipe = make_recipe(images, model={"weights": NAME}, phases=[{"kind": "float", "steps": 1}])
+    recipe = make_recipe(
+        images, model={"weights": NAME, "head": "keep"}, phases=[{"kind": "float", "steps": 1}]
+    )
     run = train(tmp_path, recipe, "--nproc", 2)
     assert len(model_hub.storage_requests) == 1
     written = yaml.safe_load((run.output / "recipe.yaml").read_text())

@@ -90,7 +90,7 @@ def test_the_int8_model_approximates_the_trained_weights_in_torchvision(
 def test_the_log_has_the_same_score_for_both(output: Path) -> None:
     simulated, exported = (read_metrics(output, model=model) for model in ("simulated", "int8"))
     assert len(exported) == 3
-    assert [row | {"model": "int8"} for row in simulated] == exported
+    assert [row | {"model": "int8"} for row in simulated[1:]] == exported
 
 
 def test_the_file_is_standard_onnx_for_any_batch_size(output: Path) -> None:

@@ -20,7 +20,7 @@ def run(images, tmp_path_factory):
     weights = fitted_weights(torch.from_numpy(np.stack(pixels)))
     recipe = make_recipe(
         images,
-        model={"weights": write_tensors(folder / "weights.safetensors", weights)},
+        model={"weights": write_tensors(folder / "weights.safetensors", weights), "head": "keep"},
         data={"batch_size": 4, "eval_batch_size": 13},
         phases=[{"kind": "freeze_bn", "steps": 1, "lr": 0}],
     )

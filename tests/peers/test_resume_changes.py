@@ -152,3 +152,17 @@ def test_a_half_finished_run_of_format_1_goes_on_with_its_own_defaults(tmp_path)
     data = yaml.safe_load((run.output / "recipe.yaml").read_text())["data"]
     assert (data["image_size"], data["exif_rotation"]) == (224, False)
     assert top1(run.output) == 100
+
+
+def test_a_half_copied_data_set_does_not_take_over_the_run(model, root, tmp_path):
+    recipe = colour_recipe(model, root, phases=PHASES, runtime=EVERY_STEP)
+    interrupt(tmp_path, recipe)
+    for path in root.glob("train/*/00[4-7].png"):
+        path.unlink()
+    assert "24 have been removed" in refusal(tmp_path, recipe)
+
+
+def test_a_key_that_only_repeated_the_models_own_value_may_go(model, root, tmp_path):
+    train(tmp_path, colour_recipe(model, root, data={"image_size": 24}))
+    run = train(tmp_path, colour_recipe(model, root, data={"image_size": None}))
+    assert "this run was complete" in run.stderr

@@ -20,9 +20,11 @@ from support import (
 )
 
 
-def loaded(folder: Path, images: Path, path: Path) -> tuple[Tensors, str]:
+def loaded(folder: Path, images: Path, path: Path, head: str = "auto") -> tuple[Tensors, str]:
     """The float model that a run starts from, and its log."""
-    recipe = make_recipe(images, model={"weights": path}, phases=[{"kind": "qat", "steps": 1}])
+    recipe = make_recipe(
+        images, model={"weights": path, "head": head}, phases=[{"kind": "qat", "steps": 1}]
+    )
     output = train(folder, recipe).output
     return read_tensors(output / "float.safetensors"), (output / "train.log").read_text()
 
@@ -37,7 +39,7 @@ def test_every_float_type_loads_exactly(
         n: t for n, t in read_tensors(weights("mobilenet_v2")).items() if t.is_floating_point()
     }
     given = {name: tensor.to(dtype) for name, tensor in floats.items()}
-    ours, log = loaded(tmp_path, images, write_tensors(tmp_path / "weights", given))
+    ours, log = loaded(tmp_path, images, write_tensors(tmp_path / "weights", given), "keep")
     assert not differing({n: ours[n] for n in given}, {n: t.float() for n, t in given.items()})
     assert "new head" not in log
 

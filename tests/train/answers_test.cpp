@@ -60,6 +60,17 @@ TEST_CASE("always naming the commonest class is near chance, however well it sco
   CHECK_FALSE(is_near_chance(answers_of(1000, rare_one, std::identity()), 2, alone));
 }
 
+TEST_CASE("a good model is not near chance where one class has all or nearly all the images") {
+  SingleProcess alone;
+  Random random(4);
+  const auto good = [&](int64_t label) { return random.below(10) == 0 ? 1 - label : label; };
+  const auto only_one = [](int64_t) { return int64_t{0}; };
+  const auto very_rare = [](int64_t image) -> int64_t { return image % 100 == 0 ? 1 : 0; };
+  CHECK_FALSE(is_near_chance(answers_of(200, only_one, good), 2, alone));
+  CHECK_FALSE(is_near_chance(answers_of(5000, very_rare, good), 2, alone));
+  CHECK(is_near_chance(answers_of(200, only_one, [](int64_t) { return int64_t{1}; }), 2, alone));
+}
+
 TEST_CASE("a few images prove nothing") {
   SingleProcess alone;
   const auto in_turn = [](int64_t image) { return image % 2; };

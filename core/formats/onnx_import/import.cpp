@@ -127,6 +127,14 @@ ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions
   return import_onnx(onnx_import::read_model(path), path, options);
 }
 
+std::map<std::string, std::string> onnx_metadata(const std::filesystem::path& path) {
+  const std::string bytes = onnx_import::read_model(path);
+  return onnx_import::naming(path, bytes, [&] {
+    onnx_import::Budget budget;
+    return onnx_import::OnnxFile(bytes, path.parent_path(), budget).metadata();
+  });
+}
+
 std::optional<std::array<int64_t, 2>> fixed_input_size(const std::filesystem::path& path) {
   const std::string bytes = onnx_import::read_model(path);
   const onnx_import::Shape shape = onnx_import::naming(path, bytes, [&] {

@@ -43,6 +43,9 @@ ImportedModel import_onnx(const std::filesystem::path& path, const ImportOptions
 ImportedModel import_onnx(std::string_view bytes, const std::filesystem::path& path,
                           const ImportOptions& options);
 
+// Throws InputError as import_onnx() does for a file that is no model.
+std::map<std::string, std::string> onnx_metadata(const std::filesystem::path& path);
+
 // The height and width that a file fixes its input to, with 0 for one that it leaves open. Nothing,
 // if it leaves both open. Throws InputError as import_onnx() does for a file that is no model.
 std::optional<std::array<int64_t, 2>> fixed_input_size(const std::filesystem::path& path);

@@ -153,6 +153,12 @@ OnnxFile::OnnxFile(std::string_view bytes, std::filesystem::path folder, Budget&
 
 OnnxFile::~OnnxFile() = default;
 
+std::map<std::string, std::string> OnnxFile::metadata() const {
+  std::map<std::string, std::string> entries;
+  for (const onnx::Entry& entry : model_->metadata_props()) entries[entry.key()] = entry.value();
+  return entries;
+}
+
 void OnnxFile::find_input() {
   std::vector<const onnx::Value*> inputs;
   for (const onnx::Value& input : model_->graph().input()) {

@@ -44,6 +44,7 @@ class OnnxFile {
   // Those that the output depends on, in order. Their unused outputs have no name.
   [[nodiscard]] const std::vector<FileNode>& nodes() const { return nodes_; }
 
+  [[nodiscard]] std::map<std::string, std::string> metadata() const;
   // Decodes it anew, so that only one is in memory at full width.
   std::optional<Array> initializer(const std::string& name);
 
