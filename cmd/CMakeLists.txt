@@ -1,6 +1,6 @@
 qat_library(qat_commands TORCH
   SOURCES bench.cpp check_data.cpp doctor.cpp eval.cpp export.cpp launch.cpp report.cpp train.cpp
-  PRIVATE nlohmann_json::nlohmann_json qat_analysis)
+  PRIVATE nlohmann_json::nlohmann_json qat_report)
 
 qat_executable(qat-train
   SOURCES command_line.cpp completion.cpp demo.cpp main.cpp shared_files.cpp

@@ -4,9 +4,9 @@
 #include "cmd/commands.h"
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/dist/cores.h"
-#include "core/report/console.h"
-#include "data/inspection.h"
+#include "core/launch/cores.h"
+#include "core/log/console.h"
+#include "data/loader/inspection.h"
 
 namespace qat {
 namespace {

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "data/layout.h"
+#include "data/index/layout.h"
 
 namespace qat {
 

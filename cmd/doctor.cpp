@@ -2,15 +2,15 @@
 
 #include "cmd/launch.h"
 #include "core/base/error.h"
-#include "core/dist/activity.h"
+#include "core/launch/activity.h"
 #include "core/engine/cuda.h"
 #include "core/engine/device.h"
-#include "core/engine/kernel_check.h"
-#include "core/formats/onnx_session.h"
+#include "core/selfcheck/kernel_check.h"
+#include "core/backends/onnx_session.h"
 #include "core/kernels/cpu/cpu_kernels.h"
 #include "core/kernels/element_type.h"
-#include "core/train/collective_check.h"
-#include "data/decode.h"
+#include "core/dist/collective_check.h"
+#include "data/codecs/decode.h"
 
 namespace qat {
 namespace {

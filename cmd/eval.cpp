@@ -3,11 +3,11 @@
 #include "cmd/launch.h"
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/formats/safetensors.h"
-#include "core/train/data_set.h"
-#include "core/train/saved_model.h"
-#include "core/train/validation.h"
-#include "data/indexing.h"
+#include "core/io/safetensors.h"
+#include "core/run/inputs/data_set.h"
+#include "core/run/evaluation/saved_model.h"
+#include "core/run/evaluation/validation.h"
+#include "data/index/indexing.h"
 
 namespace qat {
 namespace {

@@ -1,9 +1,9 @@
 #include "cmd/commands.h"
-#include "core/formats/model_files.h"
-#include "core/report/console.h"
-#include "core/train/checkpoint.h"
-#include "core/train/deployed_model.h"
-#include "core/train/run_folder.h"
+#include "core/io/model_files.h"
+#include "core/log/console.h"
+#include "core/run/storage/checkpoint.h"
+#include "core/run/deployed_model.h"
+#include "core/run/storage/run_folder.h"
 
 namespace qat {
 

@@ -5,9 +5,9 @@
 #include <new>
 
 #include "core/base/error.h"
-#include "core/dist/cores.h"
-#include "core/dist/stop_signal.h"
-#include "core/dist/supervisor.h"
+#include "core/launch/cores.h"
+#include "core/launch/stop_signal.h"
+#include "core/launch/supervisor.h"
 #include "core/engine/cuda.h"
 
 namespace qat {

@@ -8,7 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/output.h"
 #include "core/dist/current_failure.h"
-#include "core/dist/ending.h"
+#include "core/launch/ending.h"
 
 namespace qat {
 namespace {

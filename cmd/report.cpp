@@ -1,9 +1,9 @@
 #include "cmd/commands.h"
-#include "core/analysis/run_report.h"
+#include "core/report/run_report.h"
 #include "core/base/error.h"
-#include "core/dist/cores.h"
-#include "core/train/data_set.h"
-#include "data/indexing.h"
+#include "core/launch/cores.h"
+#include "core/run/inputs/data_set.h"
+#include "data/index/indexing.h"
 
 namespace qat {
 

@@ -3,16 +3,16 @@
 #include <fstream>
 
 #include "cmd/launch.h"
-#include "core/analysis/run_report.h"
+#include "core/report/run_report.h"
 #include "core/base/error.h"
-#include "core/dist/cores.h"
-#include "core/dist/stop_signal.h"
-#include "core/formats/model_files.h"
+#include "core/launch/cores.h"
+#include "core/launch/stop_signal.h"
+#include "core/io/model_files.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
-#include "core/train/summary.h"
-#include "core/train/trainer.h"
-#include "core/train/weights_defaults.h"
+#include "core/run/summary.h"
+#include "core/run/trainer.h"
+#include "core/run/inputs/weights_defaults.h"
 
 namespace qat {
 namespace {

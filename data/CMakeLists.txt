@@ -12,14 +12,17 @@ find_library(utf8proc_library utf8proc REQUIRED)
 find_path(utf8proc_headers utf8proc.h REQUIRED)
 
 qat_library(qat_data
-  SOURCES codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp codecs/other_formats.cpp
-          codecs/png.cpp codecs/raster.cpp codecs/tiff.cpp
-          lists/column_names.cpp lists/columns.cpp lists/csv.cpp lists/label_file.cpp
-          lists/table.cpp lists/text_file.cpp
-          class_list.cpp crop_geometry.cpp decode.cpp devkit.cpp exact_resize.cpp fast_resize.cpp
-          full_scale.cpp image.cpp image_cache.cpp image_folder.cpp indexing.cpp inspection.cpp
-          layout.cpp listing.cpp loader.cpp overlap.cpp resize_taps.cpp sampling.cpp spelling.cpp
-          split_reader.cpp transform.cpp
+  SOURCES image.cpp
+          augment/crop_geometry.cpp augment/exact_resize.cpp augment/fast_resize.cpp
+          augment/image_cache.cpp augment/resize_taps.cpp augment/transform.cpp
+          codecs/decode.cpp codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp
+          codecs/other_formats.cpp codecs/png.cpp codecs/raster.cpp codecs/tiff.cpp
+          index/class_list.cpp index/devkit.cpp index/image_folder.cpp index/indexing.cpp
+          index/layout.cpp index/listing.cpp index/overlap.cpp index/spelling.cpp
+          index/split_reader.cpp
+          index/lists/column_names.cpp index/lists/columns.cpp index/lists/csv.cpp
+          index/lists/label_file.cpp index/lists/table.cpp index/lists/text_file.cpp
+          loader/full_scale.cpp loader/inspection.cpp loader/loader.cpp loader/sampling.cpp
   PUBLIC qat_base
   PRIVATE opencv_core opencv_imgcodecs qat_codec_libraries ${utf8proc_library})
 target_include_directories(qat_data SYSTEM PRIVATE ${utf8proc_headers})

@@ -23,6 +23,6 @@ function(qat_test name)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 endfunction()
 
-foreach(part base data dist engine formats fuzz kernels peers quant recipe report train)
+foreach(part base data dist engine fuzz hub io kernels launch peers quant recipe report run)
   add_subdirectory(${part})
 endforeach()

@@ -1,17 +1,9 @@
-# The parts that need no libtorch.
-qat_library(qat_launch
-  SOURCES activity.cpp channel.cpp cores.cpp ending.cpp rank_names.cpp rank_process.cpp roster.cpp
-    slurm.cpp sockets.cpp stop_signal.cpp topology.cpp watchdog.cpp
-  PUBLIC qat_base)
-
 qat_library(qat_dist TORCH
-  SOURCES agreement.cpp backend_group.cpp current_failure.cpp gloo_backend.cpp
+  SOURCES agreement.cpp backend_group.cpp collective_check.cpp current_failure.cpp gloo_backend.cpp
   PUBLIC qat_launch)
 
-# Ranks that join each other need OpenSSL, which a bare GPU host may lack.
+# These need the part of qat_launch that needs OpenSSL.
 if(NOT QAT_CORE_ONLY)
-  target_sources(qat_launch PRIVATE coordinator.cpp gate.cpp secret.cpp supervisor.cpp)
-  target_link_libraries(qat_launch PRIVATE OpenSSL::Crypto)
   target_sources(qat_dist PRIVATE agent_store.cpp job.cpp joining.cpp)
 endif()
 

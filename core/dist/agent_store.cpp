@@ -2,7 +2,7 @@
 
 #include <torch/csrc/distributed/c10d/TCPStore.hpp>
 
-#include "core/dist/stop_signal.h"
+#include "core/launch/stop_signal.h"
 
 namespace qat {
 namespace {

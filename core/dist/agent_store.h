@@ -3,7 +3,7 @@
 #include <functional>
 #include <string>
 
-#include "core/dist/sockets.h"
+#include "core/launch/sockets.h"
 
 // The key-value store of torchrun's agent. Whoever reaches it can read and write it.
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <sstream>
 
-#include "core/dist/rank_names.h"
+#include "core/launch/rank_names.h"
 
 namespace qat {
 namespace {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/dist/activity.h"
+#include "core/launch/activity.h"
 #include "core/dist/backends.h"
-#include "core/dist/stop_signal.h"
+#include "core/launch/stop_signal.h"
 
 namespace qat {
 namespace {

@@ -9,7 +9,7 @@
 
 #include "core/base/error.h"
 #include "core/dist/group.h"
-#include "core/dist/sockets.h"
+#include "core/launch/sockets.h"
 
 namespace qat {
 

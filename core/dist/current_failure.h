@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/dist/messages.h"
+#include "core/launch/messages.h"
 
 namespace qat {
 

@@ -10,15 +10,15 @@
 
 #include "core/base/error.h"
 #include "core/base/output.h"
-#include "core/dist/activity.h"
+#include "core/launch/activity.h"
 #include "core/dist/backend_group.h"
-#include "core/dist/coordinator.h"
+#include "core/launch/coordinator.h"
 #include "core/dist/current_failure.h"
-#include "core/dist/ending.h"
+#include "core/launch/ending.h"
 #include "core/dist/joining.h"
-#include "core/dist/rank_names.h"
+#include "core/launch/rank_names.h"
 #include "core/dist/relayed_store.h"
-#include "core/dist/watchdog.h"
+#include "core/launch/watchdog.h"
 
 namespace qat {
 namespace {

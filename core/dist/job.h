@@ -6,7 +6,7 @@
 #include <string>
 
 #include "core/dist/group.h"
-#include "core/dist/topology.h"
+#include "core/launch/topology.h"
 
 namespace qat {
 

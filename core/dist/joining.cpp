@@ -6,11 +6,11 @@
 
 #include "core/base/error.h"
 #include "core/dist/agent_store.h"
-#include "core/dist/awake_clock.h"
-#include "core/dist/gate.h"
-#include "core/dist/rank_names.h"
-#include "core/dist/roster.h"
-#include "core/dist/stop_signal.h"
+#include "core/launch/awake_clock.h"
+#include "core/launch/gate.h"
+#include "core/launch/rank_names.h"
+#include "core/launch/roster.h"
+#include "core/launch/stop_signal.h"
 
 namespace qat {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <string>
 
-#include "core/dist/channel.h"
-#include "core/dist/ending.h"
-#include "core/dist/secret.h"
-#include "core/dist/sockets.h"
-#include "core/dist/topology.h"
+#include "core/launch/channel.h"
+#include "core/launch/ending.h"
+#include "core/launch/secret.h"
+#include "core/launch/sockets.h"
+#include "core/launch/topology.h"
 
 namespace qat {
 

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "core/base/error.h"
-#include "core/dist/messages.h"
+#include "core/launch/messages.h"
 
 namespace qat {
 

@@ -8,8 +8,8 @@
 #include <utility>
 
 #include "core/base/error.h"
-#include "core/engine/convolution.h"
-#include "core/engine/dropout.h"
+#include "core/ops/windows.h"
+#include "core/ops/dropout.h"
 #include "core/kernels/element_type.h"
 
 namespace qat {
@@ -50,7 +50,7 @@ Network::Network(const Model& model, const Workspace& workspace, Kernels& kernel
 }
 
 at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_keys,
-                            const Pass& pass) {
+                            const ForwardOptions& pass) {
   pass_ = pass;
   values_.assign(graph_.size(), {});
   for (NodeId id = 0; id < graph_.size(); ++id) {
@@ -96,7 +96,7 @@ void Network::run_forward(NodeId id, const at::Tensor& images, const at::Tensor&
   const StepProfile::Scope timed(pass_.profile,
                                  node.op == Op::kInput ? StepPart::kData : StepPart::kQuantization);
   const Epilogue epilogue = epilogue_of(id);
-  if (const auto norm = live_norm_of(id, epilogue.rows)) {
+  if (const auto norm = batch_statistics_of(id, epilogue.rows)) {
     kernels_.normalize(epilogue, *norm, exchange_of(id));
   }
   if (epilogue.inner.histogram.counts != nullptr || epilogue.output.histogram.counts != nullptr) {
@@ -172,15 +172,15 @@ void Network::epilogue_backward(NodeId id) {
   std::vector<at::Tensor>& gradients = values_[id].gradients;
   const Epilogue epilogue = epilogue_of(id);
   const NodePlacement& placed = model_.placement()[id];
-  const bool softens = epilogue.output.grid != nullptr &&
-                       model_.placement().quantizers[placed.output].coding.method().softens;
+  const bool has_soft_rounding = epilogue.output.grid != nullptr &&
+                       model_.placement().quantizers[placed.output].spec.method().has_soft_rounding;
   const bool learns = epilogue.inner.sums != nullptr || epilogue.output.sums != nullptr;
-  merge_gradients(gradients, softens || learns || is_curved(node.activation) ? 1 : 2);
+  merge_gradients(gradients, has_soft_rounding || learns || is_curved(node.activation) ? 1 : 2);
   void* first = gradients[0].data_ptr();
-  if (softens) kernels_.soften_gradient(epilogue, first);
+  if (has_soft_rounding) kernels_.soften_gradient(epilogue, first);
   if (learns) kernels_.sum_range_gradients(epilogue, first);
 
-  const std::optional<LiveNorm> norm = live_norm_of(id, epilogue.rows);
+  const std::optional<BatchStatistics> norm = batch_statistics_of(id, epilogue.rows);
   kernels_.backward(epilogue, {first, gradients.size() > 1 ? gradients[1].data_ptr() : nullptr},
                     norm ? &*norm : nullptr, exchange_of(id));
   if (node.residual != kNoNode) values_[node.residual].gradients.push_back(gradients[0]);
@@ -246,13 +246,13 @@ void Network::convolution_backward(NodeId id, const LayerDone& layer_done) {
 const Grid* Network::grid_of(int quantizer) const {
   const bool started =
       pass_.mode.quantize && quantizer != kNoQuantizer &&
-      pass_.mode.step >= model_.placement().quantizers[quantizer].coding.start_step;
+      pass_.mode.step >= model_.placement().quantizers[quantizer].spec.start_step;
   return started ? workspace_.view().grids + quantizer : nullptr;
 }
 
 Quantizer Network::quantizer_of(int index) const {
   if (index == kNoQuantizer) return {};
-  const Method& method = model_.placement().quantizers[index].coding.method();
+  const QuantizerMethod& method = model_.placement().quantizers[index].spec.method();
   Quantizer quantizer = {.grid = grid_of(index), .clips_only = method.clips_only};
   if (pass_.observes) quantizer.observed = workspace_.view().observed + index;
   if (!pass_.histograms.empty()) quantizer.histogram = pass_.histograms[index];
@@ -283,7 +283,7 @@ Epilogue Network::epilogue_of(NodeId id) const {
                        .leak = static_cast<float>(node.leak),
                        .output = placed.borrows_output ? Quantizer{grid_of(placed.output)}
                                                        : quantizer_of(placed.output),
-                       .rounding = placement.arithmetic.rounding};
+                       .rounding = placement.numerics.rounding};
   if (node.op != Op::kInput && node.op != Op::kConcat) {
     epilogue.input_grid = grid_of(placement[node.input].output);
   }
@@ -296,16 +296,16 @@ Epilogue Network::epilogue_of(NodeId id) const {
   return epilogue;
 }
 
-std::optional<LiveNorm> Network::live_norm_of(NodeId id, int64_t rows) const {
+std::optional<BatchStatistics> Network::batch_statistics_of(NodeId id, int64_t rows) const {
   const auto& norm = graph_[id].norm;
-  if (!norm || !pass_.mode.live_norm) return std::nullopt;
+  if (!norm || !pass_.mode.batch_statistics) return std::nullopt;
   if (rows * pass_.norm_ranks == 1) {
     throw InputError(
         "'{}' sees one value a channel, of which batch norm can take no statistics. Raise "
         "data.batch_size or data.image_size",
         norm->name);
   }
-  return LiveNorm{.eps = static_cast<float>(norm->eps),
+  return BatchStatistics{.eps = static_cast<float>(norm->eps),
                   .total_rows = rows * pass_.norm_ranks,
                   .statistics_weight = pass_.statistics_weight,
                   .synchronized = pass_.synchronizes_norm};

@@ -4,15 +4,15 @@
 #include <span>
 #include <vector>
 
-#include "core/engine/model.h"
+#include "core/state/model.h"
 #include "core/engine/step_profile.h"
-#include "core/engine/workspace.h"
+#include "core/state/workspace.h"
 #include "core/kernels/kernels.h"
 
 namespace qat {
 
 // How a batch goes through the network.
-struct Pass {
+struct ForwardOptions {
   Mode mode;
   bool observes = false;                  // Records extents into the tally.
   std::span<const Histogram> histograms;  // For each quantizer, if any has one.
@@ -37,7 +37,7 @@ class Network {
 
   // From uint8 NHWC images to float logits, with the weights that stage_weights() last staged.
   // `dropout_keys` has one int64 for each image, and is read only if the pass trains.
-  at::Tensor forward(const at::Tensor& images, const at::Tensor& dropout_keys, const Pass& pass);
+  at::Tensor forward(const at::Tensor& images, const at::Tensor& dropout_keys, const ForwardOptions& pass);
 
   void backward(const at::Tensor& logit_gradient, const LayerDone& layer_done);
 
@@ -67,7 +67,7 @@ class Network {
   [[nodiscard]] const Grid* grid_of(int quantizer) const;
   [[nodiscard]] Quantizer quantizer_of(int index) const;
   [[nodiscard]] Epilogue epilogue_of(NodeId id) const;
-  [[nodiscard]] std::optional<LiveNorm> live_norm_of(NodeId id, int64_t rows) const;
+  [[nodiscard]] std::optional<BatchStatistics> batch_statistics_of(NodeId id, int64_t rows) const;
   [[nodiscard]] SumExchange exchange_of(NodeId id) const;
 
   const Model& model_;
@@ -76,7 +76,7 @@ class Network {
   Kernels& kernels_;
   std::vector<at::Tensor> constants_;  // A node's staged weights, or the channels that it selects.
   std::vector<Values> values_;
-  Pass pass_;
+  ForwardOptions pass_;
 };
 
 }  // namespace qat

@@ -1,1 +1,3 @@
-qat_library(qat_graph SOURCES graph.cpp PUBLIC qat_base)
+qat_library(qat_graph
+  SOURCES graph.cpp
+  PUBLIC qat_base)

@@ -25,7 +25,7 @@ enum class ElementType : uint8_t { kFloat32, kBFloat16, kFloat16 };
 
 struct Mode {
   bool quantize = false;
-  bool live_norm = false;  // Batch norm uses the batch's statistics, not the running ones.
+  bool batch_statistics = false;  // Batch norm uses the batch's statistics, not the running ones.
   int32_t step = 0;        // Since QAT began. Each quantizer waits for its start step.
 };
 
@@ -91,11 +91,11 @@ struct WeightLayer {
   bool folds_norm = false;
   float bias_limit = 0;  // 0: the bias is float.
   bool short_biases = false;
-  // These are the traits of its Method.
+  // These are the traits of its QuantizerMethod.
   bool learns_scale = false;
   bool clips_only = false;
-  bool softens = false;
-  bool squashes = false;
+  bool has_soft_rounding = false;
+  bool tanh_weights = false;
   bool oscillates = false;  // It has so few codes that oscillations matter.
 };
 
@@ -116,8 +116,8 @@ struct ModelView {
   ElementType type;
 
   const Grid* grids;
-  Extent* ranges;
-  Extent* observed;
+  ValueRange* ranges;
+  ValueRange* observed;
   int32_t quantizer_count;
 };
 
@@ -134,15 +134,15 @@ inline constexpr int kBins = 2048;
 
 struct Histogram {
   int64_t* counts = nullptr;  // Null: none is kept.
-  const Extent* span = nullptr;
+  const ValueRange* span = nullptr;
 };
 
 struct Quantizer {
   const Grid* grid = nullptr;  // Null: values stay float.
-  Extent* observed = nullptr;  // Null: nothing is recorded.
+  ValueRange* observed = nullptr;  // Null: nothing is recorded.
   RangeSums* sums = nullptr;   // Null: its range is not being learned.
   Histogram histogram;
-  bool clips_only = false;  // As in Method.
+  bool clips_only = false;  // As in QuantizerMethod.
 };
 
 // The fused operator that follows a convolution, on rows x channels elements of `type`:
@@ -178,7 +178,7 @@ struct Sample {
 };
 
 // Batch norm over the batch that is in flight.
-struct LiveNorm {
+struct BatchStatistics {
   float eps = 0;
   int64_t total_rows = 0;       // Over all the ranks that share statistics.
   float statistics_weight = 0;  // This batch's share of batch_mean and batch_variance.

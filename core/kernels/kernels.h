@@ -30,7 +30,7 @@ class Kernels {
   virtual void stage_weights(const ModelView& model, Mode mode) = 0;
 
   // Replaces the epilogue's gain and shift with those of this batch's statistics.
-  virtual void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+  virtual void normalize(const Epilogue& epilogue, const BatchStatistics& norm,
                          const SumExchange& exchange) = 0;
 
   // Adds a sample of what enters the epilogue's quantizers to their histograms.
@@ -48,7 +48,7 @@ class Kernels {
   // the residual's. A curved activation takes no gradient.second. `norm` is null unless normalize()
   // was called.
   virtual void backward(const Epilogue& epilogue, const OutputGradient& gradient,
-                        const LiveNorm* norm, const SumExchange& exchange) = 0;
+                        const BatchStatistics* norm, const SumExchange& exchange) = 0;
 
   // Turns the convolutions' weight gradients, of the layers from `first_layer` on, into those of
   // the weights, gammas, betas and learned scales. It sets them, or adds to them if `accumulate`.
@@ -62,7 +62,7 @@ class Kernels {
   // Moves running statistics and ranges towards what the step saw.
   virtual void update_statistics(const ModelView& model, const StatisticsUpdate& update) = 0;
 
-  virtual void fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) = 0;
+  virtual void fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids, int count) = 0;
 
   // A frozen scale changes only if the bias would otherwise overflow.
   virtual void fit_weight_scales(const ModelView& model, bool frozen) = 0;

@@ -1,2 +1,3 @@
-qat_library(qat_quant SOURCES coding.cpp layer_table.cpp methods.cpp placement.cpp rules.cpp target.cpp
+qat_library(qat_quant
+  SOURCES layer_table.cpp methods.cpp placement.cpp quantizer_spec.cpp rules.cpp target.cpp
   PUBLIC qat_graph)

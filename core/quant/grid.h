@@ -10,7 +10,7 @@
 namespace qat {
 
 // The range -below..above. It always holds zero, so both ends grow by a maximum.
-struct Extent {
+struct ValueRange {
   float below = 0;
   float above = 0;
 };
@@ -61,7 +61,7 @@ QAT_HOST_DEVICE float allowed_scale(float least, const Scheme& scheme) {
   return scheme.power_of_two ? power_of_two_from(least) : least;
 }
 
-QAT_HOST_DEVICE Grid fit_grid(Extent range, const Scheme& scheme) {
+QAT_HOST_DEVICE Grid fit_grid(ValueRange range, const Scheme& scheme) {
   const float steps = scheme.code_max - scheme.code_min;
   if (!scheme.symmetric) {
     const float scale = allowed_scale((range.below + range.above) / steps, scheme);

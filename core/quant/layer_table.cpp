@@ -10,16 +10,16 @@
 namespace qat {
 namespace {
 
-std::string describe(const Coding& coding, const std::string& range) {
-  const Scheme& scheme = coding.scheme;
+std::string describe(const QuantizerSpec& spec, const std::string& range) {
+  const Scheme& scheme = spec.scheme;
   return fmt::format("{}..{} {}{}{}, {}/{}{}", scheme.code_min, scheme.code_max,
                      scheme.symmetric ? "sym" : "affine", scheme.power_of_two ? " 2^n" : "",
-                     coding.per_channel ? " per-channel" : "", coding.quantizer, range,
-                     coding.start_step > 0 ? fmt::format(", from step {}", coding.start_step) : "");
+                     spec.per_channel ? " per-channel" : "", spec.quantizer, range,
+                     spec.start_step > 0 ? fmt::format(", from step {}", spec.start_step) : "");
 }
 
 std::string describe(const ActivationQuantizer& quantizer) {
-  return describe(quantizer.coding, quantizer.spans_bounds ? "0..1" : quantizer.coding.observer);
+  return describe(quantizer.spec, quantizer.spans_bounds ? "0..1" : quantizer.spec.observer);
 }
 
 }  // namespace

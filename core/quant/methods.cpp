@@ -7,7 +7,7 @@
 namespace qat {
 namespace {
 
-constexpr auto kMethods = std::to_array<Method>({
+constexpr auto kMethods = std::to_array<QuantizerMethod>({
     {.name = "fixed"},
     // Esser et al., "Learned Step Size Quantization" (2020).
     {.name = "lsq", .observer = "mse", .weight_observer = "mse", .learns_scale = true},
@@ -33,12 +33,12 @@ constexpr auto kMethods = std::to_array<Method>({
      .learns_scale = true,
      .power_of_two = true},
     // Gong et al., "Differentiable Soft Quantization" (2019).
-    {.name = "dsq", .softens = true},
+    {.name = "dsq", .has_soft_rounding = true},
     // Zhou et al., "DoReFa-Net" (2016).
-    {.name = "dorefa", .squashes = true},
+    {.name = "dorefa", .tanh_weights = true},
 });
 
-// core/train/observers.cpp has a function for each.
+// core/step/observers.cpp has a function for each.
 constexpr auto kObservers = std::to_array<Observer>({
     {.name = "minmax", .averages = false, .fits_weights = true},
     {.name = "moving_average"},
@@ -58,7 +58,7 @@ std::vector<std::string> weight_observer_names() {
   return names;
 }
 
-const Method& find_method(std::string_view name) { return row_named(kMethods, name, "quantizer"); }
+const QuantizerMethod& find_method(std::string_view name) { return row_named(kMethods, name, "quantizer"); }
 
 const Observer& find_observer(std::string_view name) {
   return row_named(kObservers, name, "observer");

@@ -9,7 +9,7 @@
 namespace qat {
 
 // A quantizer: how its range is found, and which gradient passes through it.
-struct Method {
+struct QuantizerMethod {
   std::string_view name;
   // Unless the recipe names others. They give a learned range its start.
   std::string_view observer = "moving_average";
@@ -19,8 +19,8 @@ struct Method {
   bool learns_offset = false;  // Of affine activations.
   bool clips_only = false;     // The range's gradient ignores rounding, and has weight decay.
   bool power_of_two = false;   // And symmetric.
-  bool softens = false;        // Rounding has the slope of a tanh between each two codes.
-  bool squashes = false;       // Weights pass through tanh, and a ReLU's range is 0..1.
+  bool has_soft_rounding = false;        // Rounding has the slope of a tanh between each two codes.
+  bool tanh_weights = false;       // Weights pass through tanh, and a ReLU's range is 0..1.
 };
 
 struct Observer {
@@ -35,7 +35,7 @@ std::vector<std::string> observer_names();
 std::vector<std::string> weight_observer_names();
 
 // These throw InputError for a name that is not listed.
-const Method& find_method(std::string_view name);
+const QuantizerMethod& find_method(std::string_view name);
 const Observer& find_observer(std::string_view name);
 
 }  // namespace qat

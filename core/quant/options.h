@@ -14,7 +14,7 @@ namespace qat {
 inline constexpr int64_t kFloatBits = 32;
 
 // What is not set stays as it was.
-struct CodingOptions {
+struct QuantizerOptions {
   std::optional<int64_t> bits;
   std::optional<bool> symmetric;
   std::optional<bool> per_channel;
@@ -22,16 +22,16 @@ struct CodingOptions {
   std::optional<std::string> quantizer;
   std::optional<std::string> observer;
 
-  bool operator==(const CodingOptions&) const = default;
+  bool operator==(const QuantizerOptions&) const = default;
 };
 
 // It matches the layers that have any of its types and any of its names. An empty list matches all.
 struct Rule {
   std::vector<std::string> types;
   std::vector<std::string> names;  // Shell patterns.
-  CodingOptions weights;
-  CodingOptions activations;  // What the layer computes.
-  CodingOptions inputs;       // What it reads.
+  QuantizerOptions weights;
+  QuantizerOptions activations;  // What the layer computes.
+  QuantizerOptions inputs;       // What it reads.
   bool exclude = false;
   int64_t start_step = 0;
   std::string origin;  // For messages.
@@ -41,8 +41,8 @@ struct QuantizationOptions {
   std::string target = "onnxruntime";
   Target custom = find_target(kCustomTarget);
   std::optional<std::string> quantizer;
-  CodingOptions weights;
-  CodingOptions activations;
+  QuantizerOptions weights;
+  QuantizerOptions activations;
   std::vector<Rule> rules;
   bool full_range_weights = false;
 

@@ -9,7 +9,7 @@
 namespace qat {
 namespace {
 
-constexpr Extent kUnbounded = {kInfinity, kInfinity};
+constexpr ValueRange kUnbounded = {kInfinity, kInfinity};
 
 bool is_gate(Activation activation) {
   return activation == Activation::kSigmoid || activation == Activation::kHardSigmoid;
@@ -19,8 +19,8 @@ bool is_relu(Activation activation) {
   return activation == Activation::kRelu || activation == Activation::kRelu6;
 }
 
-std::vector<Extent> output_bounds(const Graph& graph) {
-  std::vector<Extent> bounds(graph.size(), kUnbounded);
+std::vector<ValueRange> output_bounds(const Graph& graph) {
+  std::vector<ValueRange> bounds(graph.size(), kUnbounded);
   for (NodeId id = 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
     if (is_relu(node.activation) || is_gate(node.activation) ||
@@ -38,7 +38,7 @@ std::vector<Extent> output_bounds(const Graph& graph) {
 // What the layers around a tensor want of it.
 struct Wish {
   bool quantized = false;
-  CodingOptions options;
+  QuantizerOptions options;
   const Rule* rule = nullptr;  // The last to have a say.
   int64_t start_step = 0;
 };
@@ -58,7 +58,7 @@ class Placer {
   }
 
   Placement place() && {
-    placement_.arithmetic = target_.arithmetic;
+    placement_.numerics = target_.numerics;
     for (NodeId id = 0; id < graph_.size(); ++id) {
       NodePlacement placed = {.borrows_output = owners_[id] != id};
       if (graph_[id].has_weights() && !is_excluded(id)) {
@@ -85,15 +85,15 @@ class Placer {
     return true;
   }
 
-  static CodingOptions with_8_bits(CodingOptions options) {
+  static QuantizerOptions with_8_bits(QuantizerOptions options) {
     if (options.bits && *options.bits < 8) options.bits = 8;
     return options;
   }
 
   // The recipe's options for all layers, and then those of this one's rule.
-  [[nodiscard]] CodingOptions options_of(NodeId id, const CodingOptions& general,
-                                         CodingOptions Rule::* own) const {
-    const CodingOptions base = overlaid({.quantizer = options_.quantizer}, general);
+  [[nodiscard]] QuantizerOptions options_of(NodeId id, const QuantizerOptions& general,
+                                         QuantizerOptions Rule::* own) const {
+    const QuantizerOptions base = overlaid({.quantizer = options_.quantizer}, general);
     return rules_[id] != nullptr ? overlaid(base, rules_[id]->*own) : base;
   }
 
@@ -114,7 +114,7 @@ class Placer {
     if (is_excluded(id) || node.only_moves_values()) return;
 
     for (const NodeId read : node.inputs()) {
-      const bool sets_inputs = rule != nullptr && rule->inputs != CodingOptions();
+      const bool sets_inputs = rule != nullptr && rule->inputs != QuantizerOptions();
       const bool is_multiplied = node.has_weights() && read == node.input;
       if (!coverage.other_operands && !is_multiplied && !sets_inputs) continue;
       Wish& wish = wishes_[owners_[read]];
@@ -139,7 +139,7 @@ class Placer {
       if (owners_[id] == id) return;
       borrower = id;
     }
-    if (borrower == kNoNode || rule.activations == CodingOptions()) return;
+    if (borrower == kNoNode || rule.activations == QuantizerOptions()) return;
     throw InputError(
         "{}: in this target, '{}' keeps the grid of its input. Set `inputs`, or name the layer "
         "before",
@@ -147,23 +147,23 @@ class Placer {
   }
 
   // Runs `choose`, and says in any InputError from it which layer and rule it is about.
-  [[nodiscard]] std::optional<Coding> blaming(NodeId id, const Rule* rule,
+  [[nodiscard]] std::optional<QuantizerSpec> blaming(NodeId id, const Rule* rule,
                                               const auto& choose) const {
     try {
-      std::optional<Coding> coding = choose();
-      if (coding && rule != nullptr) coding->start_step = rule->start_step;
-      return coding;
+      std::optional<QuantizerSpec> spec = choose();
+      if (spec && rule != nullptr) spec->start_step = rule->start_step;
+      return spec;
     } catch (const InputError& error) {
       throw InputError("{}layer '{}': {}", rule != nullptr ? rule->origin + ": " : "",
                        graph_[id].name, error.what());
     }
   }
 
-  [[nodiscard]] std::optional<Coding> place_weights(NodeId id) const {
-    const CodingOptions general =
+  [[nodiscard]] std::optional<QuantizerSpec> place_weights(NodeId id) const {
+    const QuantizerOptions general =
         keeps_8_bits(id) ? with_8_bits(options_.weights) : options_.weights;
     return blaming(id, rules_[id], [&] {
-      return weight_coding(target_, options_of(id, general, &Rule::weights),
+      return weight_spec(target_, options_of(id, general, &Rule::weights),
                            {graph_.is_depthwise(id), options_.full_range_weights});
     });
   }
@@ -175,35 +175,35 @@ class Placer {
              : !(is_curved(node.activation) && target_.coverage.before_activation)) {
       return kNoQuantizer;
     }
-    std::optional<Coding> coding = blaming(id, rules_[id], [&] {
-      return activation_coding(target_, options_of(id, options_.activations, &Rule::activations),
+    std::optional<QuantizerSpec> spec = blaming(id, rules_[id], [&] {
+      return activation_spec(target_, options_of(id, options_.activations, &Rule::activations),
                                true);
     });
-    if (!coding) return kNoQuantizer;
+    if (!spec) return kNoQuantizer;
     // The kernels soften only the last rounding of a layer.
-    if (coding->method().softens) coding->quantizer = "fixed";
-    return add({node.name + (adds ? ".before_add" : ".before_activation"), *coding});
+    if (spec->method().has_soft_rounding) spec->quantizer = "fixed";
+    return add({node.name + (adds ? ".before_add" : ".before_activation"), *spec});
   }
 
   int place_output(NodeId id) {
     const Wish& wish = wishes_[id];
     if (!wish.quantized) return kNoQuantizer;
-    std::optional<Coding> coding = blaming(id, wish.rule, [&] {
-      return activation_coding(target_, wish.options, bounds_[id].below > 0);
+    std::optional<QuantizerSpec> spec = blaming(id, wish.rule, [&] {
+      return activation_spec(target_, wish.options, bounds_[id].below > 0);
     });
-    if (!coding) return kNoQuantizer;
-    coding->start_step = wish.start_step;
+    if (!spec) return kNoQuantizer;
+    spec->start_step = wish.start_step;
     const Activation activation = graph_[id].activation;
-    ActivationQuantizer quantizer = {graph_[id].name + ".output", *coding, bounds_[id],
+    ActivationQuantizer quantizer = {graph_[id].name + ".output", *spec, bounds_[id],
                                      is_gate(activation)};
-    if (coding->method().squashes && is_relu(activation)) {
+    if (spec->method().tanh_weights && is_relu(activation)) {
       quantizer.bounds.above = 1;
       quantizer.spans_bounds = true;
     }
     // No gradient reaches the images, and a fixed range needs none.
     if ((id == 0 || quantizer.spans_bounds) &&
-        (coding->method().learns_scale || coding->method().softens)) {
-      quantizer.coding.quantizer = "fixed";
+        (spec->method().learns_scale || spec->method().has_soft_rounding)) {
+      quantizer.spec.quantizer = "fixed";
     }
     return add(std::move(quantizer));
   }
@@ -217,7 +217,7 @@ class Placer {
   const QuantizationOptions& options_;
   const Target& target_;
   std::vector<const Rule*> rules_;
-  std::vector<Extent> bounds_;
+  std::vector<ValueRange> bounds_;
   std::vector<NodeId> owners_;  // The node whose quantizer each output has.
   std::vector<Wish> wishes_;
   Placement placement_;
@@ -227,12 +227,12 @@ class Placer {
 
 // The sums of wider operands would leave an int32 no room for a bias.
 int Placement::bias_bits(const Graph& graph, NodeId id) const {
-  const std::optional<Coding>& weights = (*this)[id].weights;
+  const std::optional<QuantizerSpec>& weights = (*this)[id].weights;
   const int input = (*this)[graph[id].input].output;
   const bool integer = weights && weights->bits <= 8 && input != kNoQuantizer &&
-                       quantizers[input].coding.bits <= 8 &&
-                       (arithmetic.folds_norm || !graph[id].norm);
-  return integer ? arithmetic.bias_bits : 0;
+                       quantizers[input].spec.bits <= 8 &&
+                       (numerics.folds_norm || !graph[id].norm);
+  return integer ? numerics.bias_bits : 0;
 }
 
 int Placement::activation_bits(NodeId id) const {
@@ -240,7 +240,7 @@ int Placement::activation_bits(NodeId id) const {
   int fewest = 0;
   for (const int index : {placed.borrows_output ? kNoQuantizer : placed.output, placed.inner}) {
     if (index == kNoQuantizer) continue;
-    const int bits = quantizers[index].coding.bits;
+    const int bits = quantizers[index].spec.bits;
     if (fewest == 0 || bits < fewest) fewest = bits;
   }
   return fewest;

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/graph/graph.h"
-#include "core/quant/coding.h"
+#include "core/quant/quantizer_spec.h"
 
 namespace qat {
 
@@ -13,8 +13,8 @@ inline constexpr int kNoQuantizer = -1;
 
 struct ActivationQuantizer {
   std::string name;
-  Coding coding;
-  Extent bounds = {kInfinity, kInfinity};  // Which its tensor cannot pass.
+  QuantizerSpec spec;
+  ValueRange bounds = {kInfinity, kInfinity};  // Which its tensor cannot pass.
   bool spans_bounds = false;               // They are its range, whatever it sees.
 };
 
@@ -23,12 +23,12 @@ struct NodePlacement {
   int output = kNoQuantizer;
   bool borrows_output = false;  // That quantizer is its input's.
   int inner = kNoQuantizer;     // Before the residual is added, or before a curved activation.
-  std::optional<Coding> weights;
+  std::optional<QuantizerSpec> weights;
 };
 
 // A target and a recipe's rules, applied to a graph.
 struct Placement {
-  Arithmetic arithmetic;
+  Numerics numerics;
   std::vector<ActivationQuantizer> quantizers;
   std::vector<NodePlacement> nodes;
 

@@ -75,7 +75,7 @@ std::vector<const Rule*> match_rules(const Graph& graph, const std::vector<Rule>
   std::vector<const Rule*> winners(graph.size());
   for (const Rule& rule : rules) {
     const std::vector<NodeId> matches = matches_of(graph, rule);
-    if (rule.weights != CodingOptions() &&
+    if (rule.weights != QuantizerOptions() &&
         std::ranges::none_of(matches, [&](NodeId id) { return graph[id].has_weights(); })) {
       throw InputError("{}: sets weights, but matches no layer that has any. Remove `weights`",
                        rule.origin);

@@ -7,14 +7,14 @@
 namespace qat {
 namespace {
 
-constexpr Format kAffine = {};
-constexpr Format kSymmetric = {.symmetric = true};
-constexpr Format kPerChannel = {.symmetric = true, .per_channel = true};
-constexpr Format kPowerOfTwo = {.symmetric = true, .power_of_two = true};
+constexpr SpecDefaults kAffine = {};
+constexpr SpecDefaults kSymmetric = {.symmetric = true};
+constexpr SpecDefaults kPerChannel = {.symmetric = true, .per_channel = true};
+constexpr SpecDefaults kPowerOfTwo = {.symmetric = true, .power_of_two = true};
 
-constexpr Format up_to_16_bits(Format format) {
-  format.max_bits = 16;
-  return format;
+constexpr SpecDefaults up_to_16_bits(SpecDefaults defaults) {
+  defaults.max_bits = 16;
+  return defaults;
 }
 
 // Its activations have 7 bits, so that no pair of products saturates 16.
@@ -33,7 +33,7 @@ constexpr auto kTargets = std::to_array<Target>({
      .activations = up_to_16_bits(kAffine),
      .narrow_weights = true,
      .dense_weight_limit = 64,
-     .arithmetic = {.onnx_kernels = true},
+     .numerics = {.onnx_kernels = true},
      .coverage = {.logits = false}},
     x86("x86"),
     x86("fbgemm"),
@@ -47,13 +47,13 @@ constexpr auto kTargets = std::to_array<Target>({
      .activations = kSymmetric,
      .narrow_weights = true,
      .unsigned_after_relu = false,
-     .arithmetic = {.bias_bits = 0},
+     .numerics = {.bias_bits = 0},
      .coverage = {.before_add = false, .before_activation = false, .logits = false},
      .companion = Companion::kTensorRtRanges},
     {.name = "openvino",
      .weights = {.bits = 7, .symmetric = true, .per_channel = true},
      .activations = kSymmetric,
-     .arithmetic = {.bias_bits = 0},
+     .numerics = {.bias_bits = 0},
      .coverage = {.before_activation = false, .logits = false}},
     {.name = "snpe", .activations = up_to_16_bits(kAffine), .companion = Companion::kSnpeEncodings},
     {.name = "vitis",
@@ -61,13 +61,13 @@ constexpr auto kTargets = std::to_array<Target>({
      .activations = kPowerOfTwo,
      .quantizer = "tqt",
      .unsigned_after_relu = false,
-     .arithmetic = {.rounding = Rounding::kHalfUp, .short_biases = true}},
+     .numerics = {.rounding = Rounding::kHalfUp, .short_biases = true}},
     {.name = "tidl",
      .weights = up_to_16_bits(kPowerOfTwo),
      .activations = up_to_16_bits(kPowerOfTwo),
      .quantizer = "pact2",
      .freedom = Freedom::kDepthwisePerChannel,
-     .arithmetic = {.rounding = Rounding::kHalfUp,
+     .numerics = {.rounding = Rounding::kHalfUp,
                     .weight_rounding = Rounding::kHalfAway,
                     .bias_bits = 16,
                     .short_biases = true},
@@ -75,18 +75,18 @@ constexpr auto kTargets = std::to_array<Target>({
     {.name = "tengine", .companion = Companion::kLayerTable},
     {.name = "ppl_w8a16",
      .activations = {.bits = 16, .max_bits = 16},
-     .arithmetic = {.bias_bits = 0},
+     .numerics = {.bias_bits = 0},
      .companion = Companion::kLayerTable},
     {.name = "ppl_cuda",
      .weights = {.per_channel = true},
-     .arithmetic = {.bias_bits = 0},
+     .numerics = {.bias_bits = 0},
      .companion = Companion::kLayerTable},
     {.name = "academic",
      .weights = up_to_16_bits(kPerChannel),
      .activations = up_to_16_bits(kAffine),
      .freedom = Freedom::kAny,
      .ends_keep_8_bits = true,
-     .arithmetic = {.bias_bits = 0, .folds_norm = false},
+     .numerics = {.bias_bits = 0, .folds_norm = false},
      .coverage = {false, false, false, false},
      .companion = Companion::kLayerTable},
     {.name = kCustomTarget,

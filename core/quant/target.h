@@ -9,7 +9,7 @@
 namespace qat {
 
 // How a target codes weights or activations, unless the recipe says otherwise.
-struct Format {
+struct SpecDefaults {
   int bits = 8;
   int max_bits = 8;
   bool symmetric = false;
@@ -18,7 +18,7 @@ struct Format {
 };
 
 // What a runtime computes from the codes.
-struct Arithmetic {
+struct Numerics {
   Rounding rounding = Rounding::kHalfEven;
   Rounding weight_rounding = Rounding::kHalfEven;
   int bias_bits = 32;         // In steps of input scale x weight scale. 0: float.
@@ -41,7 +41,7 @@ struct Coverage {
 enum class Companion : uint8_t { kNone, kTensorRtRanges, kSnpeEncodings, kClipModel, kLayerTable };
 
 enum class Freedom : uint8_t {
-  kNone,  // A symmetric, per-tensor or power-of-two format must stay so.
+  kNone,  // A symmetric, per-tensor or power-of-two spec must stay so.
   kDepthwisePerChannel,
   kPerChannel,
   kAny,
@@ -49,8 +49,8 @@ enum class Freedom : uint8_t {
 
 struct Target {
   std::string_view name;
-  Format weights;
-  Format activations;
+  SpecDefaults weights;
+  SpecDefaults activations;
   std::string_view quantizer = "fixed";
   Freedom freedom = Freedom::kNone;
   bool narrow_weights = false;      // Symmetric weights leave out the lowest code.
@@ -58,7 +58,7 @@ struct Target {
   // The largest code of weights that some CPUs multiply with a saturating instruction. 0: any.
   int dense_weight_limit = 0;
   bool ends_keep_8_bits = false;  // The first and last layers, and what they read.
-  Arithmetic arithmetic;
+  Numerics numerics;
   Coverage coverage;
   Companion companion = Companion::kNone;
 };

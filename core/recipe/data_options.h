@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 
-#include "data/layout.h"
+#include "data/index/layout.h"
 #include "data/preprocessing.h"
 
 namespace qat {

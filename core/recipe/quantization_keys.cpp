@@ -48,8 +48,8 @@ Value bias_format(int& bias_bits) {
       [&bias_bits] { return bias_bits == 0 ? "float" : fmt::format("int{}", bias_bits); });
 }
 
-Value coding_map(const std::string& prefix, Keys (*keys)(CodingOptions&), CodingOptions& coding) {
-  return map_of(prefix, [keys, &coding] { return keys(coding); });
+Value spec_map(const std::string& prefix, Keys (*keys)(QuantizerOptions&), QuantizerOptions& spec) {
+  return map_of(prefix, [keys, &spec] { return keys(spec); });
 }
 
 Value rule_map(Rule& rule, size_t index) {
@@ -62,7 +62,7 @@ void read_rule(const Node& node, std::vector<Rule>& rules) {
   Rule& rule = rules.emplace_back();
   rule.origin = fmt::format("{}: quantization.rules.{}", node.origin, index);
   rule_map(rule, index).read(node);
-  const CodingOptions unset;
+  const QuantizerOptions unset;
   if (rule.exclude && (rule.weights != unset || rule.activations != unset || rule.inputs != unset ||
                        rule.start_step > 0)) {
     throw InputError("{} excludes its layers, so its other settings would do nothing. Remove them",
@@ -87,26 +87,26 @@ Value rule_list(std::vector<Rule>& rules) {
               }};
 }
 
-Keys coding_keys(CodingOptions& coding, const std::vector<std::string>& observers) {
+Keys spec_keys(QuantizerOptions& spec, const std::vector<std::string>& observers) {
   return {
-      {"bits", if_set(coding.bits, bits), "The width of a code.", kTargets},
-      {"symmetric", if_set(coding.symmetric, boolean), "Fixes the zero point.", kTargets},
-      {"power_of_two", if_set(coding.power_of_two, boolean), "Rounds scales up to powers of two.",
+      {"bits", if_set(spec.bits, bits), "The width of a code.", kTargets},
+      {"symmetric", if_set(spec.symmetric, boolean), "Fixes the zero point.", kTargets},
+      {"power_of_two", if_set(spec.power_of_two, boolean), "Rounds scales up to powers of two.",
        kTargets},
-      {"quantizer", name_from(coding.quantizer, method_names()), "How the range is trained.",
+      {"quantizer", name_from(spec.quantizer, method_names()), "How the range is trained.",
        "`quantization.quantizer`"},
-      {"observer", name_from(coding.observer, observers),
+      {"observer", name_from(spec.observer, observers),
        "What sets the range, or starts a learned one.", "the quantizer's"},
   };
 }
 
 }  // namespace
 
-Keys activation_keys(CodingOptions& coding) { return coding_keys(coding, observer_names()); }
+Keys activation_keys(QuantizerOptions& spec) { return spec_keys(spec, observer_names()); }
 
-Keys weight_keys(CodingOptions& coding) {
-  Keys keys = coding_keys(coding, weight_observer_names());
-  keys.push_back({"per_channel", if_set(coding.per_channel, boolean),
+Keys weight_keys(QuantizerOptions& spec) {
+  Keys keys = spec_keys(spec, weight_observer_names());
+  keys.push_back({"per_channel", if_set(spec.per_channel, boolean),
                   "A scale for each output channel, not one for the layer.", kTargets});
   return keys;
 }
@@ -119,11 +119,11 @@ Keys rule_keys(Rule& rule, const std::string& prefix) {
       used_if(!rule.names.empty(),
               {"name", texts(rule.names), "Layer names, with `*`, `?` and `[0-3]` as in a shell.",
                "any"}),
-      {"weights", coding_map(prefix + ".weights", weight_keys, rule.weights),
+      {"weights", spec_map(prefix + ".weights", weight_keys, rule.weights),
        "Laid over `quantization.weights`."},
-      {"activations", coding_map(prefix + ".activations", activation_keys, rule.activations),
+      {"activations", spec_map(prefix + ".activations", activation_keys, rule.activations),
        "For what the layers compute, laid over `quantization.activations`."},
-      {"inputs", coding_map(prefix + ".inputs", activation_keys, rule.inputs),
+      {"inputs", spec_map(prefix + ".inputs", activation_keys, rule.inputs),
        "For what they read. It wins over the rule of the layer that computes it."},
       used_if(rule.exclude,
               {"exclude", boolean(rule.exclude),
@@ -135,16 +135,16 @@ Keys rule_keys(Rule& rule, const std::string& prefix) {
 }
 
 Keys custom_target_keys(Target& target) {
-  Arithmetic& arithmetic = target.arithmetic;
+  Numerics& numerics = target.numerics;
   Coverage& coverage = target.coverage;
   return {
-      {"rounding", one_of(arithmetic.rounding, kRoundingNames), "How activations break ties."},
-      {"weight_rounding", one_of(arithmetic.weight_rounding, kRoundingNames), "How weights do."},
-      {"bias", bias_format(arithmetic.bias_bits),
+      {"rounding", one_of(numerics.rounding, kRoundingNames), "How activations break ties."},
+      {"weight_rounding", one_of(numerics.weight_rounding, kRoundingNames), "How weights do."},
+      {"bias", bias_format(numerics.bias_bits),
        "An integer one is in steps of input scale x weight scale."},
-      {"short_biases", boolean(arithmetic.short_biases),
+      {"short_biases", boolean(numerics.short_biases),
        "First rounds a layer's integer biases to 8 bits, on a power-of-two scale."},
-      {"fold_bn", boolean(arithmetic.folds_norm),
+      {"fold_bn", boolean(numerics.folds_norm),
        "Folds batch norm into the weights before rounding them."},
       {"narrow_weights", boolean(target.narrow_weights),
        "Symmetric weights leave out the lowest code."},
@@ -175,10 +175,10 @@ Keys quantization_keys(QuantizationOptions& quantization) {
            "Describes the target `custom`.", "see below"}),
       {"quantizer", name_from(quantization.quantizer, method_names()),
        "How the ranges of weights and activations are trained.", kTargets},
-      {"weights", coding_map("quantization.weights", weight_keys, quantization.weights),
+      {"weights", spec_map("quantization.weights", weight_keys, quantization.weights),
        "For all layers."},
       {"activations",
-       coding_map("quantization.activations", activation_keys, quantization.activations),
+       spec_map("quantization.activations", activation_keys, quantization.activations),
        "For all layers."},
       {"rules", rule_list(quantization.rules),
        "For some layers. Only the last that matches one counts."},

@@ -7,8 +7,8 @@ namespace qat::schema {
 Keys quantization_keys(QuantizationOptions& quantization);
 
 // Those of the maps within it.
-Keys weight_keys(CodingOptions& coding);
-Keys activation_keys(CodingOptions& coding);
+Keys weight_keys(QuantizerOptions& spec);
+Keys activation_keys(QuantizerOptions& spec);
 Keys rule_keys(Rule& rule, const std::string& prefix);
 Keys custom_target_keys(Target& target);
 

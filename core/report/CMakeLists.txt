@@ -1,7 +1,4 @@
-qat_proto_library(qat_events_proto events.proto)
-
-qat_library(qat_report
-  SOURCES append_file.cpp chart.cpp console.cpp diagnosis.cpp event_file.cpp html.cpp metrics.cpp
-          metrics_log.cpp report_page.cpp
-  PUBLIC qat_base
-  PRIVATE nlohmann_json::nlohmann_json qat_events_proto)
+qat_library(qat_report TORCH
+  SOURCES chart.cpp comparison.cpp deviation.cpp html.cpp layer_probe.cpp remedies.cpp
+          report_page.cpp run_report.cpp
+  PUBLIC qat_run)

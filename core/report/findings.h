@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "core/report/diagnosis.h"
+#include "core/log/diagnosis.h"
 
 namespace qat {
 

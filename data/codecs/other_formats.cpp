@@ -6,7 +6,7 @@
 #include <opencv2/imgcodecs.hpp>
 
 #include "data/codecs/codec.h"
-#include "data/image_format.h"
+#include "data/index/image_format.h"
 
 namespace qat {
 namespace {

@@ -13,8 +13,8 @@
 
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
-#include "data/indexing.h"
-#include "data/loader.h"
+#include "data/index/indexing.h"
+#include "data/loader/loader.h"
 
 namespace qat {
 namespace {

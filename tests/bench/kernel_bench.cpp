@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
-#include "core/engine/check_scene.h"
+#include "core/selfcheck/check_scene.h"
 #include "core/engine/device.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/window_kernels.h"
@@ -48,7 +48,7 @@ std::string time_kernels(Kernels& kernels, const Setting& setting, int32_t side,
   plain.rows = adding.rows = rows;
   plain.convolution = adding.convolution = convolution.data_ptr();
   adding.residual = residual.data_ptr();
-  const LiveNorm norm = {1e-5F, rows, 0};
+  const BatchStatistics norm = {1e-5F, rows, 0};
   const OutputGradient one = {first.data_ptr()};
   const OutputGradient two = {first.data_ptr(), second.data_ptr()};
 

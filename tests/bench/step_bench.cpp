@@ -38,7 +38,7 @@ std::vector<std::pair<std::string, QuantizationOptions>> methods() {
                              "vitis", "tidl", "tengine", "ppl_cuda", "academic", "custom"}) {
     named.emplace_back(target, QuantizationOptions{.target = target});
   }
-  const CodingOptions lsq = {.quantizer = "lsq"};
+  const QuantizerOptions lsq = {.quantizer = "lsq"};
   named.emplace_back("lsq", QuantizationOptions{.weights = lsq, .activations = lsq});
   named.emplace_back("percentile", QuantizationOptions{.activations = {.observer = "percentile"}});
   return named;

@@ -2,7 +2,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "data/indexing.h"
+#include "data/index/indexing.h"
 #include "tests/data/image_files.h"
 #include "tests/support/temporary_folder.h"
 

@@ -1,4 +1,4 @@
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>

@@ -2,9 +2,9 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 #include <future>
 
-#include "data/decode.h"
+#include "data/codecs/decode.h"
 #include "data/demo/unpack.h"
-#include "data/indexing.h"
+#include "data/index/indexing.h"
 #include "tests/data/image_files.h"
 #include "tests/support/temporary_folder.h"
 

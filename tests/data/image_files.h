@@ -10,7 +10,7 @@
 
 #include "core/base/random.h"
 #include "data/image.h"
-#include "data/image_folder.h"
+#include "data/index/image_folder.h"
 
 namespace qat::testing {
 

@@ -1,11 +1,11 @@
-#include "data/image_folder.h"
+#include "data/index/image_folder.h"
 
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
-#include "data/indexing.h"
+#include "data/index/indexing.h"
 #include "tests/data/image_files.h"
 #include "tests/support/temporary_folder.h"
 

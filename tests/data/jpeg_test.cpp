@@ -5,7 +5,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "data/codecs/codec.h"
-#include "data/crop_geometry.h"
+#include "data/augment/crop_geometry.h"
 #include "tests/data/image_files.h"
 #include "tests/data/jpeg_files.h"
 

@@ -1,4 +1,4 @@
-#include "data/loader.h"
+#include "data/loader/loader.h"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
@@ -8,7 +8,7 @@
 #include <thread>
 
 #include "core/base/error.h"
-#include "data/indexing.h"
+#include "data/index/indexing.h"
 #include "tests/data/image_files.h"
 #include "tests/support/temporary_folder.h"
 

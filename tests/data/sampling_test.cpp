@@ -1,4 +1,4 @@
-#include "data/sampling.h"
+#include "data/loader/sampling.h"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>

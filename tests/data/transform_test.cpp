@@ -1,13 +1,13 @@
-#include "data/transform.h"
+#include "data/augment/transform.h"
 
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
-#include "data/crop_geometry.h"
-#include "data/exact_resize.h"
-#include "data/fast_resize.h"
+#include "data/augment/crop_geometry.h"
+#include "data/augment/exact_resize.h"
+#include "data/augment/fast_resize.h"
 #include "tests/data/image_files.h"
 #include "tests/data/jpeg_files.h"
 #include "tests/support/temporary_folder.h"

@@ -5,7 +5,7 @@
 #include <csignal>
 #include <deque>
 
-#include "core/dist/rank_names.h"
+#include "core/launch/rank_names.h"
 #include "tests/dist/run.h"
 
 namespace qat::testing {

@@ -1,4 +1,4 @@
-#include "core/dist/gate.h"
+#include "core/launch/gate.h"
 
 #include <sys/socket.h>
 
@@ -7,7 +7,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "core/base/error.h"
-#include "core/dist/sockets.h"
+#include "core/launch/sockets.h"
 #include "tests/dist/run.h"
 
 namespace qat::testing {

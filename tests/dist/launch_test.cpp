@@ -7,9 +7,9 @@
 #include <set>
 #include <sstream>
 
-#include "core/dist/cores.h"
-#include "core/dist/sockets.h"
-#include "core/dist/supervisor.h"
+#include "core/launch/cores.h"
+#include "core/launch/sockets.h"
+#include "core/launch/supervisor.h"
 #include "tests/dist/run.h"
 
 namespace qat::testing {

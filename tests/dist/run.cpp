@@ -12,8 +12,8 @@
 #include <thread>
 
 #include "core/base/files.h"
-#include "core/dist/secret.h"
-#include "core/dist/sockets.h"
+#include "core/launch/secret.h"
+#include "core/launch/sockets.h"
 
 namespace qat::testing {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "core/dist/topology.h"
+#include "core/launch/topology.h"
 #include "tests/support/temporary_folder.h"
 
 namespace qat::testing {

@@ -1,4 +1,4 @@
-#include "core/dist/secret.h"
+#include "core/launch/secret.h"
 
 #include <sys/stat.h>
 

@@ -4,8 +4,8 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/base/error.h"
-#include "core/engine/dropout.h"
-#include "core/engine/simulation.h"
+#include "core/ops/dropout.h"
+#include "core/deploy/simulation.h"
 #include "core/kernels/reference/reference_kernels.h"
 #include "tests/support/small_run.h"
 

@@ -5,7 +5,7 @@
 #include <string>
 
 #include "core/base/files.h"
-#include "core/formats/onnx_import/import.h"
+#include "core/io/onnx_import/import.h"
 #include "core/graph/head.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/onnx_mutator.h"

@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "core/formats/onnx_import/call.h"
+#include "core/io/onnx_import/call.h"
 #include "onnx.pb.h"
 
 namespace qat::testing {

@@ -1,4 +1,4 @@
-#include "core/formats/tensor_files/torch_file.h"
+#include "core/io/tensor_files/torch_file.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/stored_tensors.h"
 

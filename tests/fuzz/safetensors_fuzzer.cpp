@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <string>
 
-#include "core/formats/tensor_files/safetensors_reader.h"
+#include "core/io/tensor_files/safetensors_reader.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/stored_tensors.h"
 

@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
-#include "core/formats/tensor_files/stored_tensor.h"
-#include "core/formats/tensor_files/weight_names.h"
+#include "core/io/tensor_files/stored_tensor.h"
+#include "core/io/tensor_files/weight_names.h"
 
 namespace qat::testing {
 

@@ -7,10 +7,10 @@
 
 #include "core/dist/backend_group.h"
 #include "core/engine/cuda.h"
-#include "core/engine/kernel_check.h"
-#include "core/engine/simulation.h"
+#include "core/selfcheck/kernel_check.h"
+#include "core/deploy/simulation.h"
 #include "core/kernels/element_type.h"
-#include "core/train/collective_check.h"
+#include "core/dist/collective_check.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -24,7 +24,7 @@ QuantizationOptions every_method() {
   options.balance_rounding = true;
   options.oscillation_dampening = 0.1;
   options.oscillation_freezing = 0.01;
-  const auto add_rule = [&](const CodingOptions& weights, const CodingOptions& activations) {
+  const auto add_rule = [&](const QuantizerOptions& weights, const QuantizerOptions& activations) {
     options.rules.push_back({.names = {fmt::format("features.{}.*", options.rules.size() + 1)},
                              .weights = weights,
                              .activations = activations});

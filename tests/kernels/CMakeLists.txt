@@ -1,4 +1,4 @@
-qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp PRIVATE qat_engine)
+qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp PRIVATE qat_engine qat_selfcheck)
 
 # A CUDA build already has the real kernels under these names.
 if(NOT QAT_CUDA)
@@ -12,7 +12,7 @@ if(NOT QAT_CUDA)
     ${sanitizers} -O1 -g1 -fno-strict-aliasing -fcf-protection=none -Wno-unknown-pragmas)
   target_link_options(qat_emulated_kernels INTERFACE ${sanitizers})
   qat_test(emulated_cuda_test TORCH
-    SOURCES emulated_cuda_test.cpp PRIVATE qat_emulated_kernels qat_step)
+    SOURCES emulated_cuda_test.cpp PRIVATE qat_emulated_kernels qat_ptq qat_selfcheck)
   # It takes the longest, so it starts first.
   set_tests_properties(emulated_cuda_test PROPERTIES COST 100)
 endif()

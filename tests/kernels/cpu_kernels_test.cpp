@@ -6,8 +6,8 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/base/random.h"
-#include "core/engine/check_scene.h"
-#include "core/engine/convolution.h"
+#include "core/selfcheck/check_scene.h"
+#include "core/ops/windows.h"
 #include "core/kernels/dense_kernels.h"
 
 namespace qat {
@@ -91,12 +91,12 @@ class SlightlyWrong final : public Kernels {
   void stage_weights(const ModelView& model, Mode mode) override {
     right_->stage_weights(model, mode);
   }
-  void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+  void normalize(const Epilogue& epilogue, const BatchStatistics& norm,
                  const SumExchange& exchange) override {
     right_->normalize(epilogue, norm, exchange);
   }
   // And these do nothing at all.
-  void backward(const Epilogue&, const OutputGradient&, const LiveNorm*,
+  void backward(const Epilogue&, const OutputGradient&, const BatchStatistics*,
                 const SumExchange&) override {}
   void collect_gradients(const ModelView&, Mode, int, std::span<const void* const>, bool) override {
   }
@@ -106,7 +106,7 @@ class SlightlyWrong final : public Kernels {
   void count_values(const Epilogue&, const Sample&) override {}
   void soften_gradient(const Epilogue&, void*) override {}
   void sum_range_gradients(const Epilogue&, const void*) override {}
-  void fit_grids(const Extent*, const Scheme*, Grid*, int) override {}
+  void fit_grids(const ValueRange*, const Scheme*, Grid*, int) override {}
   void dampen_oscillations(const ModelView&, Mode, const float*) override {}
   void freeze_oscillations(const ModelView&, Mode, const Oscillations&) override {}
 

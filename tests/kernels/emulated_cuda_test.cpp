@@ -4,7 +4,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "core/engine/kernel_check.h"
+#include "core/selfcheck/kernel_check.h"
 #include "core/kernels/cuda/cuda_kernels.h"
 #include "core/kernels/element_type.h"
 #include "tests/kernels/emulator/emulator.h"

@@ -14,16 +14,16 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/engine/initialization.h"
-#include "core/formats/exactness.h"
-#include "core/formats/onnx_export.h"
-#include "core/formats/onnx_import/call.h"
-#include "core/formats/onnx_import/import.h"
-#include "core/formats/safetensors.h"
+#include "core/state/initialization.h"
+#include "core/backends/exactness.h"
+#include "core/backends/onnx_export.h"
+#include "core/io/onnx_import/call.h"
+#include "core/io/onnx_import/import.h"
+#include "core/io/safetensors.h"
 #include "core/kernels/cpu/cpu_kernels.h"
 #include "core/recipe/recipe_file.h"
-#include "core/train/classifiers.h"
-#include "core/train/machine.h"
+#include "core/run/evaluation/classifiers.h"
+#include "core/run/machine.h"
 
 namespace qat {
 namespace {
@@ -36,7 +36,7 @@ void calibrate(const Model& model, const Recipe& recipe, Kernels& kernels,
                   {.normalization = normalization_of(recipe.data.preprocessing),
                    .quantization = recipe.quantization});
   const at::Tensor zeros = at::zeros({images.size(0)}, at::kLong);
-  stepper.begin_phase({.mode = {.quantize = true, .live_norm = false}});
+  stepper.begin_phase({.mode = {.quantize = true, .batch_statistics = false}});
   stepper.calibrate({images, zeros, zeros});
   stepper.launch({images, zeros, zeros}, 0);
   if (!stepper.finish().value_or(StepReport()).accepted) throw RunError("its step failed");

@@ -16,7 +16,7 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "data/transform.h"
+#include "data/augment/transform.h"
 
 namespace qat {
 namespace {

@@ -15,12 +15,12 @@
 #include "cmd/launch.h"
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/dist/activity.h"
-#include "core/engine/dropout.h"
-#include "core/formats/model_files.h"
+#include "core/launch/activity.h"
+#include "core/ops/dropout.h"
+#include "core/io/model_files.h"
 #include "core/recipe/recipe_file.h"
-#include "core/train/inputs.h"
-#include "core/train/machine.h"
+#include "core/run/inputs/inputs.h"
+#include "core/run/machine.h"
 
 namespace qat {
 namespace {

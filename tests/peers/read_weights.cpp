@@ -2,8 +2,8 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/formats/safetensors.h"
-#include "core/formats/weights_file.h"
+#include "core/io/safetensors.h"
+#include "core/io/weights_file.h"
 
 int main(int argc, char** argv) {
   if (argc != 3) return qat::kExitBadInput;

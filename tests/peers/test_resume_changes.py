@@ -140,7 +140,7 @@ def test_a_key_that_is_taken_out_of_the_recipe_makes_another_run(model, root, tm
 
 
 def test_a_half_finished_run_of_format_1_goes_on_with_its_own_defaults(tmp_path):
-    saved = Path(__file__).parents[1] / "formats" / "version1" / "half_finished"
+    saved = Path(__file__).parents[1] / "io" / "version1" / "half_finished"
     root = write_image_folders(tmp_path / "data")
     (root / "train" / "ant" / "000.png").unlink()
     model = write_colour_model(tmp_path / "colours.onnx", shape=(24, 24))

@@ -19,14 +19,14 @@ class Placed {
       : graph_(build_model("resnet18", {})), placement_(place_quantizers(graph_, options)) {}
 
   [[nodiscard]] int weights(const std::string& name) const {
-    return of(name).weights.value_or(Coding{.bits = 0}).bits;
+    return of(name).weights.value_or(QuantizerSpec{.bits = 0}).bits;
   }
   [[nodiscard]] int output(const std::string& name) const {
     const int index = of(name).output;
-    return index == kNoQuantizer ? 0 : placement_.quantizers[index].coding.bits;
+    return index == kNoQuantizer ? 0 : placement_.quantizers[index].spec.bits;
   }
   [[nodiscard]] int64_t output_start(const std::string& name) const {
-    return placement_.quantizers.at(of(name).output).coding.start_step;
+    return placement_.quantizers.at(of(name).output).spec.start_step;
   }
 
  private:
@@ -114,12 +114,12 @@ TEST_CASE("every scheme's grid holds zero, and its range to within a step") {
   Random random(3);
   for (int trial = 0; trial < 3000; ++trial) {
     const bool negative = random.below(2) == 1;
-    const CodingOptions options = {.bits = 2 + random.below(15),
+    const QuantizerOptions options = {.bits = 2 + random.below(15),
                                    .symmetric = random.below(2) == 1,
                                    .power_of_two = random.below(2) == 1};
     const Target& target = find_target(trial % 2 == 0 ? "custom" : "onnxruntime");
-    const Scheme scheme = activation_coding(target, options, negative).value_or(Coding()).scheme;
-    const Extent range = {negative ? static_cast<float>(random.uniform(0.1, 9)) : 0,
+    const Scheme scheme = activation_spec(target, options, negative).value_or(QuantizerSpec()).scheme;
+    const ValueRange range = {negative ? static_cast<float>(random.uniform(0.1, 9)) : 0,
                           static_cast<float>(random.uniform(0.1, 9))};
     const Grid grid = fit_grid(range, scheme);
     CAPTURE(trial);

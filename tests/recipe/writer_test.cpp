@@ -119,15 +119,15 @@ TEST_CASE("rules and a custom target survive being written") {
        "activations: {bits: 32}, rules: [{exclude: yes}, {type: [Conv, linear], name: 'a: \"*', "
        "weights: {bits: 4, per_channel: false}, inputs: {observer: mse}, start_step: 7}]}"});
   const QuantizationOptions again = parse_recipe(to_yaml(recipe), "again.yaml").quantization;
-  CHECK((again.custom.arithmetic.bias_bits == 16 && !again.custom.arithmetic.folds_norm));
-  CHECK((again.quantizer == "lsq" && again.activations == CodingOptions{.bits = kFloatBits}));
+  CHECK((again.custom.numerics.bias_bits == 16 && !again.custom.numerics.folds_norm));
+  CHECK((again.quantizer == "lsq" && again.activations == QuantizerOptions{.bits = kFloatBits}));
   REQUIRE(again.rules.size() == 2);
   const Rule& rule = again.rules[1];
   CHECK((again.rules[0].exclude && !rule.exclude && rule.start_step == 7));
   CHECK(rule.types == std::vector<std::string>{"conv", "linear"});
   CHECK(rule.names == std::vector<std::string>{"a: \"*"});
-  CHECK(rule.weights == CodingOptions{.bits = 4, .per_channel = false});
-  CHECK(rule.inputs == CodingOptions{.observer = "mse"});
+  CHECK(rule.weights == QuantizerOptions{.bits = 4, .per_channel = false});
+  CHECK(rule.inputs == QuantizerOptions{.observer = "mse"});
 }
 
 TEST_CASE("the YAML spells out defaults") {

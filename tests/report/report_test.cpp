@@ -3,7 +3,7 @@
 #include <random>
 
 #include "core/report/chart.h"
-#include "core/report/console.h"
+#include "core/log/console.h"
 #include "core/report/report_page.h"
 #include "tests/support/temporary_folder.h"
 

@@ -5,9 +5,9 @@
 #include <utility>
 
 #include "core/engine/device.h"
-#include "core/engine/initialization.h"
+#include "core/state/initialization.h"
 #include "core/models/registry.h"
-#include "core/train/step_timing.h"
+#include "core/ptq/step_timing.h"
 
 namespace qat::testing {
 

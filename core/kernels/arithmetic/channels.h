@@ -17,7 +17,7 @@ struct SumPair {
 template <class T>
 struct NormFinisher {
   Epilogue epilogue;
-  LiveNorm norm;
+  BatchStatistics norm;
   // The host divides, since a GPU does that in software for doubles.
   double per_row = 1.0 / static_cast<double>(norm.total_rows);
   float unbiasing = static_cast<float>(norm.total_rows > 1 ? 1 / (1 - per_row) : 1);

@@ -139,7 +139,7 @@ QAT_HOST_DEVICE Stage first_stage(const Epilogue& epilogue) {
 }
 
 // The extent of the activation's output, from the extremes of the points.
-QAT_HOST_DEVICE Extent activated_extent(const Epilogue& epilogue, float lowest, float highest) {
+QAT_HOST_DEVICE ValueRange activated_extent(const Epilogue& epilogue, float lowest, float highest) {
   return {0 - larger(lowest, clamp_low(epilogue.activation)),
           smaller(highest, clamp_high(epilogue.activation))};
 }

@@ -124,8 +124,8 @@ QAT_HOST_DEVICE void update_statistic(const ModelView& model, const StatisticsUp
   } else if (update.range_rates != nullptr) {
     const int quantizer = index - model.channel_count;
     const float rate = update.range_rates[quantizer];
-    const Extent seen = model.observed[quantizer];
-    Extent& range = model.ranges[quantizer];
+    const ValueRange seen = model.observed[quantizer];
+    ValueRange& range = model.ranges[quantizer];
     range = {moved_towards(range.below, seen.below, rate),
              moved_towards(range.above, seen.above, rate)};
   }

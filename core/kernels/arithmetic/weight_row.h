@@ -52,7 +52,7 @@ struct ShapedWeights {
 template <class Use>
 QAT_HOST_DEVICE void with_shaped_weights(const ModelView& model, const WeightRow& row,
                                          const Use& use) {
-  if (row.layer.squashes) {
+  if (row.layer.tanh_weights) {
     use(ShapedWeights<true>{model.weights + row.offset});
   } else {
     use(ShapedWeights<false>{model.weights + row.offset});

@@ -24,7 +24,7 @@ QAT_HOST_DEVICE void stage_row(const Lanes& lanes, const ModelView& model, Mode 
   const ChannelArrays& arrays = model.channels;
   T* staged = static_cast<T*>(model.staged_weights) + row.offset;
   const int count = row.layer.fan_in;
-  const bool divides = mode.live_norm && row.layer.folds_norm;
+  const bool divides = mode.batch_statistics && row.layer.folds_norm;
   const bool started = has_started(row.layer.start_step, mode);
   const float fold = row.fold;
   const Coder coder(arrays.weight_grid[c], row.layer.rounding);
@@ -111,12 +111,12 @@ QAT_HOST_DEVICE void collect_row(const Lanes& lanes, const ModelView& model, Mod
   RowGradients of_row;
   if (coded) {
     const Grid grid = arrays.weight_grid[c];
-    const bool divides = mode.live_norm && layer.folds_norm;
+    const bool divides = mode.batch_statistics && layer.folds_norm;
     const auto rounded = [=, to_folded = input_unit * kCodeUnit * (1 / grid.scale)](int i) {
       return static_cast<float>(staged[i]) * to_folded;
     };
     with_shaped_weights(model, row, [&](auto shaped) {
-      of_row = layer.softens
+      of_row = layer.has_soft_rounding
                    ? unround<true>(lanes, row, grid, divides, shaped, rounded, store_weight)
                    : unround<false>(lanes, row, grid, divides, shaped, rounded, store_weight);
     });
@@ -131,7 +131,7 @@ QAT_HOST_DEVICE void collect_row(const Lanes& lanes, const ModelView& model, Mod
 
   const bool folded = coded && layer.folds_norm;
   const float deviation = sqrtf(arrays.running_variance[c] + layer.norm_eps);
-  if (mode.live_norm) {
+  if (mode.batch_statistics) {
     store(arrays.gamma_gradient + c,
           arrays.gradient_moment[c] + (folded ? of_row.fold / deviation : 0.0F));
     return;
@@ -148,7 +148,7 @@ QAT_HOST_DEVICE void measure_row(const Lanes& lanes, const ModelView& model, boo
   const WeightRow row(model, c);
   const WeightLayer& layer = row.layer;
   if (layer.start_step == kNever) return;
-  Extent extent;
+  ValueRange extent;
   if (!frozen) {
     with_shaped_weights(model, row, [&](auto shaped) {
       const float fold = row.fold;
@@ -181,7 +181,7 @@ QAT_HOST_DEVICE void fit_row(const Lanes& lanes, const ModelView& model, bool fr
                      [first = measured + layer.first_channel](int i) { return first[i]; });
   };
   const float clip = arrays.weight_clip[c];
-  const Extent range = {clip * pooled(arrays.weight_below), clip * pooled(arrays.weight_above)};
+  const ValueRange range = {clip * pooled(arrays.weight_below), clip * pooled(arrays.weight_above)};
   const float least = pooled(arrays.least_scale);
   if (!lanes.is_first()) return;
   Grid& grid = arrays.weight_grid[c];

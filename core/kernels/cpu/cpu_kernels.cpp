@@ -56,7 +56,7 @@ class CpuKernels final : public Kernels {
                     [&](int c) { stage_row<float>(VectorLanes(), model, mode, c); });
   }
 
-  void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+  void normalize(const Epilogue& epilogue, const BatchStatistics& norm,
                  const SumExchange& exchange) override {
     cpu::normalize(instructions_, epilogue, norm, exchange);
   }
@@ -77,7 +77,7 @@ class CpuKernels final : public Kernels {
     cpu::sum_range_gradients(instructions_, epilogue, static_cast<const float*>(gradient));
   }
 
-  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const BatchStatistics* norm,
                 const SumExchange& exchange) override {
     cpu::backward(instructions_, epilogue, gradient, norm, exchange);
   }
@@ -119,7 +119,7 @@ class CpuKernels final : public Kernels {
     }
   }
 
-  void fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) override {
+  void fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids, int count) override {
     for (int i = 0; i < count; ++i) grids[i] = fit_grid(ranges[i], schemes[i]);
   }
 

@@ -71,7 +71,7 @@ class Extremes {
   std::vector<float> highs_;
 };
 
-void widen(Extent* observed, Extent seen) {
+void widen(ValueRange* observed, ValueRange seen) {
   if (observed == nullptr) return;
 #pragma omp critical(qat_observe)
   *observed = {larger(observed->below, seen.below), larger(observed->above, seen.above)};
@@ -153,7 +153,7 @@ void apply_norm_gradient(InstructionSet instructions, const Epilogue& epilogue,
 
 }  // namespace
 
-void normalize(InstructionSet instructions, const Epilogue& epilogue, const LiveNorm& norm,
+void normalize(InstructionSet instructions, const Epilogue& epilogue, const BatchStatistics& norm,
                const SumExchange& exchange) {
   const Sweep sweep(epilogue);
   const auto* convolution = static_cast<const float*>(epilogue.convolution);
@@ -174,7 +174,7 @@ void forward(InstructionSet instructions, const Epilogue& epilogue, float* outpu
 }
 
 void backward(InstructionSet instructions, const Epilogue& epilogue, const OutputGradient& gradient,
-              const LiveNorm* norm, const SumExchange& exchange) {
+              const BatchStatistics* norm, const SumExchange& exchange) {
   with_form(epilogue, [&](auto form) {
     with_constant(gradient.second != nullptr, [&](auto second) {
       constexpr bool kSecond = second() && !ElementMath<form()>::kCurved;

@@ -5,11 +5,11 @@
 namespace qat::cpu {
 
 // These are the members of Kernels with the same names.
-void normalize(InstructionSet instructions, const Epilogue& epilogue, const LiveNorm& norm,
+void normalize(InstructionSet instructions, const Epilogue& epilogue, const BatchStatistics& norm,
                const SumExchange& exchange);
 void forward(InstructionSet instructions, const Epilogue& epilogue, float* output);
 void backward(InstructionSet instructions, const Epilogue& epilogue, const OutputGradient& gradient,
-              const LiveNorm* norm, const SumExchange& exchange);
+              const BatchStatistics* norm, const SumExchange& exchange);
 
 // In ranges.cpp.
 void count_values(InstructionSet instructions, const Epilogue& epilogue, const Sample& sample);

@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(kThreads)
 }
 
 __global__ void __launch_bounds__(kThreads)
-    fit_all_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) {
+    fit_all_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids, int count) {
   const auto i = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
   if (i < count) grids[i] = fit_grid(ranges[i], schemes[i]);
 }
@@ -130,7 +130,7 @@ class CudaKernels final : public Kernels {
                  [&](auto element) { launch_rows(stage_rows<decltype(element)>, model, mode); });
   }
 
-  void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+  void normalize(const Epilogue& epilogue, const BatchStatistics& norm,
                  const SumExchange& exchange) override {
     gpu::normalize(context_, epilogue, norm, exchange);
   }
@@ -151,7 +151,7 @@ class CudaKernels final : public Kernels {
     gpu::sum_range_gradients(context_, epilogue, gradient);
   }
 
-  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const BatchStatistics* norm,
                 const SumExchange& exchange) override {
     gpu::backward(context_, epilogue, gradient, norm, exchange);
   }
@@ -190,7 +190,7 @@ class CudaKernels final : public Kernels {
            context_.stream(), model, update);
   }
 
-  void fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) override {
+  void fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids, int count) override {
     if (count == 0) return;
     launch(fit_all_grids, divide_up(count, kThreads), context_.stream(), ranges, schemes, grids,
            count);

@@ -85,7 +85,7 @@ void finish(const Context& context, const Finisher& finisher, dim3 grid, int cha
 
 // One atomic for each end and block. The ends are never negative, so they order as their bits do.
 // Every thread of the block must call it.
-__device__ __forceinline__ void widen(Extent* observed, Extent seen) {
+__device__ __forceinline__ void widen(ValueRange* observed, ValueRange seen) {
   __shared__ float shared[2][kWarps];
   if (observed == nullptr) return;
   seen = {warp_max(seen.below), warp_max(seen.above)};
@@ -220,7 +220,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 
 template <class T, int kWidth>
 struct Launches {
-  static void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
+  static void normalize(const Context& context, const Epilogue& epilogue, const BatchStatistics& norm,
                         const SumExchange& exchange) {
     const dim3 grid = sweep<sum_moments<T, kWidth>, kWidth>(context, epilogue, epilogue.convolution,
                                                             context.partials());
@@ -250,7 +250,7 @@ struct Launches {
   }
 
   static void backward(const Context& context, const Epilogue& epilogue,
-                       const OutputGradient& gradient, const LiveNorm* norm,
+                       const OutputGradient& gradient, const BatchStatistics* norm,
                        const SumExchange& exchange) {
     GradientFinisher finisher = {epilogue.arrays, epilogue.first_channel, 0};
     if (norm == nullptr) {
@@ -273,7 +273,7 @@ void with_launches(const Epilogue& epilogue, const Use& use) {
 
 }  // namespace
 
-void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
+void normalize(const Context& context, const Epilogue& epilogue, const BatchStatistics& norm,
                const SumExchange& exchange) {
   with_launches(epilogue,
                 [&](auto launches) { launches.normalize(context, epilogue, norm, exchange); });
@@ -284,7 +284,7 @@ void forward(const Context& context, const Epilogue& epilogue, void* output) {
 }
 
 void backward(const Context& context, const Epilogue& epilogue, const OutputGradient& gradient,
-              const LiveNorm* norm, const SumExchange& exchange) {
+              const BatchStatistics* norm, const SumExchange& exchange) {
   with_launches(epilogue, [&](auto launches) {
     launches.backward(context, epilogue, gradient, norm, exchange);
   });

@@ -6,11 +6,11 @@
 namespace qat::gpu {
 
 // These are the members of Kernels with the same names.
-void normalize(const Context& context, const Epilogue& epilogue, const LiveNorm& norm,
+void normalize(const Context& context, const Epilogue& epilogue, const BatchStatistics& norm,
                const SumExchange& exchange);
 void forward(const Context& context, const Epilogue& epilogue, void* output);
 void backward(const Context& context, const Epilogue& epilogue, const OutputGradient& gradient,
-              const LiveNorm* norm, const SumExchange& exchange);
+              const BatchStatistics* norm, const SumExchange& exchange);
 
 // In ranges.cu.
 void count_values(const Context& context, const Epilogue& epilogue, const Sample& sample);

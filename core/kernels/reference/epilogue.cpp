@@ -67,7 +67,7 @@ class EpilogueTensors {
 
   void count(const at::Tensor& values, const Sample& sample, const Histogram& histogram) const {
     if (histogram.counts == nullptr) return;
-    const Extent span = memory_.read(histogram.span);
+    const ValueRange span = memory_.read(histogram.span);
     const at::Tensor taken =
         values.view({sample.images, -1}).slice(1, 0, std::nullopt, sample.stride).flatten();
     const float per_bin = kBins / std::max(span.below + span.above, kMinScale);
@@ -86,9 +86,9 @@ class EpilogueTensors {
     memory_.view(quantizer.sums, {3}).add_(terms.sum({1, 2}, false, at::kDouble));
   }
 
-  void observe(const at::Tensor& values, Extent* observed) const {
+  void observe(const at::Tensor& values, ValueRange* observed) const {
     if (observed == nullptr) return;
-    const Extent before = memory_.read(observed);
+    const ValueRange before = memory_.read(observed);
     memory_.write(observed, {std::max(before.below, -values.min().item<float>()),
                              std::max(before.above, values.max().item<float>())});
   }
@@ -111,7 +111,7 @@ class EpilogueTensors {
 
 }  // namespace
 
-void ReferenceKernels::normalize(const Epilogue& epilogue, const LiveNorm& norm,
+void ReferenceKernels::normalize(const Epilogue& epilogue, const BatchStatistics& norm,
                                  const SumExchange& exchange) {
   const EpilogueTensors tensors(memory_, epilogue);
   const ChannelArrays& arrays = epilogue.arrays;
@@ -168,7 +168,7 @@ void ReferenceKernels::sum_range_gradients(const Epilogue& epilogue, const void*
 }
 
 void ReferenceKernels::backward(const Epilogue& epilogue, const OutputGradient& output_gradient,
-                                const LiveNorm* norm, const SumExchange& exchange) {
+                                const BatchStatistics* norm, const SumExchange& exchange) {
   const EpilogueTensors tensors(memory_, epilogue);
   const ChannelArrays& arrays = epilogue.arrays;
   const at::Tensor affine = tensors.affine();

@@ -10,13 +10,13 @@ class ReferenceKernels final : public Kernels {
   explicit ReferenceKernels(c10::Device device) : memory_(device) {}
 
   // In epilogue.cpp.
-  void normalize(const Epilogue& epilogue, const LiveNorm& norm,
+  void normalize(const Epilogue& epilogue, const BatchStatistics& norm,
                  const SumExchange& exchange) override;
   void count_values(const Epilogue& epilogue, const Sample& sample) override;
   void forward(const Epilogue& epilogue, void* output) override;
   void soften_gradient(const Epilogue& epilogue, void* gradient) override;
   void sum_range_gradients(const Epilogue& epilogue, const void* gradient) override;
-  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const LiveNorm* norm,
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const BatchStatistics* norm,
                 const SumExchange& exchange) override;
 
   // In weights.cpp.
@@ -31,7 +31,7 @@ class ReferenceKernels final : public Kernels {
   // In updates.cpp.
   void update_parameters(const ParameterUpdate& update) override;
   void update_statistics(const ModelView& model, const StatisticsUpdate& update) override;
-  void fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids, int count) override;
+  void fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids, int count) override;
 
  private:
   Memory memory_;

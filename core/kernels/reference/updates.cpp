@@ -86,7 +86,7 @@ void ReferenceKernels::update_statistics(const ModelView& model, const Statistic
              memory_.view(update.range_rates, {model.quantizer_count, 1}));
 }
 
-void ReferenceKernels::fit_grids(const Extent* ranges, const Scheme* schemes, Grid* grids,
+void ReferenceKernels::fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids,
                                  int count) {
   for (int i = 0; i < count; ++i) {
     memory_.write(grids + i, fit_grid(memory_.read(ranges + i), memory_.read(schemes + i)));

@@ -14,7 +14,7 @@ struct LayerTensors {
       : memory(device_memory),
         layer(model.host_layers[index]),
         weights(matrix(model.weights + layer.first_weight)),
-        shaped(layer.squashes ? weights.tanh() : weights),
+        shaped(layer.tanh_weights ? weights.tanh() : weights),
         grids(memory.view(model.channels.weight_grid + layer.first_channel, {layer.channels, 4})),
         scale(grids.narrow(1, 0, 1)),
         lowest(grids.narrow(1, 2, 1) - grids.narrow(1, 1, 1)),
@@ -75,7 +75,7 @@ void ReferenceKernels::stage_weights(const ModelView& model, Mode mode) {
   const c10::ScalarType type = scalar_type(model.type);
   for (int index = 0; index < model.layer_count; ++index) {
     const LayerTensors t(memory_, model, index);
-    const bool divides = mode.live_norm && t.layer.folds_norm;
+    const bool divides = mode.batch_statistics && t.layer.folds_norm;
     const at::Tensor codes = t.codes();
     const at::Tensor coded = t.started(mode) && divides
                                  ? codes.any(1, true)
@@ -113,10 +113,10 @@ void ReferenceKernels::collect_gradients(const ModelView& model, Mode mode, int 
     const at::Tensor quantized = staged * kCodeUnit / t.scale;
     const at::Tensor folded =
         quantized *
-        (t.layer.softens ? soft_rounding_slope(t.positions(), t.lowest, t.highest) : t.unclipped());
+        (t.layer.has_soft_rounding ? soft_rounding_slope(t.positions(), t.lowest, t.highest) : t.unclipped());
     const at::Tensor shaped = folded * t.fold;
     store(t.matrix(model.weight_gradients + t.layer.first_weight),
-          at::where(coded, t.layer.squashes ? shaped * (1 - t.shaped.square()) : shaped, staged));
+          at::where(coded, t.layer.tanh_weights ? shaped * (1 - t.shaped.square()) : shaped, staged));
     store(t.column(arrays.beta_gradient), t.column(arrays.gradient_sum));
     if (t.layer.learns_scale) {
       const at::Tensor inside = (t.codes() - t.positions()) * !t.layer.clips_only;
@@ -129,7 +129,7 @@ void ReferenceKernels::collect_gradients(const ModelView& model, Mode mode, int 
     const at::Tensor folds = coded * t.layer.folds_norm;
     const at::Tensor moment = t.column(arrays.gradient_moment);
     at::Tensor factor = (folded * t.shaped).sum(1, true);
-    if (mode.live_norm) {
+    if (mode.batch_statistics) {
       factor = factor - (quantized * t.codes() * t.scale).sum(1, true) / t.factor;
       store(t.column(arrays.gamma_gradient), moment + at::where(folds, factor / t.deviation, 0));
     } else {

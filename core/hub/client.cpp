@@ -1,0 +1,226 @@
+#include "core/hub/client.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <charconv>
+#include <chrono>
+#include <cmath>
+#include <thread>
+#include <utility>
+
+#include "core/base/output.h"
+#include "core/hub/http.h"
+#include "core/hub/progress.h"
+#include "core/hub/url.h"
+
+namespace qat::hub {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kAttempts = 5;
+constexpr double kFirstWaitS = 0.5;
+constexpr double kLongestWaitS = 300;
+constexpr int64_t kMaxFileBytes = 100'000'000'000;
+
+// Below zero if `text` is no count.
+int64_t to_count(std::string_view text) {
+  int64_t count = -1;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
+  return end == text.data() + text.size() ? count : -1;
+}
+
+[[noreturn]] void fail_for_now(const Response& response) {
+  throw TransferError(fmt::format("HTTP status {}", response.status),
+                      static_cast<double>(to_count(response.header("retry-after"))));
+}
+
+[[noreturn]] void refuse(const Response& response, const Reference& reference, bool has_token) {
+  const std::string code = response.header("x-error-code");
+  if (code == "RevisionNotFound") {
+    throw InputError("hf:{} has no revision '{}'. Give a branch, a tag or a commit",
+                     reference.repository, reference.revision);
+  }
+  if (code == "GatedRepo") {
+    throw InputError("hf:{} is gated. Accept its terms on the hub, and set HF_TOKEN",
+                     reference.repository);
+  }
+  throw InputError(
+      "hf:{} does not exist, or is not open to you (HTTP status {}). Check the name, and {}",
+      reference.repository, response.status,
+      has_token ? "that your token is valid and may read it" : "set HF_TOKEN if it is private");
+}
+
+// The plain headers of a redirect are about the redirect.
+Blob describe_blob(const Response& response) {
+  const auto linked_or = [&](const char* linked, const char* plain) {
+    const std::string value = response.header(linked);
+    return value.empty() && response.status < 300 ? response.header(plain) : value;
+  };
+  std::string etag = linked_or("x-linked-etag", "etag");
+  if (etag.starts_with("W/")) etag.erase(0, 2);
+  std::erase(etag, '"');
+  return {etag, to_count(linked_or("x-linked-size", "content-length"))};
+}
+
+}  // namespace
+
+Client::Client(Settings settings, Reference reference)
+    : settings_(std::move(settings)),
+      reference_(std::move(reference)),
+      cache_(settings_.cache, reference_.repository),
+      commit_(is_commit(reference_.revision) ? reference_.revision : "") {}
+
+std::optional<fs::path> Client::find_first(const std::vector<std::string>& files) const {
+  const std::string commit = commit_.empty() ? cache_.commit_of(reference_.revision) : commit_;
+  for (const std::string& file : files) {
+    if (auto path = cache_.find(commit, file)) return path;
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& files) {
+  std::optional<fs::path> cached = find_first(files);
+  if (settings_.offline) {
+    const std::string commit = cache_.commit_of(reference_.revision);
+    const auto is_absent = [&](const std::string& file) { return cache_.is_absent(commit, file); };
+    if (cached || std::ranges::all_of(files, is_absent)) return cached;
+    throw InputError(
+        "{} is not in the cache {}, and the hub is off limits or out of reach. Run once with "
+        "--dry-run where it can be reached, without HF_HUB_OFFLINE",
+        label_of(files.front()), settings_.cache.string());
+  }
+  // A commit never changes.
+  if (cached && !commit_.empty()) return cached;
+  for (const std::string& file : files) {
+    if (cache_.is_absent(commit_, file)) continue;
+    try {
+      if (auto path = fetch_with_retries(file, cached ? 1 : kAttempts)) {
+        cache_.note_commit(reference_.revision, commit_);
+        return path;
+      }
+    } catch (const TransferError& error) {
+      // Unless the hub has answered, and so the copy is known to be old or damaged.
+      if (cached && commit_.empty()) {
+        print_line(fmt::format("warning: using the cached {}, since the hub failed: {}",
+                               label_of(file), error.what()));
+        settings_.offline = true;
+        return cached;
+      }
+      throw RunError(
+          "{}: cannot download it from {}: {}. Check the network, any proxy and HF_ENDPOINT, then "
+          "run again",
+          label_of(file), without_password(settings_.endpoint), error.what());
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<fs::path> Client::fetch_with_retries(const std::string& file, int attempts) {
+  furthest_byte_ = 0;
+  for (int failures = 1;; ++failures) {
+    const int64_t before = furthest_byte_;
+    try {
+      return fetch_once(file);
+    } catch (const TransferError& error) {
+      // A bad connection gets there in the end, so attempts that get further do not count.
+      if (furthest_byte_ > before) failures = 0;
+      if (failures >= (commit_.empty() ? attempts : kAttempts)) throw;
+      const double usual_s = failures == 0 ? 0 : std::ldexp(kFirstWaitS, failures - 1);
+      const double wait_s = error.wait_s < 0 ? usual_s : std::min(error.wait_s, kLongestWaitS);
+      print_line(fmt::format("warning: {}: {}. Trying again in {} s", label_of(file), error.what(),
+                             wait_s));
+      std::this_thread::sleep_for(std::chrono::duration<double>(wait_s));
+    }
+  }
+}
+
+std::optional<fs::path> Client::fetch_once(const std::string& file) {
+  const std::optional<Blob> blob = look_up(file);
+  if (!blob) return std::nullopt;
+  const auto is_intact = [&] {
+    const std::optional<fs::path> path = cache_.find(commit_, file);
+    return path && holds(*path, *blob);
+  };
+  // The first look needs no lock, and so no right to write.
+  if (!is_intact()) {
+    const FileDescriptor lock = cache_.lock(blob->etag);
+    if (!is_intact()) {
+      if (!holds(cache_.blob_path(blob->etag), *blob)) download(file, *blob);
+      cache_.link(commit_, file, blob->etag);
+    }
+  }
+  return cache_.find(commit_, file);
+}
+
+std::optional<Blob> Client::look_up(const std::string& file) {
+  const Response response = head(settings_, url_of(file));
+  const long status = response.status;
+  if (status == 408 || status == 429 || status >= 500) fail_for_now(response);
+  const std::string commit = response.header("x-repo-commit");
+  if (commit_.empty() && is_commit(commit)) commit_ = commit;
+  const std::string code = response.header("x-error-code");
+  if (status == 404 && (code.empty() || code == "EntryNotFound")) {
+    if (!commit_.empty()) cache_.note_absent(commit_, file);
+    return std::nullopt;
+  }
+  if (status >= 400) refuse(response, reference_, !settings_.token.empty());
+  Blob blob = describe_blob(response);
+  // These become names of files, so nothing else will do.
+  if (commit_.empty() || !is_plain_name(blob.etag) || blob.size < 0) {
+    throw TransferError("its answer lacks the commit, checksum or size that a hub gives", 0);
+  }
+  if (blob.size > kMaxFileBytes) {
+    throw InputError("{} is larger than {} GB. Give a classifier's weights", label_of(file),
+                     kMaxFileBytes / 1'000'000'000);
+  }
+  return blob;
+}
+
+void Client::download(const std::string& file, const Blob& blob) {
+  const fs::path target = cache_.blob_path(blob.etag);
+  const fs::path partial = target.string() + ".incomplete";
+  const auto cannot_write = [&] {
+    return RunError("{}: cannot write: {}. Free some space, or set HF_HUB_CACHE to another folder",
+                    partial.string(), last_system_error());
+  };
+  const FileDescriptor output(open(partial.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666));
+  if (!output.valid()) throw cannot_write();
+
+  if (const int64_t start = size_of(partial); start < blob.size) {
+    Progress progress(label_of(file), start, blob.size, settings_.shows_progress);
+    // Each piece goes to its own position, so a second writer without a lock does no harm.
+    const Receiver receive = [&](int64_t position, std::string_view piece) {
+      const int64_t end = position + std::ssize(piece);
+      if (end > blob.size) throw TransferError("it is longer than the hub said");
+      if (lseek(output.get(), position, SEEK_SET) < 0) throw cannot_write();
+      write_all(output, piece, partial);
+      furthest_byte_ = std::max(furthest_byte_, end);
+      progress.reach(end);
+    };
+    const Response response = get(settings_, url_of(file), start, receive);
+    // A server that refuses the range may still send the whole.
+    if (response.status == 416) unlink(partial.c_str());
+    if (response.status >= 300) fail_for_now(response);
+    if (size_of(partial) < blob.size) throw TransferError("it ended early");
+  }
+  if (!holds(partial, blob)) {
+    unlink(partial.c_str());
+    throw TransferError("what arrived does not match its checksum", 0);
+  }
+  if (fsync(output.get()) != 0 || rename(partial.c_str(), target.c_str()) != 0)
+    throw cannot_write();
+}
+
+std::string Client::url_of(const std::string& file) const {
+  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, reference_.repository,
+                     commit_.empty() ? reference_.revision : commit_, file);
+}
+
+std::string Client::label_of(const std::string& file) const {
+  return fmt::format("hf:{}/{}", reference_.repository, file);
+}
+
+}  // namespace qat::hub

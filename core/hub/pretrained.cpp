@@ -1,0 +1,85 @@
+#include "core/hub/pretrained.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "core/hub/client.h"
+#include "core/hub/model_config.h"
+#include "core/recipe/blame.h"
+
+namespace qat {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kConfigFile = "config.json";
+
+std::vector<std::string> weights_files(const hub::Reference& reference) {
+  if (!reference.file.empty()) return {reference.file};
+  return {"model.safetensors", "pytorch_model.bin"};
+}
+
+fs::path fetch_weights(hub::Client& client, const hub::Reference& reference) {
+  const std::vector<std::string> files = weights_files(reference);
+  if (const std::optional<fs::path> path = client.fetch_first(files)) return *path;
+  throw InputError("hf:{} has no {}. Check the name, or give the file as in hf:{}/FILE",
+                   reference.repository, fmt::join(files, " or "), reference.repository);
+}
+
+// Gives `recipe` the preprocessing of the model's config, where it has none of its own.
+void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
+  const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
+  if (!reference) return;
+  hub::Client client(hub::settings_from_environment(), *reference);
+  fetch_weights(client, *reference);
+  // timm caches weights without their config.
+  const bool optional = client.offline() && !needs_config;
+  const std::vector<std::string> files = {kConfigFile};
+  if (const auto config = optional ? client.find_first(files) : client.fetch_first(files)) {
+    hub::apply_model_config(read_file(*config), config->string(), recipe);
+  }
+}
+
+// To apply a config to when its size is of no interest, so that an oblong one is no error.
+Recipe without_size() { return {.origins = {{"data.image_size", ""}}}; }
+
+}  // namespace
+
+void fetch_pretrained(Recipe& recipe) {
+  blaming(recipe, "model.weights",
+          [&] { fetch_model(recipe.model.weights, !hub::sets_all_preprocessing(recipe), recipe); });
+  if (const auto& teacher = recipe.distillation.teacher; teacher && recipe.distillation.share > 0) {
+    Recipe unused = without_size();
+    blaming(recipe, "distillation.teacher", [&] { fetch_model(teacher->weights, true, unused); });
+  }
+}
+
+HubModel describe_hub_model(const fs::path& weights, const Preprocessing& otherwise) {
+  const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
+  if (!reference) return {otherwise};
+  hub::Client client(hub::settings_from_environment(), *reference);
+  const std::optional<fs::path> config = client.find_first(std::vector<std::string>{kConfigFile});
+  if (!config) return {otherwise};
+  const std::string text = read_file(*config);
+  Recipe own = without_size();
+  own.data.preprocessing = otherwise;
+  hub::apply_model_config(text, config->string(), own);
+  HubModel model = {own.data.preprocessing};
+  const nlohmann::json names = nlohmann::json::parse(text)["label_names"];
+  if (names.is_array() && std::ranges::all_of(names, &nlohmann::json::is_string)) {
+    model.class_names = names;
+  }
+  return model;
+}
+
+fs::path local_weights_file(const fs::path& weights) {
+  const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
+  if (!reference) return weights;
+  hub::Client client(hub::settings_from_environment(), *reference);
+  const std::optional<fs::path> cached = client.find_first(weights_files(*reference));
+  return cached ? *cached : fetch_weights(client, *reference);
+}
+
+}  // namespace qat

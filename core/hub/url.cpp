@@ -1,0 +1,34 @@
+#include "core/hub/url.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+
+#include <memory>
+
+#include "core/base/text.h"
+
+namespace qat::hub {
+
+std::string origin_of(const std::string& url) {
+  const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
+  if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
+  std::string origin;
+  for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
+    char* text = nullptr;
+    if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return "";
+    origin += lower_case(text) + " ";
+    curl_free(text);
+  }
+  return origin;
+}
+
+std::string without_password(std::string_view url) {
+  // People leave any character of a password unescaped, so the last @ is its only sure end.
+  const size_t end = url.rfind('@');
+  if (end == url.npos) return std::string(url);
+  const size_t colon = url.find(':');
+  const bool has_scheme = colon < end && url.substr(colon).starts_with("://");
+  return fmt::format("{}***{}", url.substr(0, has_scheme ? colon + 3 : 0), url.substr(end));
+}
+
+}  // namespace qat::hub

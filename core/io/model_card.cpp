@@ -1,0 +1,136 @@
+#include "core/io/model_card.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "core/base/error.h"
+#include "core/io/graph_json.h"
+#include "core/io/json_names.h"
+#include "core/io/placement_json.h"
+
+namespace qat {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kVersionKey = "qat_train.format_version";
+constexpr const char* kKindKey = "qat_train.kind";
+constexpr const char* kModelKey = "qat_train.model";
+constexpr int64_t kMaxImageSize = 1 << 14;
+
+// In the order of each enumeration.
+constexpr std::array kKindNames = {"float", "int8", "checkpoint"};
+constexpr std::array kInterpolationNames = {"bilinear", "bicubic"};
+constexpr std::array kCropModeNames = {"center", "squash", "border"};
+
+// The last three fields are written only where they ask for something.
+Preprocessing preprocessing_from_json(const Json& json) {
+  const Preprocessing steps = {
+      .image_size = json.at("image_size"),
+      .resize_size = json.at("resize_size"),
+      .interpolation = value_in<Interpolation>(kInterpolationNames, json.at("interpolation")),
+      .mean = json.at("mean"),
+      .stddev = json.at("std"),
+      .exif_rotation = json.value("exif_rotation", false),
+      .full_scale = json.value("full_scale", int64_t{0}),
+      .crop_mode = value_in<CropMode>(kCropModeNames, json.value("crop_mode", "center"))};
+  for (const int64_t size : {steps.image_size, steps.resize_size}) {
+    if (size < 1 || size > kMaxImageSize) throw InputError("{} is no image size", size);
+  }
+  if (steps.full_scale < 0 || steps.full_scale > kMaxFullScale) {
+    throw InputError("{} is no full scale", steps.full_scale);
+  }
+  return steps;
+}
+
+Json preprocessing_to_json(const Preprocessing& steps) {
+  Json json = {{"image_size", steps.image_size},
+               {"resize_size", steps.resize_size},
+               {"interpolation", name_in(kInterpolationNames, steps.interpolation)},
+               {"mean", steps.mean},
+               {"std", steps.stddev}};
+  if (steps.exif_rotation) json["exif_rotation"] = true;
+  if (steps.full_scale != 0) json["full_scale"] = steps.full_scale;
+  if (steps.crop_mode != CropMode::kCenter) {
+    json["crop_mode"] = name_in(kCropModeNames, steps.crop_mode);
+  }
+  return json;
+}
+
+ModelCard card_from_json(const Json& json) {
+  ModelCard card = {.architecture = json.at("architecture"),
+                    .graph = graph_from_json(json.at("layers")),
+                    .class_names = json.at("class_names"),
+                    .preprocessing = preprocessing_from_json(json.at("preprocessing")),
+                    .target = json.at("target"),
+                    .full_range_weights = json.at("full_range_weights")};
+  card.class_list = json.value("class_list", card.class_list);
+  const auto is_listed = [&](const std::string& name) {
+    return card.class_list.empty() || std::ranges::count(card.class_list, name) == 1;
+  };
+  if (!std::ranges::all_of(card.class_names, is_listed)) {
+    throw InputError("the classes are not in the class list");
+  }
+  find_target(card.target);
+  card.placement =
+      json.contains("placement")
+          ? placement_from_json(json["placement"], card.graph)
+          : place_quantizers(
+                card.graph, {.target = card.target, .full_range_weights = card.full_range_weights});
+  if (std::cmp_not_equal(card.class_names.size(), card.graph.classes())) {
+    throw InputError("the classes do not match the last layer");
+  }
+  return card;
+}
+
+}  // namespace
+
+std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& card) {
+  Json model = {{"architecture", card.architecture},
+                {"layers", graph_to_json(card.graph)},
+                {"class_names", card.class_names},
+                {"preprocessing", preprocessing_to_json(card.preprocessing)},
+                {"target", card.target},
+                {"full_range_weights", card.full_range_weights},
+                {"placement", placement_to_json(card.placement)}};
+  if (!card.class_list.empty()) model["class_list"] = card.class_list;
+  return {{kVersionKey, std::to_string(kFormatVersion)},
+          {kKindKey, name_in(kKindNames, kind)},
+          {kModelKey, model.dump()}};
+}
+
+bool is_own_file(const std::map<std::string, std::string>& metadata) {
+  return metadata.contains(kVersionKey);
+}
+
+FileHeader parse_metadata(const std::map<std::string, std::string>& metadata,
+                          const std::string& source) {
+  if (!is_own_file(metadata)) {
+    throw InputError(
+        "{}: qat-train did not write this file, so it lacks the architecture and class names. Give "
+        "a model file from a run's output folder; other weights go in a recipe's model.weights",
+        source);
+  }
+  if (metadata.at(kVersionKey) != std::to_string(kFormatVersion)) {
+    throw InputError(
+        "{}: has format version {}, and this qat-train reads {}. Use a newer qat-train", source,
+        metadata.at(kVersionKey), kFormatVersion);
+  }
+  try {
+    return {value_in<FileKind>(kKindNames, metadata.at(kKindKey)),
+            card_from_json(Json::parse(metadata.at(kModelKey)))};
+  } catch (const std::exception& error) {
+    throw InputError("{}: the description of its model is damaged: {}. Copy or export it again",
+                     source, error.what());
+  }
+}
+
+bool is_utf8(const std::string& text) {
+  const auto dump = [&](Json::error_handler_t policy) {
+    return Json(text).dump(-1, ' ', false, policy);
+  };
+  return dump(Json::error_handler_t::ignore) == dump(Json::error_handler_t::replace);
+}
+
+}  // namespace qat

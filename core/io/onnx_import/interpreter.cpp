@@ -1,0 +1,199 @@
+#include "core/io/onnx_import/interpreter.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <deque>
+#include <set>
+
+#include "core/io/onnx_import/call.h"
+
+namespace qat::onnx_import {
+namespace {
+
+// Their output has the shape of a map that they read, so what follows them can be checked even
+// when they fail.
+bool keeps_shape(std::string_view type) {
+  static const std::set<std::string_view> types = {"Abs",
+                                                   "Add",
+                                                   "BatchNormalization",
+                                                   "Celu",
+                                                   "Div",
+                                                   "Elu",
+                                                   "Exp",
+                                                   "GroupNormalization",
+                                                   "InstanceNormalization",
+                                                   "LRN",
+                                                   "LayerNormalization",
+                                                   "Log",
+                                                   "LogSoftmax",
+                                                   "Max",
+                                                   "Min",
+                                                   "Mish",
+                                                   "Mul",
+                                                   "PRelu",
+                                                   "Selu",
+                                                   "Softmax",
+                                                   "Softplus",
+                                                   "Softsign",
+                                                   "Sub"};
+  return types.contains(type);
+}
+
+bool is_unknown(const Value* value) {
+  return value != nullptr && std::holds_alternative<Unknown>(*value);
+}
+
+// Training needs the logits, and the most likely class is the same.
+Value without_softmax(const Call& call) {
+  if (const auto* view = std::get_if<View>(&call.input(0))) {
+    const Shape& shape = view->channels.shape;
+    const bool is_row = std::ranges::count(shape, 1) + 1 >= std::ssize(shape);
+    require(
+        is_row && (shape.size() == 1 || position_in(shape.size(), call.integer("axis", -1)) > 0),
+        "is not over all of an image's classes");
+  }
+  return call.input(0);
+}
+
+class Interpreter {
+ public:
+  Interpreter(OnnxFile& file, MapSize image, Budget& budget)
+      : file_(file), budget_(budget), layers_(image, budget) {
+    // One image stands for any number, since no supported node mixes images.
+    values_[file.input()] = nchw_view(0, std::max<int64_t>(file.input_shape()[0], 1), 3, image);
+  }
+
+  UnfusedModel run() {
+    for (const FileNode& node : file_.nodes()) run(node);
+    const NodeId output = faults_.empty() ? logits() : 0;
+    reached_.push_back(output);
+    UnfusedModel model = {layers_.release(), output};
+    const std::vector<int> readers = count_readers(model.layers, reached_);
+    for (size_t id = 0; id < readers.size(); ++id) {
+      const Layer& layer = model.layers[id];
+      if (readers[id] == 0 || layer.kind != Layer::Kind::kForeign) continue;
+      faults_.emplace(layer.origin, "is no part of a known activation");
+    }
+    if (!faults_.empty()) reject();
+    return model;
+  }
+
+ private:
+  void run(const FileNode& node) {
+    std::deque<Value> initializers;
+    Call call = {.node = node, .layers = layers_, .budget = budget_};
+    for (const std::string& name : node.inputs) {
+      call.inputs.push_back(name.empty() ? nullptr : &find(name, initializers));
+    }
+    layers_.set_origin(node);
+    std::map<std::string, Value> results;
+    for (; call.output < node.outputs.size(); ++call.output) {
+      const std::string& name = node.outputs[call.output];
+      if (!name.empty()) results[name] = evaluate(call);
+    }
+    for (auto& [name, value] : results) values_[name] = std::move(value);
+  }
+
+  const Value& find(const std::string& name, std::deque<Value>& initializers) {
+    if (const auto found = values_.find(name); found != values_.end()) return found->second;
+    if (std::optional<Array> array = file_.initializer(name)) {
+      return initializers.emplace_back(std::move(*array));
+    }
+    throw InputError("uses '{}' before any node makes it. Export the model again", printable(name));
+  }
+
+  Value evaluate(const Call& call) {
+    const Operators& operators = all_operators();
+    const FileNode& node = call.node;
+    try {
+      for (const Value* input : call.inputs) charge_for(input);
+      if (node.type.ends_with("Softmax") && keeps_shape(node.type) &&
+          &node == &file_.nodes().back()) {
+        return without_softmax(call);
+      }
+      const auto found = operators.find(node.type);
+      require(found != operators.end(), "");
+      require(call.output == 0 || node.type == "Split", "has a second output that is used");
+      if (std::ranges::none_of(call.inputs, is_unknown)) return found->second(call);
+    } catch (const Unsupported& fault) {
+      faults_.emplace(&node, fault.what());
+    }
+    return stand_in(call);
+  }
+
+  // An operator that takes longer than to read its inputs charges for that itself.
+  void charge_for(const Value* input) {
+    budget_.spend(1);
+    if (input == nullptr || is_unknown(input)) return;
+    const View* view = view_within(*input);
+    budget_.spend(cost_of(view != nullptr ? view->channels.shape : std::get<Array>(*input).shape));
+  }
+
+  Value stand_in(const Call& call) {
+    const View* largest = nullptr;
+    for (const Value* input : call.inputs) {
+      const View* view = input == nullptr ? nullptr : view_within(*input);
+      if (view == nullptr) continue;
+      reached_.push_back(view->layer);
+      if (largest == nullptr || layers_[largest->layer].is_pooled) largest = view;
+    }
+    if (largest == nullptr || !keeps_shape(call.node.type)) return Unknown();
+    // A layer of its own, or it might be taken for a part of an activation.
+    const auto channels = std::ssize(largest->channels.values);
+    if (channels == 0) return Unknown();
+    const Node node = {.op = Op::kPointwise, .input = largest->layer, .channels = channels};
+    reached_.push_back(layers_.add({.node = node}));
+    return largest->onto(reached_.back());
+  }
+
+  NodeId logits() {
+    std::deque<Value> initializers;
+    const Value& value = find(file_.output(), initializers);
+    const auto* view = std::get_if<View>(&value);
+    try {
+      require(view != nullptr && view->layer != 0, "does not come from any layer");
+      require(view->size == MapSize(), "is a map of pixels");
+      return layers_.select(*view);
+    } catch (const Unsupported& fault) {
+      throw InputError("its output '{}' {}. Export a classifier, with one logit for each class",
+                       printable(file_.output()), fault.what());
+    }
+  }
+
+  [[noreturn]] void reject() const {
+    std::map<std::string, std::vector<std::string>> names;
+    bool is_quantized = false;
+    for (const auto& [node, fault] : faults_) {
+      names[printable(node->type) + (fault.empty() ? "" : " that " + fault)].push_back(
+          fmt::format("'{}'", printable(node->name)));
+      is_quantized |= node->type == "DequantizeLinear" || node->type == "QuantizeLinear";
+    }
+    if (is_quantized) throw InputError("is quantized already. Give the float model");
+    std::vector<std::string> groups;
+    groups.reserve(names.size());
+    for (const auto& [kind, nodes] : names) {
+      groups.push_back(fmt::format("{}: {}", kind, fmt::join(nodes, ", ")));
+    }
+    throw InputError("has {} unsupported {}. {}. Replace {} with what docs/onnx.md lists",
+                     faults_.size(), faults_.size() == 1 ? "node" : "nodes",
+                     fmt::join(groups, "; "), faults_.size() == 1 ? "it" : "them");
+  }
+
+  OnnxFile& file_;
+  Budget& budget_;
+  Layers layers_;
+  std::map<std::string, Value> values_;
+  // In the order of the file. The cause is empty where the type says it all.
+  std::map<const FileNode*, std::string> faults_;
+  // The layers that the output depends on through a node that failed.
+  std::vector<NodeId> reached_;
+};
+
+}  // namespace
+
+UnfusedModel interpret(OnnxFile& file, MapSize image, Budget& budget) {
+  return Interpreter(file, image, budget).run();
+}
+
+}  // namespace qat::onnx_import

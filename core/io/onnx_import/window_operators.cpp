@@ -1,0 +1,268 @@
+// Convolutions, linear layers, batch norm and pooling.
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+#include <utility>
+
+#include "core/io/onnx_import/call.h"
+#include "core/io/onnx_import/names.h"
+#include "core/graph/windows.h"
+
+namespace qat::onnx_import {
+namespace {
+
+constexpr const char* kMisfit = "has weights that do not fit its input";
+
+Padded padded_input(const Call& call) {
+  if (const auto* padded = std::get_if<Padded>(&call.input(0))) return *padded;
+  require(call.view(0).is_nchw(), "reads what is not N x C x H x W");
+  return {call.view(0)};
+}
+
+// Without the padding of a node before it.
+Window window_of(const Call& call, const Shape& kernel) {
+  const Shape shape = shape_of(call.input(0));
+  const Shape strides = call.list("strides", {1, 1});
+  const Shape dilations = call.list("dilations", {1, 1});
+  const Shape pads = call.list("pads", {0, 0, 0, 0});
+  require(kernel.size() == 2 && strides.size() == 2 && dilations.size() == 2 && pads.size() == 4,
+          "has a window that is not two-dimensional");
+  require(std::ranges::min(pads) >= 0, "crops");
+  const std::string rule = call.text("auto_pad", "NOTSET");
+  const auto along = [&](size_t index) {
+    Axis axis = {kernel[index], strides[index], pads[index], pads[index + 2], dilations[index]};
+    if (!rule.starts_with("SAME")) return axis;
+    require(axis.stride >= 1, "has a step of 0");
+    const int64_t span = count_of({axis.size - 1, axis.dilation}) + 1;
+    const int64_t needed = span - 1 - (shape[2 + index] - 1) % axis.stride;
+    // Else ONNX Runtime crops, or leaves a pool's dilation out, and the standard does neither.
+    require(needed >= -1 && (span == axis.size || call.node.type == "Conv"),
+            "has an auto_pad on which runtimes disagree, in place of pads");
+    const int64_t total = std::max<int64_t>(needed, 0);
+    axis.padding_before = (rule == "SAME_UPPER" ? total : total + 1) / 2;
+    axis.padding_after = total - axis.padding_before;
+    return axis;
+  };
+  return {along(0), along(1), call.integer("ceil_mode", 0) != 0};
+}
+
+bool has_padding(const Padded& input) { return std::ranges::max(input.margins) > 0; }
+
+// Adds `layer` after `input`, whose padding it takes on.
+View slide(const Call& call, const Padded& input, Layer layer) {
+  Window& window = layer.node.window;
+  window.height.padding_before += input.margins[0];
+  window.width.padding_before += input.margins[1];
+  window.height.padding_after += input.margins[2];
+  window.width.padding_after += input.margins[3];
+  layer.node.input = call.layers.select(input.view);
+  const NodeId id = call.layers.add(std::move(layer));
+  const Layer& added = call.layers[id];
+  if (has_padding(input) && added.node.window.ceil_mode) {
+    // Taken on, padding no longer holds the start of a last window.
+    const Shape shape = shape_of(input);
+    const Node alone = {.op = added.node.op,
+                        .window = window_of(call, call.list("kernel_shape", {}))};
+    require(output_size(alone, {shape[2], shape[3]}) == added.size, "rounds up into padding");
+  }
+  return nchw_view(id, input.view.batch, added.node.channels, added.size);
+}
+
+Layer weighted_layer(const Call& call, Op op, const Array& weights) {
+  require(!weights.values.empty(), kMisfit);
+  return {.node = {.op = op,
+                   .name = name_of_module(call.node),
+                   .channels = weights.shape[0],
+                   .input_dropout = view_within(call.input(0))->dropout,
+                   .init = WeightInit::kUniformFanIn},
+          .weights = weights.floats(),
+          .biases = std::vector<float>(weights.shape[0])};
+}
+
+Value convolution(const Call& call) {
+  const Array& weights = call.constant(1);
+  require(weights.shape.size() == 4, "has a window that is not two-dimensional");
+  const Padded input = padded_input(call);
+  require(input.fill == 0, "follows padding that is not zero");
+  Layer layer = weighted_layer(call, Op::kConv, weights);
+  Node& node = layer.node;
+  node.window = window_of(call, {weights.shape[2], weights.shape[3]});
+  node.groups = call.integer("group", 1);
+  require(node.groups >= 1 && node.channels % node.groups == 0 &&
+              node.groups * weights.shape[1] == input.view.channels.shape[1],
+          kMisfit);
+  if (call.has(2)) layer.biases = call.constant(2).floats();
+  require(std::ssize(layer.biases) == node.channels, kMisfit);
+  return slide(call, input, std::move(layer));
+}
+
+// Gemm and MatMul. One that reads a flattened map is a convolution with a window of that size.
+Value linear(const Call& call) {
+  require(call.is_constant(1), "multiplies two feature maps as matrices");
+  const View& input = call.view(0);
+  require(call.integer("transA", 0) == 0 && call.constant(1).shape.size() == 2, kMisfit);
+  const bool is_transposed = call.integer("transB", 0) != 0;
+  const Array turned = is_transposed ? Array() : transposed(call.constant(1), {1, 0});
+  const Array& weights = is_transposed ? call.constant(1) : turned;
+  require(!input.axes.empty() && !input.axes.back()[kBatch] &&
+              input.channels.shape.back() == std::ssize(input.channels.values),
+          "does not sum over the channels");
+  require(input.shape().back() == weights.shape[1], kMisfit);
+
+  const bool is_linear = input.size == MapSize() && input.axes.size() <= 2;
+  Layer layer = weighted_layer(call, is_linear ? Op::kLinear : Op::kConv, weights);
+  layer.node.input = call.layers.select(input);
+  if (input.axes.back()[kHeight]) layer.node.window.height.size = input.size.height;
+  if (input.axes.back()[kWidth]) layer.node.window.width.size = input.size.width;
+  Shape channel_shape = input.channels.shape;
+  channel_shape.back() = layer.node.channels;
+  const auto times = [&](const char* factor, auto& values) {
+    const auto number = static_cast<float>(call.number(factor, 1));
+    for (float& value : values) value *= number;
+  };
+  if (call.has(2)) layer.biases = broadcast(call.constant(2), channel_shape, call.budget).floats();
+  times("alpha", layer.weights);
+  times("beta", layer.biases);
+  const NodeId id = call.layers.add(std::move(layer));
+  return input.onto(id, call.layers[id].size, channel_shape);
+}
+
+// This is how NFNets standardize their weights.
+Array normalized_constant(const Call& call) {
+  Array array = call.constant(0);
+  require(array.shape.size() >= 2 && array.shape[0] == 1 && !array.values.empty(), kMisfit);
+  const auto channels = static_cast<size_t>(array.shape[1]);
+  const size_t count = array.values.size() / channels;
+  for (size_t channel = 0; channel < channels; ++channel) {
+    const auto given = [&](size_t index) {
+      require(call.constant(index).values.size() == channels, kMisfit);
+      return call.constant(index).values[channel];
+    };
+    const auto row = std::span(array.values).subspan(channel * count, count);
+    double mean = given(3);
+    double variance = given(4);
+    if (call.integer("training_mode", 0) != 0) {
+      mean = variance = 0;
+      for (const double x : row) mean += x / static_cast<double>(count);
+      for (const double x : row) variance += (x - mean) * (x - mean) / static_cast<double>(count);
+    }
+    const double scale = given(1) / std::sqrt(variance + call.number("epsilon", 1e-5));
+    const double shift = given(2) - scale * mean;
+    for (double& x : row) x = scale * x + shift;
+  }
+  return array;
+}
+
+Value batch_norm(const Call& call) {
+  if (call.is_constant(0)) return normalized_constant(call);
+  const View& input = call.view(0);
+  const size_t channels = input.channels.values.size();
+  require(input.axes.size() >= 2 && input.axes[1].none() &&
+              std::cmp_equal(input.channels.shape[1], channels),
+          "does not normalize channels");
+  Layer layer = call.layers.per_channel(call.layers.select(input));
+  size_t index = 0;
+  for (std::vector<float>* array : {&layer.gammas, &layer.biases, &layer.means, &layer.variances}) {
+    *array = call.constant(++index).floats();
+    require(array->size() == channels, kMisfit);
+  }
+  // ONNX's momentum is the share that is kept, and PyTorch's the share that is new.
+  const BatchNorm norm = {name_of_module(call.node), call.number("epsilon", 1e-5),
+                          1 - call.number("momentum", 0.9)};
+  require(norm.eps > 0 && norm.eps < HUGE_VAL && norm.momentum >= 0 && norm.momentum <= 1,
+          "has an impossible epsilon or momentum");
+  layer.node.norm = norm;
+  layer.node.name = norm.name + "_scale";
+  return input.onto(call.layers.add(std::move(layer)));
+}
+
+Value max_pool(const Call& call) {
+  const Padded input = padded_input(call);
+  const Activation before = call.layers[input.view.layer].node.activation;
+  const bool is_rectified = before == Activation::kRelu || before == Activation::kRelu6;
+  constexpr double kLowestHalf = -65504;
+  require(!has_padding(input) || input.fill <= (is_rectified ? 0 : kLowestHalf),
+          "follows padding that could be the maximum");
+  const Window window = window_of(call, call.list("kernel_shape", {}));
+  return slide(call, input, {.node = {.op = Op::kMaxPool, .window = window}});
+}
+
+Value average_pool(const Call& call) {
+  const Padded input = padded_input(call);
+  Window window = window_of(call, call.list("kernel_shape", {}));
+  if (!has_padding(input) && !has_padding(window)) {
+    if (window == Window{.ceil_mode = window.ceil_mode}) return input.view;
+    if (MapSize{window.height.size, window.width.size} == input.view.size) {
+      return slide(call, input, {.node = {.op = Op::kGlobalAveragePool}});
+    }
+  }
+  window.counts_padding = !has_padding(window) || call.integer("count_include_pad", 0) != 0;
+  require(input.fill == 0 && (window.counts_padding || !has_padding(input)),
+          "follows padding that it cannot take on");
+  View output = slide(call, input, {.node = {.op = Op::kAveragePool, .window = window}});
+  const Window& padded = call.layers[output.layer].node.window;
+  for (const Axis& axis : {padded.height, padded.width}) {
+    require(std::max(axis.padding_before, axis.padding_after) < axis.size,
+            "has padding as wide as its window");
+  }
+  return output;
+}
+
+View reduced(const Call& call, const std::vector<size_t>& axes, bool is_max) {
+  const View& input = call.view(0);
+  Parts parts;
+  for (const size_t axis : axes) {
+    require(!input.axes[axis][kBatch] && input.channels.shape[axis] == 1,
+            "reduces channels or images, not pixels");
+    parts |= input.axes[axis];
+  }
+  if (call.layers[input.layer].is_pooled) return input;
+  Node node = {.op = is_max ? Op::kMaxPool : Op::kAveragePool, .input = call.layers.select(input)};
+  if (parts[kHeight]) node.window.height.size = input.size.height;
+  if (parts[kWidth]) node.window.width.size = input.size.width;
+  if (!is_max && output_size(node, input.size) == MapSize()) {
+    node = {.op = Op::kGlobalAveragePool, .input = node.input};
+  }
+  const NodeId id =
+      call.layers.add({.node = node, .needs_exported_size = node.op != Op::kGlobalAveragePool});
+  return input.onto(id, call.layers[id].size, input.channels.shape);
+}
+
+Value global_pool(const Call& call) {
+  std::vector<size_t> axes;
+  for (size_t axis = 2; axis < call.view(0).axes.size(); ++axis) axes.push_back(axis);
+  return reduced(call, axes, call.node.type == "GlobalMaxPool");
+}
+
+Value reduce(const Call& call) {
+  const Shape old = shape_of(call.input(0));
+  const std::vector<size_t> axes = call.axes(old.size(), 1);
+  require(!axes.empty(), "names no axes");
+  Shape shape;
+  for (size_t axis = 0; axis < old.size(); ++axis) {
+    const bool is_reduced = std::ranges::count(axes, axis) > 0;
+    if (!is_reduced || call.integer("keepdims", 1) != 0)
+      shape.push_back(is_reduced ? 1 : old[axis]);
+  }
+  const bool is_max = call.node.type == "ReduceMax";
+  if (is_max || !call.is_constant(0)) return reshaped(reduced(call, axes, is_max), shape);
+  return reshaped(averaged(call.constant(0), axes, call.budget), shape);
+}
+
+}  // namespace
+
+Operators window_operators() {
+  return {{"AveragePool", average_pool},
+          {"BatchNormalization", batch_norm},
+          {"Conv", convolution},
+          {"Gemm", linear},
+          {"GlobalAveragePool", global_pool},
+          {"GlobalMaxPool", global_pool},
+          {"MatMul", linear},
+          {"MaxPool", max_pool},
+          {"ReduceMax", reduce},
+          {"ReduceMean", reduce}};
+}
+
+}  // namespace qat::onnx_import

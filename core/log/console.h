@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/base/stopwatch.h"
+#include "core/log/append_file.h"
+
+namespace qat {
+
+struct BarState {
+  std::string_view label;
+  int64_t done = 0;
+  int64_t total = 0;
+  std::optional<double> loss;
+  double images_per_s = 0;
+  double seconds_left = 0;
+};
+
+// What people read: lines on standard error and in the log file, and a bar on a terminal.
+class Console {
+ public:
+  // A console that does not speak, as on every rank but the first, drops everything.
+  explicit Console(bool speaks);
+  Console(const Console&) = delete;
+  Console& operator=(const Console&) = delete;
+  ~Console();
+
+  void open_log(const std::filesystem::path& path);
+
+  void say(std::string_view line);
+  // A line that the bar makes needless: on a terminal it goes to the log file only.
+  void say_progress(std::string_view line);
+  void show_bar(const BarState& state);
+
+ private:
+  void erase_bar();
+  void log(std::string_view line) const;
+
+  bool speaks_;
+  bool on_terminal_;
+  bool bar_shown_ = false;
+  Stopwatch since_bar_;
+  std::unique_ptr<AppendFile> log_;
+};
+
+// With a time stamp, as train.log has it.
+std::string log_line(std::string_view line);
+
+// The bar's text, at most `columns` wide.
+std::string format_bar(const BarState& state, int columns);
+
+// Such as "45s", "3m05s" or "2h07m".
+std::string format_duration(double seconds);
+
+}  // namespace qat

@@ -1,0 +1,122 @@
+#include "core/log/event_file.h"
+
+#include <fmt/format.h>
+
+#include <bit>
+#include <chrono>
+#include <cstring>
+#include <optional>
+#include <vector>
+
+#include "core/base/output.h"
+#include "events.pb.h"
+
+namespace qat {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+using Length = uint64_t;
+constexpr size_t kChecksumBytes = sizeof(uint32_t);
+
+std::string bytes_of(auto number) {
+  return {reinterpret_cast<const char*>(&number), sizeof number};
+}
+
+// Followed by their CRC-32C, rotated and offset as in a TFRecord.
+std::string with_checksum(const std::string& bytes) {
+  uint32_t crc = ~0U;
+  for (const unsigned char byte : bytes) {
+    crc ^= byte;
+    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (0x82F63B78U * (crc & 1));
+  }
+  return bytes + bytes_of(std::rotr(~crc, 15) + 0xA282EAD8U);
+}
+
+std::string framed(const std::string& payload) {
+  return with_checksum(bytes_of(Length{payload.size()})) + with_checksum(payload);
+}
+
+std::string to_record(tensorboard::Event event) {
+  const auto now = std::chrono::system_clock::now().time_since_epoch();
+  event.set_wall_time(std::chrono::duration<double>(now).count());
+  return framed(event.SerializeAsString());
+}
+
+// Nothing if `rest` does not start with a whole record.
+std::optional<tensorboard::Event> take_record(std::string_view& rest) {
+  constexpr size_t kHeaderBytes = sizeof(Length) + kChecksumBytes;
+  if (rest.size() < kHeaderBytes) return std::nullopt;
+  Length length = 0;
+  std::memcpy(&length, rest.data(), sizeof length);
+  const std::string payload(rest.substr(kHeaderBytes, length));
+  const std::string record = framed(payload);
+  tensorboard::Event event;
+  if (!rest.starts_with(record) || !event.ParseFromString(payload)) return std::nullopt;
+  rest.remove_prefix(record.size());
+  return event;
+}
+
+// TensorBoard forgets the events from this step on, unless it is the first start that it sees.
+std::string start_record(int64_t step) {
+  tensorboard::Event event;
+  event.set_step(step);
+  event.mutable_session_log()->set_status(tensorboard::SessionLog::START);
+  return to_record(event);
+}
+
+std::string opening_records() {
+  tensorboard::Event event;
+  event.set_file_version("brain.Event:2");
+  return to_record(event) + start_record(0);
+}
+
+void forget_from(int64_t first, std::vector<int64_t>& steps) {
+  std::erase_if(steps, [&](int64_t step) { return step >= first; });
+}
+
+std::string tag_of(const LoggedRow& row, const std::string& field) {
+  if (!row.model.empty()) return fmt::format("{}/{}", field, row.model);
+  return fmt::format("{}/{}", field == "loss" || field == "lr" ? "train" : "speed", field);
+}
+
+}  // namespace
+
+EventFile::EventFile(const std::filesystem::path& path, std::span<const LoggedRow> rows)
+    : file_(path) {
+  const std::string bytes = read_log(path);
+  std::string_view rest = bytes;
+  std::vector<int64_t> shown_steps;
+  bool is_open = false;
+  while (const std::optional<tensorboard::Event> event = take_record(rest)) {
+    if (event->has_summary()) shown_steps.push_back(event->step());
+    if (!event->has_session_log()) continue;
+    forget_from(event->step(), shown_steps);
+    is_open = true;
+  }
+  file_.cut_to(is_open ? std::ssize(bytes) - std::ssize(rest) : 0);
+  if (!is_open) file_.append(opening_records());
+
+  // The step of the first dropped row may also have rows that are kept. Those are written again.
+  if (shown_steps.size() > rows.size()) {
+    const int64_t first_dropped = shown_steps[rows.size()];
+    file_.append(start_record(first_dropped));
+    forget_from(first_dropped, shown_steps);
+  }
+  for (const LoggedRow& row : rows.subspan(std::min(shown_steps.size(), rows.size()))) append(row);
+}
+
+void EventFile::append(const LoggedRow& row) const {
+  tensorboard::Event event;
+  event.set_step(row.step);
+  tensorboard::Summary& summary = *event.mutable_summary();
+  for (const auto& [field, number] : row.figures) {
+    if (field == "images") continue;
+    tensorboard::Summary::Value& value = *summary.add_value();
+    value.set_tag(tag_of(row, field));
+    value.set_simple_value(static_cast<float>(number));
+  }
+  file_.append(to_record(event));
+}
+
+}  // namespace qat

@@ -1,0 +1,87 @@
+#include "core/log/metrics.h"
+
+#include <fmt/format.h>
+
+#include <nlohmann/json.hpp>
+#include <ranges>
+
+namespace qat {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+Json row_of(const char* event, const Moment& moment, const Json& fields) {
+  Json row = {
+      {"event", event}, {"phase", moment.phase}, {"epoch", moment.epoch}, {"step", moment.step}};
+  row.update(fields);
+  return row;
+}
+
+Json fields_of(const Score& score) {
+  return {{"images", score.images}, {"top1", score.top1()}, {"top5", score.top5()}};
+}
+
+std::string to_text(const Moment& moment) {
+  return fmt::format("{:<13} epoch {:<3} step {:<6}", moment.phase, moment.epoch, moment.step);
+}
+
+}  // namespace
+
+std::string to_json(const TrainRow& row) {
+  return row_of("train", row.moment,
+                {{"loss", row.loss},
+                 {"lr", row.lr},
+                 {"step_ms", row.step_ms},
+                 {"data_ms", row.data_ms},
+                 {"images_per_s", row.images_per_s}})
+      .dump();
+}
+
+std::string to_json(const EvalRow& row) {
+  Json json = row_of("eval", row.moment, {{"model", row.model}});
+  json.update(fields_of(row.score));
+  return json.dump();
+}
+
+std::string to_json(const Score& score) { return fields_of(score).dump(); }
+
+std::vector<LoggedRow> parse_rows(std::string_view lines) {
+  std::vector<LoggedRow> rows;
+  for (const auto line : std::views::split(lines, '\n')) {
+    Json json = Json::parse(line.begin(), line.end(), nullptr, /*allow_exceptions=*/false);
+    if (!json.is_object() || !json["phase"].is_string() || !json["step"].is_number()) continue;
+    LoggedRow row = {json["phase"], json["step"], json["model"].is_string() ? json["model"] : ""};
+    for (const auto& [field, value] : json.items()) {
+      if (value.is_number() && field != "step" && field != "epoch") row.figures[field] = value;
+    }
+    rows.push_back(std::move(row));
+  }
+  return rows;
+}
+
+std::string to_text(const TrainRow& row) {
+  return fmt::format("{} loss {:.4f}  lr {:.3g}  {:.0f} images/s", to_text(row.moment), row.loss,
+                     row.lr, row.images_per_s);
+}
+
+std::string to_text(const EvalRow& row) {
+  return fmt::format("{} {:<9} {}", to_text(row.moment), row.model, to_text(row.score));
+}
+
+std::string to_text(const Score& score) {
+  return fmt::format("top-1 {:.2f}%  top-5 {:.2f}%  on {} images", score.top1(), score.top5(),
+                     score.images);
+}
+
+std::vector<std::string> summary_table(const std::vector<SummaryRow>& rows) {
+  std::vector<std::string> lines = {
+      fmt::format("{:<10} {:>7} {:>7} {:>9}  {}", "model", "top-1", "top-5", "size", "file")};
+  for (const SummaryRow& row : rows) {
+    lines.push_back(fmt::format("{:<10} {:>6.2f}% {:>6.2f}% {:>6.1f} MB  {}", row.model,
+                                row.score.top1(), row.score.top5(),
+                                static_cast<double>(row.file_bytes) / 1e6, row.file));
+  }
+  return lines;
+}
+
+}  // namespace qat

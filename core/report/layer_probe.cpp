@@ -1,0 +1,168 @@
+#include "core/report/layer_probe.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/report/deviation.h"
+#include "core/quant/rules.h"
+
+namespace qat {
+namespace {
+
+// A batch keeps the output of every layer, in two models.
+constexpr int64_t kBatchPixels = int64_t{4} * 224 * 224;
+
+enum class InnerGrids : uint8_t { kKept, kDropped };
+
+IntegerModel without_output_grids(IntegerModel model, InnerGrids inner) {
+  // From the last layer down, since a bias is in steps of its input's grid.
+  for (NodeId id = model.graph.output(); id >= 0; --id) {
+    IntegerNode& node = model.nodes[id];
+    if (node.biases.defined() && !node.biases.is_floating_point()) {
+      const Grid input = model.nodes[model.graph[id].input].output.value_or(Grid());
+      node.biases = node.weight_scales.mul(input.scale).mul(node.biases);
+    }
+    node.output.reset();
+    if (inner == InnerGrids::kDropped) node.inner.reset();
+  }
+  return model;
+}
+
+class NoiseMeter {
+ public:
+  void add(const at::Tensor& signal, const at::Tensor& noisy) {
+    signal_ += signal.square().sum().item<double>();
+    noise_ += noisy.sub(signal).square_().sum().item<double>();
+  }
+
+  [[nodiscard]] double decibels() const { return 10 * std::log10(signal_ / noise_); }
+
+ private:
+  double signal_ = 0;
+  double noise_ = 0;
+};
+
+// What the batches have shown of one layer.
+struct LayerMeters {
+  DeviationMeter cost;
+  NoiseMeter alone;
+  NoiseMeter in_model;
+  Interval seen = {HUGE_VAL, -HUGE_VAL};
+  double values = 0;
+  double clipped = 0;
+
+  void note_output(const at::Tensor& output, const std::optional<Grid>& grid) {
+    seen = {std::min(seen.low, output.min().item<double>()),
+            std::max(seen.high, output.max().item<double>())};
+    values += static_cast<double>(output.numel());
+    if (!grid) return;
+    // Within half a step of an end, a value is only rounded.
+    const at::Tensor below = output.lt((grid->lowest_step() - 0.5) * grid->scale);
+    const at::Tensor above = output.gt((grid->highest_step() + 0.5) * grid->scale);
+    clipped += below.logical_or_(above).count_nonzero().item<double>();
+  }
+};
+
+double weight_snr(const IntegerNode& integers, const IntegerNode& floats) {
+  const at::Tensor scales = integers.gains.defined() ? integers.weight_scales.mul(integers.gains)
+                                                     : integers.weight_scales;
+  NoiseMeter meter;
+  meter.add(floats.weights.flatten(1), integers.weight_steps().flatten(1).mul(scales.unsqueeze(1)));
+  return meter.decibels();
+}
+
+}  // namespace
+
+LayerProbe::LayerProbe(IntegerModel integers, IntegerModel floats, const at::Tensor& images,
+                       ProgressSeen progress)
+    : integers_(std::move(integers)),
+      floats_(std::move(floats)),
+      whole_(integers_, at::kCPU),
+      none_(floats_, at::kCPU),
+      weights_only_(without_output_grids(integers_, InnerGrids::kDropped), at::kCPU),
+      all_but_outputs_(without_output_grids(integers_, InnerGrids::kKept), at::kCPU),
+      batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
+      progress_(std::move(progress)) {
+  for (NodeId id = 0; id < integers_.graph.size(); ++id) {
+    if (integers_.placement[id].weights || integers_.nodes[id].inner || own_grid(id)) {
+      layers_.push_back(id);
+    }
+  }
+}
+
+std::optional<Grid> LayerProbe::own_grid(NodeId id) const {
+  return integers_.placement[id].borrows_output ? std::nullopt : integers_.nodes[id].output;
+}
+
+at::Tensor LayerProbe::quantized_alone(NodeId id, const Simulation::Values& floats) const {
+  const at::Tensor real = id == 0 ? floats[0] : all_but_outputs_.run(id, floats);
+  const std::optional<Grid> grid = own_grid(id);
+  return grid ? whole_.quantize(real, grid).mul_(grid->scale) : real;
+}
+
+LayerFinding LayerProbe::describe(NodeId id) const {
+  const Placement& placement = integers_.placement;
+  LayerFinding finding = {.name = integers_.graph[id].name,
+                          .type = type_of(integers_.graph, id),
+                          .activation_bits = placement.activation_bits(id)};
+  if (const std::optional<QuantizerSpec>& weights = placement[id].weights) {
+    finding.weight_bits = weights->bits;
+    finding.weight_snr = weight_snr(integers_.nodes[id], floats_.nodes[id]);
+  }
+  if (const std::optional<Grid> grid = own_grid(id)) {
+    finding.range = {grid->lowest_step() * grid->scale, grid->highest_step() * grid->scale};
+  }
+  return finding;
+}
+
+std::vector<LayerFinding> LayerProbe::examine() const {
+  std::vector<LayerMeters> meters(integers_.graph.size());
+  int64_t done = 0;
+  for (const at::Tensor& images : batches_) {
+    const Simulation::Values floats = none_.all_values(images);
+    const Simulation::Values steps = whole_.all_values(images);
+    for (const NodeId id : layers_) {
+      progress_(done++, std::ssize(batches_) * std::ssize(layers_));
+      LayerMeters& meter = meters[id];
+      const at::Tensor alone = quantized_alone(id, floats);
+      meter.cost.add(floats.back().flatten(1), none_.logits_with(id, alone, floats));
+      meter.alone.add(floats[id], alone);
+      meter.in_model.add(floats[id],
+                         steps[id].mul(integers_.nodes[id].output.value_or(Grid()).scale));
+      meter.note_output(floats[id], own_grid(id));
+    }
+  }
+
+  std::vector<LayerFinding> findings;
+  for (const NodeId id : layers_) {
+    LayerFinding& finding = findings.emplace_back(describe(id));
+    const LayerMeters& meter = meters[id];
+    finding.seen = meter.seen;
+    finding.clipped_share = meter.clipped / meter.values;
+    finding.own_snr = meter.alone.decibels();
+    finding.model_snr = meter.in_model.decibels();
+    finding.cost = meter.cost.mean();
+  }
+  return findings;
+}
+
+std::vector<Deviation> LayerProbe::weight_costs(std::span<const NodeId> layers) const {
+  std::vector<DeviationMeter> meters(layers.size());
+  int64_t done = 0;
+  for (const at::Tensor& images : batches_) {
+    progress_(done++, std::ssize(batches_));
+    const Simulation::Values floats = none_.all_values(images);
+    for (size_t i = 0; i < layers.size(); ++i) {
+      const NodeId id = layers[i];
+      if (!integers_.placement[id].weights) continue;
+      meters[i].add(floats.back().flatten(1),
+                    none_.logits_with(id, weights_only_.run(id, floats), floats));
+    }
+  }
+  std::vector<Deviation> costs(layers.size());
+  std::ranges::transform(meters, costs.begin(), &DeviationMeter::mean);
+  return costs;
+}
+
+}  // namespace qat

@@ -1,0 +1,172 @@
+#include "core/report/run_report.h"
+
+#include <ATen/Parallel.h>
+#include <ATen/ops/cat.h>
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "core/report/comparison.h"
+#include "core/report/layer_probe.h"
+#include "core/report/remedies.h"
+#include "core/base/error.h"
+#include "core/launch/activity.h"
+#include "core/launch/stop_signal.h"
+#include "core/io/model_files.h"
+#include "core/recipe/recipe_file.h"
+#include "core/report/report_page.h"
+#include "core/run/storage/checkpoint.h"
+#include "core/run/deployed_model.h"
+#include "core/run/loading.h"
+#include "core/run/summary.h"
+
+namespace qat {
+namespace fs = std::filesystem;
+namespace {
+
+// Comparing two models is that much cheaper than probing every layer.
+constexpr int64_t kComparedPerProbed = 16;
+constexpr size_t kMostRules = 3;
+constexpr double kLeastShareForRule = 0.1;
+
+ProgressSeen shown_on(Console& console, const char* activity) {
+  return [&console, activity, watch = Stopwatch()](int64_t done, int64_t total) {
+    if (const int signal = requested_stop_signal(); signal != 0) throw Stopped{signal};
+    report_activity(activity);
+    const double each_s = watch.seconds() / static_cast<double>(std::max<int64_t>(done, 1));
+    console.show_bar({.label = activity,
+                      .done = done,
+                      .total = total,
+                      .seconds_left = each_s * static_cast<double>(total - done)});
+  };
+}
+
+// Weights without quantizers, in the form that the simulation and the exporter take.
+IntegerModel unquantized(const Graph& graph, const NamedTensors& weights,
+                         const std::string& source) {
+  const Model model(graph, no_quantizers(graph), at::kCPU);
+  restore_tensors(model.float_state(), weights, source);
+  return to_integer_model(model);
+}
+
+// Evenly spread, and so over the classes too. A batch has one image, so its file is known.
+BatchPlan plan_sample(int64_t images, int64_t wanted) {
+  const int64_t count = std::min(images, wanted);
+  BatchPlan plan;
+  for (int64_t i = 0; i < count; ++i) plan.push_back({{.index = i * images / count}});
+  return plan;
+}
+
+// Shows `comparer` a sample of `images`, and returns `kept` of them, normalized.
+at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t kept,
+                      Comparer& comparer, const ProgressSeen& progress) {
+  const Preprocessing& preprocessing = recipe.data.preprocessing;
+  const BatchPlan plan = plan_sample(images.size(), kComparedPerProbed * kept);
+  const int64_t count = std::ssize(plan);
+  Loader loader(images, {.preprocessing = preprocessing, .bad_images = recipe.data.bad_images});
+  loader.start(plan);
+  std::vector<at::Tensor> sample;
+  for (int64_t i = 0; const std::optional<Batch> batch = loader.next(); ++i) {
+    progress(i, count);
+    if (batch->size == 0) continue;
+    const at::Tensor image = normalize_images(as_tensors(*batch, preprocessing.image_size).images,
+                                              normalization_of(preprocessing));
+    const fs::path file = images.path(plan[i][0].index);
+    comparer.add(image, batch->labels[0], file.parent_path().filename() / file.filename());
+    if (std::ssize(sample) * count <= i * kept) sample.push_back(image);
+  }
+  if (sample.empty()) throw InputError("the validation images are bad. See qat-train check-data");
+  return at::cat(sample);
+}
+
+void rank_layers(const LayerProbe& probe, const Graph& graph, const QuantizationOptions& options,
+                 Findings& findings) {
+  const std::vector<LayerFinding> layers = probe.examine();
+  const auto cost_of = [&](size_t i) { return layers[i].cost.squared_error; };
+  std::vector<size_t> order(layers.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::stable_sort(order, std::greater(), cost_of);
+  double total = 0;
+  for (const size_t i : order) total += cost_of(i);
+
+  std::vector<NodeId> costliest;
+  for (const size_t i : order) {
+    findings.layers.push_back(layers[i]);
+    const bool matters = costliest.empty() || cost_of(i) >= kLeastShareForRule * total;
+    if (matters && cost_of(i) > 0 && costliest.size() < kMostRules) {
+      costliest.push_back(probe.layers()[i]);
+    }
+  }
+  std::vector<CostlyLayer> costly;
+  for (const Deviation& of_weights : probe.weight_costs(costliest)) {
+    const size_t rank = costly.size();
+    costly.push_back({costliest[rank], of_weights.squared_error / cost_of(order[rank])});
+  }
+  const std::vector<Rule> suggested = rules_for_more_bits(graph, options, costly);
+  if (suggested.empty() || findings.diagnosis.blames_training) return;
+  for (const Rule& rule : options.rules) findings.rules.push_back(to_yaml(rule));
+  for (const Rule& rule : suggested) findings.rules.push_back(to_yaml(rule));
+}
+
+void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, const Recipe& recipe,
+                        const ReportOptions& options, Console& console, Findings& findings) {
+  const ModelCard& card = checkpoint.card;
+  const ImageFolder images = options.index_images(card, recipe);
+  const Model model = make_model(card, at::kCPU);
+  restore_deployed(model.state(), checkpoint.tensors, folder / kCheckpointFile);
+  const std::string float_file = folder / kFloatFile;
+  const NamedTensors float_weights = parse_safetensors(read_file(float_file), float_file).tensors;
+
+  const int threads =
+      recipe.runtime.threads > 0 ? static_cast<int>(recipe.runtime.threads) : options.cores;
+  at::set_num_threads(threads);
+  int64_t count = options.images > 0 ? options.images : recipe.runtime.report_images;
+  if (count == 0) count = RuntimeOptions().report_images;
+  IntegerModel integers = to_integer_model(model);
+  Comparer comparer(card, unquantized(card.graph, float_weights, float_file), integers, threads);
+  const at::Tensor sample =
+      compare_on(images, recipe, count, comparer, shown_on(console, "comparing the models"));
+  findings.comparison = std::move(comparer).finish(sample.slice(0, 0, 1));
+  findings.probed_images = sample.size(0);
+  const LayerProbe probe(std::move(integers),
+                         unquantized(card.graph, model.float_state(), "the model"), sample,
+                         shown_on(console, "probing the layers"));
+  rank_layers(probe, card.graph, recipe.quantization, findings);
+}
+
+}  // namespace
+
+bool has_current_report(const fs::path& folder) {
+  std::error_code missing;
+  return fs::last_write_time(folder / kReportFile, missing) >=
+         fs::last_write_time(folder / kCheckpointFile);
+}
+
+void write_report(const RunFolder& run, const ReportOptions& options, Console& console) {
+  const fs::path folder = run.path();
+  const fs::path path = folder / kReportFile;
+  const fs::path source = folder / kCheckpointFile;
+  if (fs::exists(path) && !is_report_page(read_file(path))) {
+    throw InputError("{}: qat-train did not write this file. Move it", path.string());
+  }
+  const Checkpoint checkpoint = read_checkpoint(source);
+  const Progress& progress = checkpoint.progress;
+  const Recipe recipe = parse_recipe(checkpoint.recipe, source);
+  Findings findings = {
+      .architecture = checkpoint.card.architecture,
+      .target = checkpoint.card.target,
+      .class_names = checkpoint.card.class_names,
+      .recipe = checkpoint.recipe,
+      .steps = progress.steps,
+      .complete = progress.phase == std::ssize(recipe.phases),
+      .rows = parse_rows(read_file(folder / kMetricsFile).substr(0, progress.metrics_bytes)),
+      .scores = progress.last_scores};
+  if (findings.complete) findings.diagnosis = diagnose_run(recipe, progress);
+  if (progress.calibrated)
+    examine_int8_model(folder, checkpoint, recipe, options, console, findings);
+  run.write({{kReportFile, report_page(findings)}});
+  console.say(fmt::format("wrote {}", (run.path() / kReportFile).string()));
+}
+
+}  // namespace qat

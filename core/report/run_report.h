@@ -1,0 +1,28 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+
+#include "core/io/model_card.h"
+#include "core/recipe/recipe.h"
+#include "core/log/console.h"
+#include "core/run/storage/run_folder.h"
+#include "data/index/image_folder.h"
+
+namespace qat {
+
+struct ReportOptions {
+  int64_t images = 0;  // 0: as in the run's recipe, or else the default.
+  int cores = 1;
+  // Gives the validation images. It is called only if there is an int8 model.
+  std::function<ImageFolder(const ModelCard&, const Recipe&)> index_images;
+};
+
+// Whether the run in `folder` has a report that is no older than its checkpoint.
+bool has_current_report(const std::filesystem::path& folder);
+
+// Writes the report of `run`, as of its checkpoint. Throws InputError for a file that
+// is missing, damaged or not ours to replace, and Stopped on a stop signal.
+void write_report(const RunFolder& run, const ReportOptions& options, Console& console);
+
+}  // namespace qat

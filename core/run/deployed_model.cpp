@@ -1,0 +1,86 @@
+#include "core/run/deployed_model.h"
+
+#include <algorithm>
+
+#include "core/io/model_files.h"
+
+namespace qat {
+namespace {
+
+constexpr const char* kCopyPrefix = "deployed.";
+
+void copy_float_state(const Model& from, const Model& to) {
+  to.parameters().copy_(from.parameters());
+  to.running_statistics().copy_(from.running_statistics());
+}
+
+}  // namespace
+
+DeployedModel::DeployedModel(const Model& trained, const TrainingOptions& options, Kernels& kernels)
+    : trained_(trained), options_(options), kernels_(kernels) {
+  if (options.weight_average > 0)
+    average_.emplace(trained.graph(), trained.placement(), trained.device());
+  if (average_ || options.reestimate_bn_batches > 0) {
+    copy_.emplace(trained.graph(), trained.placement(), trained.device());
+  }
+}
+
+void DeployedModel::note_step(int64_t steps) {
+  if (!average_) return;
+  // The average is short at first, or it would stay near its start for thousands of steps.
+  const double rate = std::max(1 - options_.weight_average, 9.0 / static_cast<double>(steps + 9));
+  // Unlike lerp, these give the same bits on every processor.
+  const auto move = [&](const at::Tensor& mean, const at::Tensor& value) {
+    mean.add_(value.sub(mean).mul_(rate));
+  };
+  move(average_->parameters(), trained_.parameters());
+  move(average_->running_statistics(), trained_.running_statistics());
+}
+
+void DeployedModel::restart_average() {
+  if (average_) copy_float_state(trained_, *average_);
+}
+
+void DeployedModel::adopt_average() {
+  if (average_) copy_float_state(*average_, trained_);
+}
+
+void DeployedModel::fit_weight_scales(const Model& copy, const PhaseRules& rules) {
+  if (!rules.mode.quantize) return;
+  const Workspace workspace(copy, ElementType::kFloat32, {}, Workspace::Use::kInference);
+  kernels_.fit_weight_scales(workspace.view(), !rules.updates_ranges);
+}
+
+const Model& DeployedModel::refresh(Stepper& stepper, const PhaseRules& rules,
+                                    const Batches& batches) {
+  if (!copy_) return trained_;
+  const Model& copy = *copy_;
+  copy.copy_state(trained_);
+  if (average_) copy_float_state(*average_, copy);
+  fit_weight_scales(copy, rules);
+  // Once batch norm is frozen, the weights have learned to rely on its statistics as they are.
+  if (options_.reestimate_bn_batches > 0 && rules.mode.batch_statistics) {
+    stepper.reestimate_norms(copy, batches);
+    fit_weight_scales(copy, rules);
+  }
+  return copy;
+}
+
+NamedTensors DeployedModel::average_state() const {
+  return average_ ? with_prefix("average.", average_->float_state()) : NamedTensors();
+}
+
+NamedTensors DeployedModel::copy_state() const {
+  return copy_ ? as_deployed(*copy_) : NamedTensors();
+}
+
+NamedTensors as_deployed(const Model& model) { return with_prefix(kCopyPrefix, model.state()); }
+
+void restore_deployed(const NamedTensors& destination, const NamedTensors& checkpoint,
+                      const std::string& source) {
+  const NamedTensors copy = with_prefix(kCopyPrefix, destination);
+  restore_tensors(checkpoint.contains(copy.begin()->first) ? copy : destination, checkpoint,
+                  source);
+}
+
+}  // namespace qat

@@ -1,0 +1,26 @@
+#pragma once
+
+// The three ways to run a model for evaluation. None of them changes it.
+
+#include <functional>
+#include <memory>
+
+#include "core/deploy/integer_model.h"
+#include "core/backends/onnx_session.h"
+#include "core/kernels/kernels.h"
+
+namespace qat {
+
+// From uint8 NHWC images to float logits, both on the CPU.
+using Classifier = std::function<at::Tensor(const at::Tensor& images)>;
+
+// In fp32. `model` and `kernels` must outlive the result.
+Classifier float_classifier(const Model& model, const Preprocessing& preprocessing,
+                            Kernels& kernels);
+
+Classifier simulated_classifier(IntegerModel model, const Preprocessing& preprocessing,
+                                at::Device device);
+
+Classifier onnx_classifier(std::shared_ptr<const OnnxSession> session);
+
+}  // namespace qat

@@ -1,0 +1,119 @@
+#include "core/run/inputs/data_set.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/digest.h"
+#include "core/base/error.h"
+#include "core/launch/activity.h"
+#include "core/recipe/blame.h"
+#include "data/index/indexing.h"
+#include "data/index/overlap.h"
+
+namespace qat {
+namespace {
+
+// The most specific of the keys that lead to a split.
+std::string key_of(const Split& given, std::string_view name) {
+  if (!given.labels.empty()) return fmt::format("data.{}_labels", name);
+  return given.images.empty() ? "data.root" : fmt::format("data.{}", name);
+}
+
+void require_utf8(const ClassNames& names, const std::filesystem::path& source) {
+  for (const std::string& name : names) {
+    if (is_utf8(name)) continue;
+    throw InputError("{}: model files need class names in UTF-8, and '{}' is not. Rename it",
+                     source.string(), name);
+  }
+}
+
+ClassNames listed_classes(const Recipe& recipe) {
+  const DataOptions& data = recipe.data;
+  if (data.layout.classes.empty()) {
+    if (data.head == HeadClasses::kWhole) return {};
+    return blaming(recipe, "data.head", []() -> ClassNames {
+      throw InputError("a subset needs the classes of the pretrained head. Set data.classes");
+    });
+  }
+  return blaming(recipe, "data.classes", [&] {
+    ClassNames names = read_class_list(data.root / data.layout.classes, data.layout.case_variants);
+    require_utf8(names, data.root / data.layout.classes);
+    return names;
+  });
+}
+
+ImageFolder index_training(const Recipe& recipe, const ClassNames& listed) {
+  report_activity("listing the training images");
+  return blaming(recipe, key_of(recipe.data.layout.train, "train"), [&] {
+    const Split split = training_split(recipe.data.root, recipe.data.layout);
+    ImageFolder images = index_split(split, listed);
+    require_utf8(images.class_names(), split.images);
+    return images;
+  });
+}
+
+ClassSelection select_classes(const Recipe& recipe, const ClassNames& listed,
+                              const ImageFolder& train) {
+  Digest digest;
+  for (const std::string& name : listed) digest.add(name);
+  ClassSelection selection = {.listed = listed, .digest = digest.hex()};
+  if (recipe.data.head == HeadClasses::kWhole) return selection;
+  const std::vector<int64_t> counts = train.images_per_class();
+  for (int64_t label = 0; label < std::ssize(counts); ++label) {
+    if (counts[label] > 0) selection.kept.push_back(label);
+  }
+  return selection;
+}
+
+ImageFolder index_kept(const Split& split, const ClassNames& names,
+                       const std::vector<int64_t>& kept) {
+  ImageFolder images = index_split(split, names);
+  if (!kept.empty()) images.keep_classes(kept);
+  if (images.size() == 0) {
+    throw InputError("{}: no image here is of a class that has training images. Add some",
+                     split.images.string());
+  }
+  return images;
+}
+
+}  // namespace
+
+ImageFolder index_for(const ModelCard& card, const Split& split) {
+  if (card.class_list.empty()) return index_split(split, card.class_names);
+  std::vector<int64_t> kept(card.class_names.size());
+  std::ranges::transform(card.class_names, kept.begin(), [&](const std::string& name) {
+    return std::ranges::find(card.class_list, name) - card.class_list.begin();
+  });
+  return index_kept(split, card.class_list, kept);
+}
+
+DataSet read_data_set(const Recipe& recipe) {
+  const ClassNames listed = listed_classes(recipe);
+  ImageFolder train = index_training(recipe, listed);
+  ClassSelection classes = select_classes(recipe, listed, train);
+  report_activity("listing the validation images");
+  ImageFolder validation = blaming(recipe, key_of(recipe.data.layout.validation, "val"), [&] {
+    return index_kept(validation_split(recipe.data.root, recipe.data.layout), train.class_names(),
+                      classes.kept);
+  });
+  if (!classes.kept.empty()) train.keep_classes(classes.kept);
+  const DataOptions& data = recipe.data;
+  std::vector<std::string> warnings = {account_for_left_out(train, data.bad_images),
+                                       account_for_left_out(validation, data.bad_images),
+                                       check_overlap(data.root, data.layout, train, validation)};
+  std::erase(warnings, "");
+  return {std::move(train), std::move(validation), std::move(classes), std::move(warnings)};
+}
+
+std::optional<ImageFolder> training_images_if_present(const Recipe& recipe) {
+  if (!std::filesystem::exists(training_split(recipe.data.root, recipe.data.layout).images)) {
+    return std::nullopt;
+  }
+  const ClassNames listed = listed_classes(recipe);
+  ImageFolder train = index_training(recipe, listed);
+  const ClassSelection classes = select_classes(recipe, listed, train);
+  if (!classes.kept.empty()) train.keep_classes(classes.kept);
+  return train;
+}
+
+}  // namespace qat

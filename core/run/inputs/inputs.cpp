@@ -1,0 +1,199 @@
+#include "core/run/inputs/inputs.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/launch/activity.h"
+#include "core/hub/pretrained.h"
+#include "core/hub/reference.h"
+#include "core/io/safetensors.h"
+#include "core/io/weights_file.h"
+#include "core/recipe/blame.h"
+#include "core/recipe/default_training.h"
+#include "core/recipe/recipe_file.h"
+#include "core/run/inputs/weights_defaults.h"
+
+namespace qat {
+namespace {
+
+constexpr const char* kWeightsName = "the content of model.weights";
+constexpr const char* kOnnxName = "the content of model.onnx";
+
+NamedTensors read_given_weights(const ModelOptions& options) {
+  return options.onnx.empty() ? read_weights(options.weights) : read_own_weights(options.weights);
+}
+
+// What a file of ours, or a hub model's config, says. The rest is as in `otherwise`.
+struct Description {
+  ModelOptions options;
+  Preprocessing preprocessing;
+  ClassNames class_names;
+};
+
+Description describe(ModelOptions options, const Preprocessing& otherwise) {
+  if (std::optional<ModelCard> card = own_card_of(options)) {
+    options.stem = stem_of(*card, options);
+    return {std::move(options), card->preprocessing, std::move(card->class_names)};
+  }
+  auto [preprocessing, class_names] = describe_hub_model(options.weights, otherwise);
+  return {std::move(options), preprocessing, std::move(class_names)};
+}
+
+// The outputs of the head that the run would take rows from.
+int64_t listed_count(const ClassNames& named, const ClassSelection& classes) {
+  return std::ssize(named.empty() || !classes.kept.empty() ? classes.listed : named);
+}
+
+std::string describe_misfit(const HeadMatch& head) {
+  if (!head.by_name) {
+    return fmt::format("its head is not for the data's {} classes", head.outputs.size());
+  }
+  return fmt::format(
+      "its head has no output for {}{}", first_few(head.unknown),
+      head.unused.empty() ? "" : ", and the data have no class " + first_few(head.unused));
+}
+
+TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
+                           const ClassSelection& classes) {
+  const std::string source = weights_source(given).string();
+  if (source.empty()) throw InputError("the teacher has no weights. Add them as `weights`");
+  report_activity("reading the teacher");
+  const auto [options, own, named] = describe(given, student.preprocessing);
+  auto [graph, imported] =
+      make_architecture(options, student.graph.classes(), student.preprocessing.image_size,
+                        listed_count(named, classes));
+  const NamedTensors weights =
+      options.weights.empty() ? std::move(imported.weights) : read_given_weights(options);
+  const HeadMatch head =
+      match_head(weights, graph, named, student.class_names, classes, options.head);
+  const Model teacher(graph, no_quantizers(graph), at::kCPU);
+  load_matched_weights(teacher, weights, head, source);
+  if (head.new_outputs() > 0) {
+    throw InputError(
+        "{}: {}. Use a teacher that was trained on the data's classes, or list its classes in "
+        "data.classes",
+        source, describe_misfit(head));
+  }
+  Preprocessing preprocessing = student.preprocessing;
+  preprocessing.mean = own.mean;
+  preprocessing.stddev = own.stddev;
+  return {std::move(graph), teacher.float_state(), preprocessing, head.needs_proof};
+}
+
+// Fills in the card, the starting weights and their digests.
+void read_model(const Recipe& recipe, const ClassSelection& classes, Inputs& inputs) {
+  report_activity("reading the weights");
+  const ModelOptions& options = recipe.model;
+  NamedTensors weights =
+      blaming(recipe, "model.weights", [&] { return read_given_weights(options); });
+  const ClassNames named = blaming(recipe, options.weights.empty() ? "model.onnx" : "model.weights",
+                                   [&] { return describe(options, {}).class_names; });
+  auto [card, imported] =
+      make_recipe_model(recipe, inputs.train.class_names(), listed_count(named, classes));
+  if (!classes.kept.empty()) card.class_list = classes.listed;
+  inputs.card = std::move(card);
+  inputs.digests[kWeightsName] = options.weights.empty() ? "none" : digest_of(weights);
+  if (!options.onnx.empty()) inputs.digests[kOnnxName] = imported.digest;
+  if (weights_source(options).empty()) return;
+  if (options.weights.empty()) weights = std::move(imported.weights);
+  HeadMatch head = blaming(recipe, "model.head", [&] {
+    return match_head(weights, inputs.card.graph, named, inputs.card.class_names, classes,
+                      options.head);
+  });
+  inputs.start = {std::move(weights), std::move(head), imported.image_size};
+}
+
+// The starting weights are read only to see that this is the same run.
+void reread_model(const Recipe& recipe, const ClassSelection& classes, const Checkpoint& resumed,
+                  Inputs& inputs) {
+  const ModelOptions before = parse_recipe(resumed.recipe, "the checkpoint").model;
+  const bool same_paths =
+      before.weights == recipe.model.weights && before.onnx == recipe.model.onnx;
+  try {
+    read_model(recipe, classes, inputs);
+  } catch (const std::runtime_error&) {
+    if (!same_paths) throw;
+  }
+  // A branch on the hub may move on, which is not the user's doing.
+  if (same_paths && (!inputs.start || hub::parse_reference(before.weights.string()))) {
+    for (const char* name : {kWeightsName, kOnnxName}) {
+      if (resumed.inputs.contains(name)) inputs.digests[name] = resumed.inputs.at(name);
+    }
+  }
+  inputs.card = resumed.card;
+}
+
+// New outputs are random, so what does not learn them from the labels would hand over noise.
+void require_training_for(const HeadMatch& head, const Recipe& recipe, const std::string& source) {
+  if (head.new_outputs() == 0 || recipe.phases.front().kind == PhaseKind::kFloat) return;
+  const bool teaches_itself = recipe.distillation.share > 0 && !recipe.distillation.teacher;
+  const bool learns = recipe.phases.back().kind != PhaseKind::kPtq && !teaches_itself &&
+                      !has_default_training(recipe);
+  const bool may_be_renamed = head.by_name && head.pretrained_outputs == std::ssize(head.outputs);
+  if (learns && !may_be_renamed) return;
+  if (recipe.model.head == HeadChoice::kNew) {
+    throw InputError(
+        "model.head is new, and only a float phase would train it. Give phases that "
+        "begin with float");
+  }
+  throw InputError(
+      "{}: {}. {} in data.classes. To learn new classes, give phases that begin with float", source,
+      describe_misfit(head),
+      head.by_name ? "If classes were renamed, list them in the head's order"
+                   : "If it has them among others, list all of its classes");
+}
+
+std::string describe(const HeadMatch& head) {
+  const int64_t classes = std::ssize(head.outputs);
+  if (head.new_outputs() == classes)
+    return fmt::format(", with a new head for {} classes", classes);
+  if (head.new_outputs() > 0) return ", with new outputs for " + first_few(head.unknown);
+  const bool unchanged = classes == head.pretrained_outputs && std::ranges::is_sorted(head.outputs);
+  return head.by_name && !unchanged ? ", with its outputs rearranged to follow the data's classes"
+                                    : "";
+}
+
+}  // namespace
+
+Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed) {
+  DataSet data = read_data_set(recipe);
+  Inputs inputs = {.train = std::move(data.train),
+                   .validation = std::move(data.validation),
+                   .warnings = std::move(data.warnings)};
+  for (const auto& [name, images] : {std::pair(kTrainingListName, &inputs.train),
+                                     std::pair(kValidationListName, &inputs.validation)}) {
+    inputs.digests[name] = fmt::format("{} files ({})", images->size(), images->digest());
+  }
+  if (!data.classes.listed.empty()) inputs.digests["the class list"] = data.classes.digest;
+  if (resumed != nullptr) {
+    reread_model(recipe, data.classes, *resumed, inputs);
+  } else {
+    read_model(recipe, data.classes, inputs);
+  }
+  if (const auto& options = recipe.distillation.teacher; options && recipe.distillation.share > 0) {
+    const TeacherInputs& teacher =
+        inputs.teacher.emplace(blaming(recipe, "distillation.teacher", [&] {
+          return read_teacher(*options, inputs.card, data.classes);
+        }));
+    inputs.digests["the teacher"] = digest_of_model(teacher.graph, teacher.weights);
+  }
+  return inputs;
+}
+
+std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs) {
+  initialize_weights(model, recipe.seed);
+  if (!inputs.start) return "weights: random";
+  const StartingWeights& start = *inputs.start;
+  const std::string source = weights_source(recipe.model).string();
+  blaming(recipe, recipe.model.weights.empty() ? "model.onnx" : "model.weights",
+          [&] { load_matched_weights(model, start.tensors, start.head, source); });
+  require_training_for(start.head, recipe, source);
+  std::string line = fmt::format("weights: {}", source);
+  if (start.exported_size != 0 && start.exported_size != inputs.card.preprocessing.image_size) {
+    line += fmt::format(", exported for images of {} px", start.exported_size);
+  }
+  return line + describe(start.head);
+}
+
+}  // namespace qat

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "core/state/initialization.h"
+#include "core/run/storage/checkpoint.h"
+#include "core/run/inputs/head_matching.h"
+#include "core/run/inputs/recipe_model.h"
+#include "data/index/image_folder.h"
+
+namespace qat {
+
+inline constexpr const char* kTrainingListName = "the training file list";
+inline constexpr const char* kValidationListName = "the validation file list";
+
+// A model to distil from. Its weights are a whole float_state().
+struct TeacherInputs {
+  Graph graph;
+  NamedTensors weights;
+  Preprocessing preprocessing;  // The student's, with its own mean and deviation.
+  bool needs_proof = false;     // As in HeadMatch.
+};
+
+struct StartingWeights {
+  NamedTensors tensors;
+  HeadMatch head;
+  int64_t exported_size = 0;  // Of the images that an ONNX file was exported for, if it says.
+};
+
+// What a recipe's paths lead to.
+struct Inputs {
+  ImageFolder train;
+  ImageFolder validation;
+  ModelCard card;
+  // None for a model from scratch, and on a resume that has lost them.
+  std::optional<StartingWeights> start;
+  // Of the file lists and the weights, by what they are.
+  std::map<std::string, std::string> digests;
+  std::optional<TeacherInputs> teacher;
+  std::vector<std::string> warnings;
+};
+
+// Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
+// With `resumed` the model is that checkpoint's, so the weights that it began with may be gone.
+Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed = nullptr);
+
+// Gives `model` its starting weights, and returns a line that says where they came from.
+std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs);
+
+}  // namespace qat

@@ -1,0 +1,118 @@
+#include "core/run/machine.h"
+
+#include <algorithm>
+
+#include "core/base/error.h"
+#include "core/launch/activity.h"
+#include "core/engine/cuda.h"
+#include "core/engine/device.h"
+#include "core/selfcheck/kernel_check.h"
+#include "core/kernels/cpu/cpu_kernels.h"
+#include "core/kernels/element_type.h"
+#include "core/kernels/reference/reference_kernels.h"
+
+namespace qat {
+namespace {
+
+constexpr int kFirstWithBf16 = 80;
+
+bool true_on_all_ranks(Group& group, bool own) {
+  return std::ranges::count(group.all_gather(own ? "true" : ""), "") == 0;
+}
+
+bool asks_for_wide_codes(const QuantizationOptions& options) {
+  const auto is_wide = [](const QuantizerOptions& spec) {
+    return spec.bits > 8 && spec.bits != kFloatBits;
+  };
+  return is_wide(options.weights) ||
+         is_wide(overlaid({.bits = find_target(options.target).activations.bits},
+                          options.activations)) ||
+         std::ranges::any_of(options.rules, [&](const Rule& rule) {
+           return is_wide(rule.weights) || is_wide(rule.activations) || is_wide(rule.inputs);
+         });
+}
+
+// The CPU always computes in fp32, so that one recipe runs on both. GPUs of different ages must
+// agree, since only fp16 scales its gradients.
+Precision resolve(const Recipe& recipe, at::Device device, Group& group) {
+  const Precision wanted = recipe.runtime.precision;
+  if (device.is_cpu()) return Precision::kFp32;
+  const cuda::DeviceFacts facts = cuda::facts_of(device);
+  const bool has_bf16 = facts.compute_capability >= kFirstWithBf16;
+  const bool all_have_bf16 = true_on_all_ranks(group, has_bf16);
+  // Sums of such codes overflow fp16, and bf16 cannot hold them.
+  if (asks_for_wide_codes(recipe.quantization)) {
+    if (wanted == Precision::kFp16) {
+      throw InputError("runtime.precision: fp16 cannot sum codes of over 8 bits. Use bf16 or fp32");
+    }
+    if (wanted == Precision::kAuto) return Precision::kFp32;
+  }
+  if (wanted == Precision::kAuto) return all_have_bf16 ? Precision::kBf16 : Precision::kFp16;
+  if (wanted == Precision::kBf16 && !has_bf16) {
+    throw InputError("runtime.precision: {} has no bf16. Use fp16 or fp32", facts.name);
+  }
+  return wanted;
+}
+
+bool passes_check(const Machine& machine) {
+  report_activity("checking the kernels");
+  const std::vector<std::string> mismatches = all_mismatches(
+      check_kernels(*machine.kernels, machine.device, machine.type, brief_check_sizes()));
+  if (mismatches.empty()) return true;
+  // Not through the console: any rank's device may be the faulty one.
+  fmt::print(stderr,
+             "WARNING: the fused kernels give WRONG RESULTS on {}: {}\n"
+             "WARNING: using the reference operators, which are several times slower. Please "
+             "report the output of `qat-train doctor`\n",
+             machine.device.str(), mismatches.front());
+  return false;
+}
+
+}  // namespace
+
+Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group) {
+  const auto given_or = [](int64_t given, int automatic) {
+    return given > 0 ? static_cast<int>(given) : std::max(automatic, 1);
+  };
+  const Precision precision = resolve(recipe, device, group);
+  // A GPU needs one thread to feed it, and all the decoding that it can get.
+  Machine machine = {
+      .device = device,
+      .cores = cores,
+      .threads = given_or(recipe.runtime.threads, device.is_cpu() ? cores : 1),
+      .workers = given_or(recipe.data.workers, device.is_cpu() ? cores / 2 : cores - 1),
+      .tf32 = precision == Precision::kTf32};
+  if (precision == Precision::kBf16) machine.type = ElementType::kBFloat16;
+  if (precision == Precision::kFp16) machine.type = ElementType::kFloat16;
+  prepare_device(device, {machine.threads, machine.tf32, recipe.runtime.deterministic});
+
+  machine.kernels = make_fused_kernels(device);
+  const bool fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
+  machine.fused = true_on_all_ranks(group, fused);
+  if (!machine.fused) machine.kernels = make_reference_kernels(device);
+  return machine;
+}
+
+std::string describe(const Machine& machine) {
+  const std::string device =
+      machine.device.is_cpu()
+          ? fmt::format("CPU ({}), threads: {}", name_of(best_instruction_set()), machine.threads)
+          : cuda::facts_of(machine.device).name;
+  return fmt::format("{}, loader threads: {}, {}, {} kernels", device, machine.workers,
+                     machine.tf32 ? "tf32" : name_of(machine.type),
+                     machine.fused ? "fused" : "reference");
+}
+
+StepOptions step_options(const Recipe& recipe, const Machine& machine) {
+  return {.training = recipe.training,
+          .normalization = normalization_of(recipe.data.preprocessing),
+          .quantization = recipe.quantization,
+          .distillation = recipe.distillation,
+          .type = machine.type,
+          .cuda_graph = recipe.runtime.cuda_graph && machine.device.is_cuda() && machine.fused,
+          .second_moments = std::ranges::any_of(recipe.phases, [](const Phase& phase) {
+            return phase.optimizer.kind != OptimizerKind::kSgd;
+          })};
+}
+
+}  // namespace qat

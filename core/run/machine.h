@@ -1,0 +1,35 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/recipe/recipe.h"
+#include "core/step/stepper.h"
+
+namespace qat {
+
+// What this process computes with, once the recipe's "auto" settings are resolved.
+struct Machine {
+  at::Device device = at::kCPU;
+  int cores = 1;
+  int threads = 1;
+  int workers = 1;
+  ElementType type = ElementType::kFloat32;
+  bool tf32 = false;
+  bool fused = true;
+  std::unique_ptr<Kernels> kernels;
+};
+
+// A collective. Prepares `device`, and checks the fused kernels on it briefly. If they are wrong on
+// any rank, that one warns, and all take the reference ones, since the two round differently.
+Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group);
+
+std::string describe(const Machine& machine);
+
+inline Normalization normalization_of(const Preprocessing& preprocessing) {
+  return {preprocessing.mean, preprocessing.stddev};
+}
+
+StepOptions step_options(const Recipe& recipe, const Machine& machine);
+
+}  // namespace qat

@@ -1,0 +1,181 @@
+#include "core/run/recorder.h"
+
+#include <cmath>
+
+#include "core/base/error.h"
+#include "core/launch/activity.h"
+#include "core/backends/exactness.h"
+#include "core/io/model_files.h"
+#include "core/recipe/recipe_file.h"
+
+namespace qat {
+namespace {
+
+constexpr const char* kBestPrefix = "best.";
+
+}  // namespace
+
+Recorder::Recorder(const Run& run, Progress& progress)
+    : run_(run),
+      progress_(progress),
+      validation_(run.inputs.validation, run.recipe.data.preprocessing,
+                  run.recipe.data.eval_batch_size, run.machine.workers, run.group, run.console,
+                  run.recipe.data.bad_images) {}
+
+void Recorder::require_finite(const NamedTensors& tensors) const {
+  for (const auto& [name, tensor] : tensors) {
+    if (std::isfinite(tensor.sum(at::kDouble).item<double>())) continue;
+    throw RunError(
+        "'{}' is no longer finite after step {}. What was saved in {} is kept. Lower lr, or set "
+        "training.clip_grad_norm",
+        name, progress_.steps, run_.recipe.output.string());
+  }
+}
+
+bool Recorder::beats_best(const char* model, const Score& score) const {
+  const auto best = progress_.best_scores.find(model);
+  return best == progress_.best_scores.end() || score.top1() > best->second.top1();
+}
+
+void Recorder::note(const Moment& moment, const char* model, const Score& score) {
+  if (beats_best(model, score)) progress_.best_scores[model] = score;
+  progress_.last_scores[model] = score;
+  const EvalRow row = {moment, model, score};
+  log(row);
+  run_.console.say(to_text(row));
+}
+
+Answers Recorder::float_answers(const Model& model, const Preprocessing& preprocessing,
+                                std::string_view label) {
+  return collect_answers(validation_, float_classifier(model, preprocessing, *run_.machine.kernels),
+                         label);
+}
+
+ScoredModel Recorder::score(const Model& model, Stage stage) {
+  require_finite(model.state());
+  const Preprocessing& preprocessing = run_.inputs.card.preprocessing;
+  if (stage == Stage::kFloat) {
+    return {.model = &model, .answers = float_answers(model, preprocessing, "validating float")};
+  }
+  IntegerModel integers = to_integer_model(model);
+  Answers answers = collect_answers(
+      validation_, simulated_classifier(integers, preprocessing, run_.machine.device),
+      "validating simulated");
+  return {&model, std::move(integers), std::move(answers)};
+}
+
+OutputFiles Recorder::outputs_of(const ScoredModel& scored, int64_t step) const {
+  report_activity("writing the model");
+  const ModelCard& card = run_.inputs.card;
+  return scored.integers ? int8_outputs(card, *scored.integers)
+                         : float_outputs(card, *scored.model, step);
+}
+
+void Recorder::keep_as_best(const ScoredModel& scored, int64_t step) {
+  const Model& model = *scored.model;
+  progress_.best_steps[scored.name()] = step;
+  if (!run_.recipe.training.hand_over_best) return;
+  if (!best_) best_.emplace(model.graph(), model.placement(), model.device());
+  best_->copy_state(model);
+  has_best_ = true;
+}
+
+void Recorder::record_start(const Moment& moment, const ScoredModel& scored) {
+  if (run_.folder != nullptr) run_.folder->write(outputs_of(scored, moment.step), kBestFolder);
+  keep_as_best(scored, moment.step);
+  note(moment, scored.name(), scored.answers.score);
+  if (scored.integers) progress_.last_scores["calibrated"] = scored.answers.score;
+}
+
+std::optional<ScoredModel> Recorder::clearly_better_than(const ScoredModel& last) {
+  if (!has_best_ || !best_ ||
+      last.answers.score.top1() >= progress_.best_scores.at(last.name()).top1()) {
+    return std::nullopt;
+  }
+  ScoredModel best = score(*best_, last.integers ? Stage::kQat : Stage::kFloat);
+  if (!is_clearly_worse(last.answers, best.answers, run_.group)) return std::nullopt;
+  return best;
+}
+
+const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& last, EpochEnd end) {
+  const char* name = last.name();
+  const bool ends_stage = end == EpochEnd::kStage;
+  std::optional<Score> unquantized;
+  if (ends_stage && progress_.quantized_steps > 0) {
+    unquantized =
+        float_answers(*last.model, run_.inputs.card.preprocessing, "validating unquantized").score;
+  }
+  const std::optional<ScoredModel> better = ends_stage ? clearly_better_than(last) : std::nullopt;
+  const ScoredModel& handed = better ? *better : last;
+  const bool is_best = beats_best(name, last.answers.score);
+  if (const RunFolder* folder = run_.folder) {
+    const OutputFiles files =
+        outputs_of(handed, better ? progress_.best_steps.at(name) : moment.step);
+    folder->write(files);
+    if (is_best || better) folder->write(files, kBestFolder);
+  }
+  std::optional<Score> exported;
+  if (progress_.calibrated && end != EpochEnd::kEpoch) exported = score_exported_file(handed);
+
+  if (is_best) keep_as_best(last, moment.step);
+  if (ends_stage) has_best_ = false;
+  if (unquantized) note(moment, "unquantized", *unquantized);
+  note(moment, name, last.answers.score);
+  if (progress_.calibrated && progress_.quantized_steps == 0) {
+    progress_.last_scores["calibrated"] = last.answers.score;
+  }
+  if (better) {
+    progress_.passed_over[name] = last.answers.score;
+    run_.console.say(fmt::format("that is clearly worse than step {}, whose model takes its place",
+                                 progress_.best_steps.at(name)));
+    note(moment, name, better->answers.score);
+  }
+  if (exported) note(moment, "int8", *exported);
+  return better ? better->model : nullptr;
+}
+
+Score Recorder::score_exported_file(const ScoredModel& scored) {
+  const RunFolder* folder = run_.folder;
+  const std::string path = (folder != nullptr ? folder->path() : run_.recipe.output) / kOnnxFile;
+  const std::string bytes = run_.group.broadcast(folder != nullptr ? read_file(path) : "");
+  const Answers answers = collect_answers(
+      validation_, onnx_classifier(std::make_shared<OnnxSession>(bytes, path, run_.machine.cores)),
+      "validating int8");
+  const bool must_agree = scored.integers && runs_exactly(run_.inputs.card, *scored.integers);
+  if (const int64_t differing = count_differing(answers, scored.answers, must_agree, run_.group)) {
+    throw RunError(
+        "{}: in ONNX Runtime, its logits differ from the simulation's for {} of {} images, and on "
+        "this CPU they should be equal. It is not the model that was trained, so do not deploy it. "
+        "Please report this, with the output of qat-train doctor",
+        path, differing, answers.score.images);
+  }
+  return answers.score;
+}
+
+void Recorder::restore(const NamedTensors& checkpoint, const std::string& source) {
+  const Model& model = run_.model;
+  has_best_ = checkpoint.contains(kBestPrefix + model.state().begin()->first);
+  if (!has_best_) return;
+  const Model& best = best_.emplace(model.graph(), model.placement(), model.device());
+  restore_tensors(with_prefix(kBestPrefix, best.state()), checkpoint, source);
+}
+
+void Recorder::save_checkpoint(const NamedTensors& training_state) {
+  report_activity("saving a checkpoint");
+  NamedTensors tensors = run_.model.state();
+  tensors.insert(training_state.begin(), training_state.end());
+  if (has_best_ && best_) tensors.merge(with_prefix(kBestPrefix, best_->state()));
+  for (auto& [name, tensor] : tensors) tensor = tensor.contiguous().cpu();
+  require_finite(tensors);
+
+  require_same_state(run_.group, tensors, progress_.steps);
+  if (run_.folder == nullptr) return;
+  progress_.metrics_bytes = run_.folder->metrics().sync();
+  const RunIdentity& identity = run_.identity;
+  tensors.insert(identity.image_stamps.begin(), identity.image_stamps.end());
+  run_.folder->write_checkpoint(
+      serialize({run_.inputs.card, to_yaml(run_.recipe), run_.inputs.digests, progress_, tensors,
+                 identity.id, identity.given_keys}));
+}
+
+}  // namespace qat

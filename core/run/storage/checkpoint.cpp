@@ -1,0 +1,80 @@
+#include "core/run/storage/checkpoint.h"
+
+#include <nlohmann/json.hpp>
+
+#include "core/base/digest.h"
+#include "core/base/error.h"
+#include "core/base/files.h"
+
+namespace qat {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, images, top1_hits, top5_hits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossWatch, start, recent)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase, steps_in_phase,
+                                                epochs, steps, quantized_steps, images_in_epoch,
+                                                images_per_step, calibrated, metrics_bytes, loss,
+                                                last_scores, best_scores, best_steps, passed_over)
+
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr const char* kRecipeKey = "qat_train.recipe";
+constexpr const char* kInputsKey = "qat_train.inputs";
+constexpr const char* kProgressKey = "qat_train.progress";
+constexpr const char* kRunKey = "qat_train.run";
+constexpr const char* kGivenKey = "qat_train.given_keys";
+constexpr const char* kChecksumKey = "qat_train.checksum";
+
+std::string checksum_of(const TensorFile& file) {
+  Digest digest;
+  for (const auto& [key, value] : file.metadata) {
+    if (key != kChecksumKey) digest.add(key).add(value);
+  }
+  return digest.add(digest_of(file.tensors)).hex();
+}
+
+}  // namespace
+
+std::string serialize(const Checkpoint& checkpoint) {
+  TensorFile file = {checkpoint.tensors, to_metadata(FileKind::kCheckpoint, checkpoint.card)};
+  // The header must be UTF-8, which a path need not be. A resume does not compare paths.
+  file.metadata[kRecipeKey] =
+      Json::parse(Json(checkpoint.recipe).dump(-1, ' ', false, Json::error_handler_t::replace));
+  file.metadata[kInputsKey] = Json(checkpoint.inputs).dump();
+  file.metadata[kProgressKey] = Json(checkpoint.progress).dump();
+  file.metadata[kRunKey] = checkpoint.run_id;
+  if (checkpoint.given_keys) file.metadata[kGivenKey] = Json(*checkpoint.given_keys).dump();
+  file.metadata[kChecksumKey] = checksum_of(file);
+  return to_safetensors(file);
+}
+
+Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
+  FileHeader header = parse_metadata(file.metadata, source);
+  if (header.kind != FileKind::kCheckpoint) {
+    throw InputError("{}: a model, not a checkpoint. Give a run's checkpoint.safetensors", source);
+  }
+  const auto checksum = file.metadata.find(kChecksumKey);
+  if (checksum == file.metadata.end() || checksum->second != checksum_of(file)) {
+    throw InputError("{}: damaged: its contents do not match their checksum. Copy it again",
+                     source);
+  }
+  Checkpoint checkpoint = {.card = std::move(header.card),
+                           .recipe = file.metadata.at(kRecipeKey),
+                           .inputs = Json::parse(file.metadata.at(kInputsKey)),
+                           .progress = Json::parse(file.metadata.at(kProgressKey)),
+                           .tensors = file.tensors};
+  checkpoint.run_id = file.metadata.contains(kRunKey)
+                          ? file.metadata.at(kRunKey)
+                          : Digest().add(checkpoint.recipe).add(file.metadata.at(kInputsKey)).hex();
+  if (file.metadata.contains(kGivenKey)) {
+    checkpoint.given_keys = Json::parse(file.metadata.at(kGivenKey)).get<std::set<std::string>>();
+  }
+  return checkpoint;
+}
+
+Checkpoint read_checkpoint(const std::filesystem::path& path) {
+  return to_checkpoint(parse_safetensors(read_file(path), path), path);
+}
+
+}  // namespace qat

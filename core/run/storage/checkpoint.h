@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+
+#include "core/io/model_card.h"
+#include "core/io/safetensors.h"
+#include "core/log/diagnosis.h"
+#include "core/run/loss_watch.h"
+
+namespace qat {
+
+// Where a run stands. A resume on another number of ranks goes on from the same image.
+struct Progress {
+  int64_t phase = 0;  // The number of phases, once the run is complete.
+  int64_t epochs_in_phase = 0;
+  int64_t steps_in_phase = 0;
+  int64_t epochs = 0;
+  int64_t steps = 0;
+  int64_t quantized_steps = 0;
+  int64_t images_in_epoch = 0;  // Used by all ranks together.
+  int64_t images_per_step = 0;
+  bool calibrated = false;
+  int64_t metrics_bytes = 0;  // A resume drops the rows after these, since it repeats their steps.
+  LossWatch loss;
+  // As in RunScores.
+  std::map<std::string, Score> last_scores;
+  std::map<std::string, Score> best_scores;
+  std::map<std::string, int64_t> best_steps;
+  std::map<std::string, Score> passed_over;
+
+  [[nodiscard]] RunScores scores() const {
+    return {last_scores, best_scores, best_steps, passed_over};
+  }
+};
+
+struct Checkpoint {
+  ModelCard card;
+  std::string recipe;  // As YAML.
+  // Digests of what the recipe's paths led to, by what they are.
+  std::map<std::string, std::string> inputs;
+  Progress progress;
+  NamedTensors tensors;  // The model's state and the optimizer's.
+  std::string run_id;    // The same in all of a run's checkpoints.
+  // The recipe's keys that the user set. Not every checkpoint says.
+  std::optional<std::set<std::string>> given_keys;
+};
+
+std::string serialize(const Checkpoint& checkpoint);
+
+// Throws InputError, which names `source`, if the file is anything but a whole checkpoint.
+Checkpoint to_checkpoint(const TensorFile& file, const std::string& source);
+Checkpoint read_checkpoint(const std::filesystem::path& path);
+
+}  // namespace qat

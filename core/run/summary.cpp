@@ -1,0 +1,41 @@
+#include "core/run/summary.h"
+
+#include <array>
+#include <utility>
+
+#include "core/run/storage/model_outputs.h"
+#include "core/step/phase_rules.h"
+
+namespace qat {
+
+Diagnosis diagnose_run(const Recipe& recipe, const Progress& progress) {
+  bool norm_moved = false;
+  for (size_t index = 0; index < recipe.phases.size(); ++index) {
+    const Mode mode = rules_of(recipe.phases, index).mode;
+    norm_moved = norm_moved || (mode.quantize && mode.batch_statistics);
+  }
+  return diagnose(progress.scores(), norm_moved);
+}
+
+std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
+                                    const std::filesystem::path& folder) {
+  constexpr std::array kFiles = {std::pair("float", kFloatFile), std::pair("simulated", kInt8File),
+                                 std::pair("int8", kOnnxFile)};
+  std::vector<SummaryRow> rows;
+  for (const auto& [model, file] : kFiles) {
+    const auto score = progress.last_scores.find(model);
+    if (score == progress.last_scores.end()) continue;
+    const std::filesystem::path path = folder / file;
+    std::error_code missing;
+    const uintmax_t bytes = std::filesystem::file_size(path, missing);
+    rows.push_back(
+        {model, score->second, missing ? "(removed)" : path.string(), missing ? 0 : bytes});
+  }
+  std::vector<std::string> lines = diagnose_run(recipe, progress).sentences;
+  if (!lines.empty()) lines.insert(lines.begin(), "");
+  lines.emplace_back();
+  for (std::string& line : summary_table(rows)) lines.push_back(std::move(line));
+  return lines;
+}
+
+}  // namespace qat

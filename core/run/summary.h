@@ -1,0 +1,16 @@
+#pragma once
+
+#include <filesystem>
+
+#include "core/recipe/recipe.h"
+#include "core/run/storage/checkpoint.h"
+
+namespace qat {
+
+Diagnosis diagnose_run(const Recipe& recipe, const Progress& progress);
+
+// The lines that close a complete run in `folder`.
+std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
+                                    const std::filesystem::path& folder);
+
+}  // namespace qat

@@ -1,0 +1,356 @@
+#include "core/run/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/launch/activity.h"
+#include "core/launch/stop_signal.h"
+#include "core/io/model_files.h"
+#include "core/ptq/outliers.h"
+#include "core/run/schedule.h"
+#include "core/run/inputs/weights_defaults.h"
+
+namespace qat {
+namespace {
+
+// A step carries the highest request of any rank to all of them. Above this one, a request is to
+// save and then stop, on the signal request - kSaveRequest.
+constexpr int kSaveRequest = 1;
+
+constexpr int64_t kCalibrationEpoch = -1;
+
+StepOptions step_options(const Run& run) {
+  StepOptions options = qat::step_options(run.recipe, run.machine);
+  options.training.accumulation = run.batching.passes;
+  return options;
+}
+
+}  // namespace
+
+Trainer::Trainer(const Run& run)
+    : run_(run),
+      batching_(run.batching),
+      stepper_(run.model, *run.machine.kernels, run.group, step_options(run)),
+      deployed_(run.model, run.recipe.training, *run.machine.kernels),
+      distillation_(run, stepper_),
+      loader_(run.inputs.train,
+              training_loader_options(run.recipe, run.machine, batching_.images_per_rank)),
+      skipped_("training", run.inputs.train),
+      recorder_(run, progress_) {
+  progress_.images_per_step = batching_.images_per_step;
+}
+
+void Trainer::restore(const Checkpoint& checkpoint) {
+  const std::string source = run_.recipe.output / kCheckpointFile;
+  restore_tensors(run_.model.state(), checkpoint.tensors, source);
+  restore_tensors(resumable_state(), checkpoint.tensors, source);
+  if (checkpoint.progress.calibrated) distillation_.restore(checkpoint.tensors, source);
+  // A run that was not in fp16 until now has no loss scale to go on with.
+  NamedTensors loss_scaling = stepper_.loss_scaling_state();
+  std::erase_if(loss_scaling,
+                [&](const auto& named) { return !checkpoint.tensors.contains(named.first); });
+  restore_tensors(loss_scaling, checkpoint.tensors, source);
+  progress_ = checkpoint.progress;
+  steps_reported_ = progress_.steps;
+  recorder_.restore(checkpoint.tensors, source);
+}
+
+void Trainer::train() {
+  try {
+    if (progress_.steps == 0 && progress_.last_scores.empty()) score_start();
+    while (progress_.phase < std::ssize(run_.recipe.phases)) train_phase();
+  } catch (const Stopped& stopped) {
+    save();
+    run_.console.say(fmt::format("stopped by {} after step {}; the same command resumes",
+                                 signal_name(stopped.signal), progress_.steps));
+    throw;
+  }
+}
+
+void Trainer::score_start() {
+  const auto& teacher = run_.inputs.teacher;
+  if (const auto& options = run_.recipe.distillation.teacher;
+      options && teacher && teacher->needs_proof) {
+    require_above_chance(recorder_.float_answers(distillation_.teacher(), teacher->preprocessing,
+                                                 "validating the teacher"),
+                         *options, "distillation.teacher");
+  }
+  const std::optional<StartingWeights>& start = run_.inputs.start;
+  const bool trains_float = phase().kind == PhaseKind::kFloat;
+  if (trains_float && (!start || start->head.new_outputs() > 0)) return;
+  const ScoredModel scored = recorder_.score(run_.model, Stage::kFloat);
+  if (start && start->head.needs_proof)
+    require_above_chance(scored.answers, run_.recipe.model, "model");
+  const Moment before = {name_of(phase().kind), 0, 0};
+  if (trains_float) {
+    recorder_.record_start(before, scored);
+  } else {
+    recorder_.record_epoch(before, scored, EpochEnd::kStage);
+  }
+}
+
+void Trainer::require_above_chance(const Answers& answers, const ModelOptions& model,
+                                   const char* section) const {
+  if (!is_near_chance(answers, run_.model.graph().classes(), run_.group)) return;
+  throw InputError(
+      "{0}: its head scores {1:.1f}% on {2} validation images, which is near chance, so training "
+      "did not begin. Likely causes: its classes are in another order (list them in data.classes); "
+      "it expects another data.mean, data.std, data.image_size or {3}.stem; or it is for other "
+      "classes ({4}). To take it as it is, set {3}.head: keep",
+      weights_source(model).string(), answers.score.top1(), answers.score.images, section,
+      &model == &run_.recipe.model ? "set model.head: new, and begin with a float phase"
+                                   : "use another teacher");
+}
+
+void Trainer::train_phase() {
+  const int64_t index = progress_.phase;
+  const PhaseRules rules = rules_of(run_.recipe.phases, index);
+  stepper_.begin_phase(rules);
+  if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.reset_optimizer();
+  if (progress_.steps == 0) deployed_.restart_average();
+  if (rules.mode.quantize && !progress_.calibrated) begin_qat(rules);
+  stepper_.seek(progress_.quantized_steps, quantized_steps());
+  while (progress_.phase == index) {
+    if (phase().kind != PhaseKind::kPtq) train_epoch();
+    finish_epoch();
+  }
+}
+
+// A stop within it leaves a state from which all of it can be done again.
+void Trainer::begin_qat(const PhaseRules& rules) {
+  const QuantizationOptions& options = run_.recipe.quantization;
+  const Model& model = run_.model;
+  deployed_.adopt_average();
+  distillation_.begin_qat();
+  const Model before(model.graph(), model.placement(), model.device());
+  before.copy_state(model);
+  // A ptq phase scores the calibrated model itself.
+  const bool scores =
+      phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated");
+  try {
+    if (scores) {
+      calibrate({.mode = {.quantize = true}, .updates_ranges = true});
+      recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
+                             recorder_.score(model, Stage::kQat));
+    }
+    // Ranges that suit the running statistics need not suit those of a batch.
+    if (!scores || rules.mode.batch_statistics) {
+      model.copy_state(before);
+      calibrate(rules);
+    }
+  } catch (const Stopped&) {
+    model.copy_state(before);
+    throw;
+  }
+  stepper_.begin_phase(rules);
+  if (options.clamp_outliers || options.balance_rounding) deployed_.restart_average();
+  progress_.calibrated = true;
+  progress_.loss = {};
+}
+
+void Trainer::calibrate(const PhaseRules& rules) {
+  const QuantizationOptions& options = run_.recipe.quantization;
+  if (options.clamp_outliers) {
+    run_.console.say(fmt::format("clamped {} outlying weights", clamp_weight_outliers(run_.model)));
+    run_.group.all_reduce(run_.model.parameters(), Reduction::kMax);
+  }
+  const int64_t images = batching_.images_per_step;
+  const int64_t batches = std::min((options.calibration_images + images - 1) / images,
+                                   run_.inputs.train.size() / images);
+  stepper_.begin_phase(rules);
+  stepper_.calibrate(fixed_batches(batches, "calibrating"));
+  run_.console.say(fmt::format("calibrated {} quantizers on {} images{}",
+                               run_.model.grids().size(0), batches * images,
+                               rules.mode.batch_statistics ? ", for live batch norm" : ""));
+}
+
+Batches Trainer::fixed_batches(int64_t count, const char* activity) {
+  return [this, count, activity](const BatchVisit& visit) {
+    TrainingShard images = shard(kCalibrationEpoch);
+    images.max_batches = count;
+    loader_.start(plan_training(images));
+    while (const std::optional<Batch> batch = loader_.next()) {
+      report_activity(activity);
+      const int signal = visit(as_tensors(*batch, run_.recipe.data.preprocessing.image_size),
+                               requested_stop_signal());
+      if (signal != 0) throw Stopped{signal};
+    }
+  };
+}
+
+void Trainer::train_epoch() {
+  BatchPlan plan = plan_rest_of_epoch();
+  const int64_t last_step = progress_.steps + std::ssize(plan);
+  const std::string label = fmt::format("{} epoch {}", moment().phase, moment().epoch);
+  StepMeter meter(std::ssize(plan), batching_.images_per_step);
+  loader_.start(std::move(plan));
+  while (true) {
+    Stopwatch watch;
+    report_activity("reading training images");
+    const std::optional<Batch> batch = loader_.next();
+    if (!batch) return;
+    const double data_s = watch.lap();
+
+    report_activity("taking a step");
+    const double rate = next_learning_rate();
+    stepper_.launch(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), rate,
+                    own_request());
+    ++progress_.steps;
+    ++progress_.steps_in_phase;
+    if (progress_.calibrated) ++progress_.quantized_steps;
+    deployed_.note_step(progress_.calibrated ? progress_.quantized_steps : progress_.steps);
+    progress_.images_in_epoch += batching_.images_per_step;
+    int request = account_for(stepper_.take_report(), meter);
+    const bool ends_epoch = progress_.steps == last_step;
+    if (request != 0 || ends_epoch) {
+      request = std::max(request, account_for(stepper_.finish(), meter));
+    }
+    meter.add_step(data_s, watch.lap());
+
+    const bool stops = request > kSaveRequest;
+    if (ends_epoch || stops || progress_.steps % run_.recipe.runtime.log_every_steps == 0) {
+      log_steps(meter, rate);
+    }
+    run_.console.show_bar(meter.bar(label));
+    if (stops) throw Stopped{request - kSaveRequest};
+    if (request == kSaveRequest) save();
+  }
+}
+
+int Trainer::account_for(const std::optional<StepReport>& report, StepMeter& meter) {
+  if (!report) return 0;
+  ++steps_reported_;
+  if (report->diverged) {
+    throw RunError(
+        "the {} is not finite at step {}, in phase {}. Any earlier checkpoint in {} is kept. "
+        "Lower lr, or set training.clip_grad_norm",
+        std::isfinite(report->loss) ? "gradient or a statistic" : "loss", steps_reported_,
+        moment().phase, run_.recipe.output.string());
+  }
+  progress_.loss.add(report->loss, run_.model.graph().classes());
+  require_sane_loss(false);
+  meter.add_loss(report->loss);
+  return report->request;
+}
+
+void Trainer::require_sane_loss(bool at_end_of_phase) const {
+  if (!progress_.loss.has_blown_up(at_end_of_phase)) return;
+  throw RunError(
+      "the loss has blown up, from {:.3g} or less to {:.3g} at step {}, in phase {}. Any earlier "
+      "checkpoint in {} is kept. Lower lr, or set training.clip_grad_norm",
+      progress_.loss.start, progress_.loss.recent, steps_reported_, moment().phase,
+      run_.recipe.output.string());
+}
+
+void Trainer::log_steps(StepMeter& meter, double rate) {
+  if (const std::optional<TrainRow> row = meter.take_row(moment(), rate)) {
+    recorder_.log(*row);
+    run_.console.say_progress(to_text(*row));
+  }
+  if (const std::optional<double> share = meter.starved_share(); share && !warned_of_data_) {
+    warned_of_data_ = true;
+    run_.console.say(fmt::format(
+        "warning: steps spend {:.0f}% of their time waiting for images. Give each rank more cores "
+        "or data.workers (now {}), set data.cache_mb, or move the images to a faster disk",
+        100 * *share, run_.machine.workers));
+  }
+}
+
+void Trainer::finish_epoch() {
+  stepper_.release_graph();
+  const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
+                                            : progress_.epochs_in_phase + 1 >= phase().epochs;
+  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+  require_sane_loss(ends_phase);
+  const bool ends_run = ends_phase && progress_.phase + 1 == std::ssize(run_.recipe.phases);
+  EpochEnd end = ends_phase ? EpochEnd::kPhase : EpochEnd::kEpoch;
+  if (ends_run || (ends_phase && phase().kind == PhaseKind::kFloat)) end = EpochEnd::kStage;
+  const Model& model = deployed_.refresh(
+      stepper_, rules_of(run_.recipe.phases, progress_.phase),
+      fixed_batches(run_.recipe.training.reestimate_bn_batches, "estimating batch norm"));
+  const Model* best = recorder_.record_epoch(
+      moment(), recorder_.score(model, progress_.calibrated ? Stage::kQat : Stage::kFloat), end);
+  if (best != nullptr && !ends_run) {
+    run_.model.copy_state(*best);
+    deployed_.restart_average();
+  }
+  ++progress_.epochs;
+  ++progress_.epochs_in_phase;
+  progress_.images_in_epoch = 0;
+  if (ends_phase) {
+    ++progress_.phase;
+    progress_.epochs_in_phase = 0;
+    progress_.steps_in_phase = 0;
+  }
+  save(best != nullptr ? as_deployed(*best) : deployed_.copy_state());
+}
+
+NamedTensors Trainer::resumable_state() const {
+  NamedTensors state = stepper_.optimizer_state();
+  state.merge(deployed_.average_state());
+  return state;
+}
+
+int64_t Trainer::quantized_steps() const {
+  int64_t steps = 0;
+  for (const Phase& each : run_.recipe.phases) {
+    if (each.kind != PhaseKind::kFloat)
+      steps += each.steps + each.epochs * batching_.steps_per_epoch;
+  }
+  return steps;
+}
+
+void Trainer::save(NamedTensors state) {
+  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+  state.merge(resumable_state());
+  state.insert(distillation_.state().begin(), distillation_.state().end());
+  state.merge(stepper_.loss_scaling_state());
+  recorder_.save_checkpoint(state);
+  since_checkpoint_.lap();
+}
+
+const Phase& Trainer::phase() const { return run_.recipe.phases[progress_.phase]; }
+
+Moment Trainer::moment() const {
+  return {name_of(phase().kind), progress_.epochs + 1, progress_.steps};
+}
+
+TrainingShard Trainer::shard(int64_t epoch) const {
+  return {.images = run_.inputs.train.size(),
+          .seed = run_.recipe.seed,
+          .epoch = epoch,
+          .batch_size = batching_.images_per_rank,
+          .rank = run_.group.rank(),
+          .world_size = run_.group.size()};
+}
+
+BatchPlan Trainer::plan_rest_of_epoch() const {
+  TrainingShard images = shard(progress_.epochs);
+  images.images_per_epoch = images_per_epoch(run_.recipe, run_.inputs.train);
+  images.first_position = progress_.images_in_epoch;
+  if (phase().steps > 0) {
+    images.max_batches = phase().steps - progress_.steps_in_phase;
+    if (images.max_batches == 0) return {};
+  }
+  return plan_training(images);
+}
+
+double Trainer::next_learning_rate() const {
+  const int64_t steps = phase().steps > 0
+                            ? progress_.steps_in_phase
+                            : progress_.epochs_in_phase * batching_.steps_per_epoch +
+                                  progress_.images_in_epoch / batching_.images_per_step;
+  return learning_rate(run_.recipe.phases, progress_.phase,
+                       static_cast<double>(steps) / static_cast<double>(batching_.steps_per_epoch),
+                       batching_.steps_per_epoch);
+}
+
+int Trainer::own_request() const {
+  if (const int signal = requested_stop_signal(); signal != 0) return kSaveRequest + signal;
+  const bool due = since_checkpoint_.seconds() >= run_.recipe.runtime.checkpoint_every_s;
+  return due && run_.group.rank() == 0 ? kSaveRequest : 0;
+}
+
+}  // namespace qat

@@ -1,0 +1,64 @@
+#pragma once
+
+#include "core/base/stopwatch.h"
+#include "core/run/deployed_model.h"
+#include "core/run/distillation.h"
+#include "core/run/loading.h"
+#include "core/run/recorder.h"
+#include "core/run/step_meter.h"
+#include "core/step/stepper.h"
+
+namespace qat {
+
+// Takes a run through its phases. Every rank has one, and they all take the same path.
+class Trainer {
+ public:
+  explicit Trainer(const Run& run);
+
+  void restore(const Checkpoint& checkpoint);
+
+  // On a stop signal it saves, and throws Stopped.
+  void train();
+  [[nodiscard]] const Progress& progress() const { return progress_; }
+
+ private:
+  void score_start();
+  void require_above_chance(const Answers& answers, const ModelOptions& model,
+                            const char* section) const;
+  void train_phase();
+  void begin_qat(const PhaseRules& rules);
+  void calibrate(const PhaseRules& rules);
+  // The same batches each time, in an order of their own.
+  [[nodiscard]] Batches fixed_batches(int64_t count, const char* activity);
+  void train_epoch();
+  // Returns the request that came with it.
+  int account_for(const std::optional<StepReport>& report, StepMeter& meter);
+  void log_steps(StepMeter& meter, double rate);
+  void require_sane_loss(bool at_end_of_phase) const;
+  void finish_epoch();
+  void save(NamedTensors state = {});
+
+  [[nodiscard]] NamedTensors resumable_state() const;
+  [[nodiscard]] int64_t quantized_steps() const;
+  [[nodiscard]] const Phase& phase() const;
+  [[nodiscard]] Moment moment() const;
+  [[nodiscard]] TrainingShard shard(int64_t epoch) const;
+  [[nodiscard]] BatchPlan plan_rest_of_epoch() const;
+  [[nodiscard]] double next_learning_rate() const;
+  [[nodiscard]] int own_request() const;
+
+  Run run_;
+  Batching batching_;
+  Progress progress_;
+  Stepper stepper_;
+  DeployedModel deployed_;
+  Distillation distillation_;
+  Loader loader_;
+  SkippedImages skipped_;
+  Recorder recorder_;
+  Stopwatch since_checkpoint_;
+  int64_t steps_reported_ = 0;
+  bool warned_of_data_ = false;
+};
+
+}  // namespace qat

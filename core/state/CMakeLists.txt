@@ -1,0 +1,3 @@
+qat_library(qat_state TORCH
+  SOURCES initialization.cpp model.cpp normalization.cpp workspace.cpp
+  PUBLIC qat_kernels)

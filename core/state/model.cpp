@@ -1,0 +1,133 @@
+#include "core/state/model.h"
+
+#include <ATen/ops/ones.h>
+#include <ATen/ops/zeros.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "core/kernels/arguments.h"
+
+namespace qat {
+namespace {
+
+int64_t aligned(int64_t count) { return (count + kAlignment - 1) / kAlignment * kAlignment; }
+
+Grid unfitted_grid(const Scheme& scheme) {
+  return {1, scheme.zero_point, scheme.code_min, scheme.code_max};
+}
+
+}  // namespace
+
+Model::Model(Graph graph, Placement placement, at::Device device)
+    : graph_(std::move(graph)), placement_(std::move(placement)), slots_(graph_.size()) {
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    slots_[id].first_channel = channel_count_;
+    channel_count_ += aligned(graph_[id].channels * (id == 0 ? kInputPixelsPerRow : 1));
+  }
+  int64_t parameter_count = 2 * channel_count_;
+  int layers = 0;
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (!graph_[id].has_weights()) continue;
+    slots_[id].first_weight = parameter_count;
+    slots_[id].layer = layers++;
+    parameter_count += aligned(graph_[id].channels * graph_.fan_in(id));
+  }
+
+  const auto options = at::device(device).dtype(at::kFloat);
+  const auto quantizers = static_cast<int64_t>(placement_.quantizers.size());
+  parameters_ = at::zeros({parameter_count}, options);
+  running_statistics_ = at::zeros({2, channel_count_}, options);
+  running_statistics_[1].fill_(1);
+  weight_clips_ = at::ones({channel_count_}, options);
+  ranges_ = at::zeros({quantizers, 2}, options);
+
+  const at::Tensor grids = at::zeros({quantizers, 4}, at::kFloat);
+  auto* grid = static_cast<Grid*>(grids.data_ptr());
+  for (const ActivationQuantizer& quantizer : placement_.quantizers) {
+    *grid++ = unfitted_grid(quantizer.spec.scheme);
+  }
+  grids_ = grids.to(device);
+
+  const at::Tensor weight_grids = at::ones({channel_count_, 4}, at::kFloat);
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (const auto& spec = placement_[id].weights) {
+      std::fill_n(static_cast<Grid*>(weight_grids.data_ptr()) + slots_[id].first_channel,
+                  graph_[id].channels, unfitted_grid(spec->scheme));
+    }
+  }
+  weight_grids_ = weight_grids.to(device);
+}
+
+at::Tensor Model::channels_of(const at::Tensor& array, NodeId id) const {
+  return array.narrow(0, slot(id).first_channel, graph_[id].channels);
+}
+
+at::Tensor Model::weights_of(const at::Tensor& flat, NodeId id) const {
+  const std::vector<int64_t> shape = graph_.weight_shape(id);
+  const at::Tensor weights = flat.narrow(0, slot(id).first_weight, shape[0] * graph_.fan_in(id));
+  if (shape.size() == 2) return weights.view(shape);
+  return weights.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
+}
+
+at::Tensor Model::norm_factors(NodeId id) const {
+  const std::optional<BatchNorm>& norm = graph_[id].norm;
+  if (!norm) return parameters_.new_ones({graph_[id].channels});
+  return channels_of(parameters_, id)
+      .div(channels_of(running_statistics_[1], id).add(norm->eps).sqrt());
+}
+
+NamedTensors Model::name_parameters(const at::Tensor& flat) const {
+  const at::Tensor betas = flat.narrow(0, channel_count_, channel_count_);
+  NamedTensors named;
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    const Node& node = graph_[id];
+    if (!node.has_weights()) continue;
+    named[node.name + ".weight"] = weights_of(flat, id);
+    named[(node.norm ? node.norm->name : node.name) + ".bias"] = channels_of(betas, id);
+    if (node.norm) named[node.norm->name + ".weight"] = channels_of(flat, id);
+  }
+  return named;
+}
+
+NamedTensors Model::float_state() const {
+  NamedTensors named = name_parameters(parameters_);
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (const auto& norm = graph_[id].norm) {
+      named[norm->name + ".running_mean"] = channels_of(running_statistics_[0], id);
+      named[norm->name + ".running_var"] = channels_of(running_statistics_[1], id);
+    }
+  }
+  return named;
+}
+
+NamedTensors Model::state() const {
+  NamedTensors named = float_state();
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    const std::optional<QuantizerSpec>& spec = placement_[id].weights;
+    if (!spec) continue;
+    const std::string& name = graph_[id].name;
+    const at::Tensor grids = channels_of(weight_grids_, id);
+    named[name + ".weight_scale"] = grids.select(1, 0);
+    if (!spec->scheme.symmetric) named[name + ".weight_zero_point"] = grids.select(1, 1);
+    if (spec->method().learns_scale || spec->observer != "minmax") {
+      named[name + ".weight_clip"] = channels_of(weight_clips_, id);
+    }
+  }
+  for (int64_t index = 0; index < ranges_.size(0); ++index) {
+    const std::string& name = placement_.quantizers[index].name;
+    named[name + ".range"] = ranges_[index];
+    named[name + ".scale"] = grids_[index][0];
+    named[name + ".zero_point"] = grids_[index][1];
+  }
+  return named;
+}
+
+void Model::copy_state(const Model& source) const {
+  for (const auto member : {&Model::parameters_, &Model::running_statistics_, &Model::weight_grids_,
+                            &Model::weight_clips_, &Model::ranges_, &Model::grids_}) {
+    (this->*member).copy_(source.*member);
+  }
+}
+
+}  // namespace qat

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <vector>
+
+#include "core/state/model.h"
+#include "core/state/normalization.h"
+#include "core/kernels/arguments.h"
+
+namespace qat {
+
+// What one step adds up, in one buffer. Ranks combine `maxima` and `sums` with a collective each.
+struct Tally {
+  at::Tensor all;
+  at::Tensor maxima;    // request, observed
+  at::Tensor sums;      // loss, batch statistics
+  at::Tensor request;   // A number that any rank may raise and all ranks then see.
+  at::Tensor observed;  // An ValueRange for each quantizer.
+  at::Tensor loss;
+  at::Tensor statistics;  // Laid out like the running ones.
+};
+
+// What backward adds up for the ranges that are learned.
+struct RangeGradients {
+  at::Tensor all;
+  at::Tensor sums;       // RangeSums for each quantizer.
+  at::Tensor stretches;  // Each channel's stretch_gradient.
+};
+
+// Everything that running a model needs besides its state, allocated once. Nothing in it outlives a
+// step, so checkpoints hold none of it.
+class Workspace {
+ public:
+  enum class Use : uint8_t { kInference, kTraining };
+
+  Workspace(const Model& model, ElementType type, const Normalization& normalization, Use use);
+  Workspace(const Workspace&) = delete;
+  Workspace& operator=(const Workspace&) = delete;
+
+  [[nodiscard]] const ModelView& view() const { return view_; }
+  [[nodiscard]] const Tally& tally() const { return tally_; }
+  [[nodiscard]] const RangeGradients& range_gradients() const { return range_gradients_; }
+  // Both are laid out like the model's parameters.
+  [[nodiscard]] const at::Tensor& gradients() const { return gradients_; }
+  [[nodiscard]] const at::Tensor& staged_weights() const { return staged_weights_; }
+  // Room for a SumExchange.
+  [[nodiscard]] const at::Tensor& norm_sums() const { return norm_sums_; }
+
+ private:
+  std::vector<WeightLayer> host_layers_;
+  at::Tensor layers_;
+  at::Tensor layer_of_channel_;
+  at::Tensor channel_terms_;
+  at::Tensor staged_weights_;
+  at::Tensor gradients_;
+  at::Tensor norm_sums_;
+  Tally tally_;
+  RangeGradients range_gradients_;
+  ModelView view_ = {};
+};
+
+}  // namespace qat

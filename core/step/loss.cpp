@@ -1,0 +1,23 @@
+#include "core/step/loss.h"
+
+#include <ATen/ops/full_like.h>
+
+namespace qat {
+
+Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing) {
+  const double spread = label_smoothing / static_cast<double>(logits.size(1));
+  const at::Tensor wanted =
+      at::full_like(logits, spread).scatter_(1, labels.unsqueeze(1), 1 - label_smoothing + spread);
+  const at::Tensor log_probabilities = logits.log_softmax(1);
+  return {wanted.mul(log_probabilities).sum().neg_(), log_probabilities.exp().sub_(wanted)};
+}
+
+Loss distillation(const at::Tensor& logits, const at::Tensor& teacher_logits, double temperature) {
+  const at::Tensor own = logits.div(temperature).log_softmax(1);
+  const at::Tensor taught = teacher_logits.div(temperature).log_softmax(1);
+  const at::Tensor wanted = taught.exp();
+  return {taught.sub(own).mul_(wanted).sum().mul_(temperature * temperature),
+          own.exp().sub_(wanted).mul_(temperature)};
+}
+
+}  // namespace qat

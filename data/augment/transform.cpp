@@ -1,0 +1,74 @@
+#include "data/augment/transform.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/base/error.h"
+#include "data/augment/crop_geometry.h"
+#include "data/augment/fast_resize.h"
+
+namespace qat {
+
+ImageHeader Transform::apply(const std::filesystem::path& file, Random random, uint8_t* pixels) {
+  if (!augmentation_) {
+    const ImageHeader header = reader_.open(file);
+    resize_and_crop_centre(reader_.decode(all_of(header.extent)), pixels);
+    return header;
+  }
+  const Augmentation& augmentation = *augmentation_;
+  const std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file) : std::nullopt;
+  const ImageHeader header = known ? *known : reader_.open(file);
+  const ImageView crop =
+      read_crop(file, header, !known, random_crop(header.extent, augmentation, random));
+  const ImageSize square = {preprocessing_.image_size, preprocessing_.image_size};
+  const bool mirror = random.uniform() < augmentation.flip_probability;
+  fast_resize(crop, {square, all_of(square), preprocessing_.interpolation, mirror}, pixels,
+              square.width * kImageChannels, scratch_);
+  return header;
+}
+
+ImageView Transform::read_crop(const std::filesystem::path& file, const ImageHeader& header,
+                               bool is_open, const CropBox& crop) {
+  const int reduction = header.reducible ? reduction_for(crop, preprocessing_.image_size) : 1;
+  const CropBox window = reduced_window(crop, reduction);
+  if (cache_ == nullptr) return reader_.decode(window, reduction);
+
+  if (const std::optional<ImageView> cached = cache_->find(file, reduction)) {
+    return cached->part(window);
+  }
+  if (!is_open && reader_.open(file).extent != header.extent) {
+    throw InputError("{}: this file changed during the run. Run again to resume", file.string());
+  }
+  const ImageSize extent = header.reduced(reduction);
+  if (!cache_->has_room(file, extent)) return reader_.decode(window, reduction);
+  const ImageView whole = reader_.decode(all_of(extent), reduction);
+  cache_->add(file, header, reduction, whole);
+  return whole.part(window);
+}
+
+void Transform::resize_and_crop_centre(const ImageView& image, uint8_t* pixels) {
+  const int64_t size = preprocessing_.image_size;
+  const ImageSize scaled =
+      scale_to_fit(image.extent, preprocessing_.resize_size, preprocessing_.crop_mode);
+  const CropBox crop = centre_crop(scaled, size);
+  const CropBox visible = {.left = std::max<int64_t>(crop.left, 0),
+                           .top = std::max<int64_t>(crop.top, 0),
+                           .width = std::min(size, scaled.width),
+                           .height = std::min(size, scaled.height)};
+  if (visible != crop) {
+    // What juts out of the image is black, as in torchvision, or timm's border.
+    std::array<uint8_t, kImageChannels> colour = {};
+    if (preprocessing_.crop_mode == CropMode::kBorder) {
+      std::ranges::transform(preprocessing_.mean, colour.begin(),
+                             [](double mean) { return std::lrint(mean * UINT8_MAX); });
+    }
+    for (int64_t at = 0; at < size * size; ++at) {
+      std::ranges::copy(colour, pixels + at * kImageChannels);
+    }
+  }
+  const int64_t first_pixel = (visible.top - crop.top) * size + (visible.left - crop.left);
+  fast_resize(image, {scaled, visible, preprocessing_.interpolation},
+              pixels + first_pixel * kImageChannels, size * kImageChannels, scratch_);
+}
+
+}  // namespace qat

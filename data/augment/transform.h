@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+
+#include "core/base/random.h"
+#include "data/codecs/decode.h"
+#include "data/augment/image_cache.h"
+#include "data/preprocessing.h"
+
+namespace qat {
+
+// Turns image files into the model's input. It keeps its scratch memory, so a thread needs its own.
+class Transform {
+ public:
+  // With an augmentation: RandomResizedCrop, RandomHorizontalFlip. Without: Resize, CenterCrop.
+  // Only the former uses `cache`, which may be null, and changes no pixel.
+  Transform(const Preprocessing& preprocessing, const std::optional<Augmentation>& augmentation,
+            ImageCache* cache = nullptr)
+      : preprocessing_(preprocessing),
+        augmentation_(augmentation),
+        cache_(cache),
+        reader_(preprocessing) {}
+
+  // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is bad.
+  ImageHeader apply(const std::filesystem::path& file, Random random, uint8_t* pixels);
+
+ private:
+  ImageView read_crop(const std::filesystem::path& file, const ImageHeader& header, bool is_open,
+                      const CropBox& crop);
+  void resize_and_crop_centre(const ImageView& image, uint8_t* pixels);
+
+  Preprocessing preprocessing_;
+  std::optional<Augmentation> augmentation_;
+  ImageCache* cache_;
+  ImageReader reader_;
+  Image scratch_;
+};
+
+}  // namespace qat

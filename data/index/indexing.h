@@ -1,0 +1,20 @@
+#pragma once
+
+#include "data/preprocessing.h"
+#include "data/index/split_reader.h"
+
+namespace qat {
+
+// Labels are positions in `classes`, of which the split may lack some. Without `classes` they are
+// the split's own: its sorted names, or 0 to the highest of its numbers.
+//
+// Throws InputError if the split is missing, empty or unreadable. So does a lesser fault, such as
+// an unknown class, unless `on_problem` takes it; an unknown class then joins the others.
+ImageFolder index_split(const Split& split, const ClassNames& classes = {},
+                        const ProblemHandler& on_problem = {});
+
+// If `images` has left pictures out, throws InputError, or returns the warning if they may be
+// skipped. Else returns nothing.
+std::string account_for_left_out(const ImageFolder& images, BadImages bad_images);
+
+}  // namespace qat

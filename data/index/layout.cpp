@@ -1,0 +1,59 @@
+#include "data/index/layout.h"
+
+#include <array>
+
+#include "data/index/listing.h"
+
+namespace qat {
+namespace fs = std::filesystem;
+namespace {
+
+// Beside val/, as the development kit, Kaggle, TensorFlow and Caffe name them.
+constexpr std::array kUsualLabelFiles = {
+    "ILSVRC2012_devkit_t12/data/ILSVRC2012_validation_ground_truth.txt", "LOC_val_solution.csv",
+    "imagenet_2012_validation_synset_labels.txt", "val.txt"};
+
+Split resolve(const fs::path& root, const DataLayout& layout, SplitRole role) {
+  const bool trains = role == SplitRole::kTraining;
+  const Split& given = trains ? layout.train : layout.validation;
+  const char* usual_folder = trains ? "train" : "val";
+  return {.images = root / (given.images.empty() ? usual_folder : given.images),
+          .labels = given.labels.empty() ? "" : root / given.labels,
+          .columns = layout.columns,
+          .role = role,
+          .case_variants = layout.case_variants};
+}
+
+Split with_usual_labels(Split split) {
+  std::error_code ignored;
+  const fs::path folder = (split.images / "").parent_path();
+  if (!split.labels.empty() || folder.filename() != "val" || !fs::is_directory(folder, ignored)) {
+    return split;
+  }
+  for (const char* name : kUsualLabelFiles) {
+    const fs::path labels = folder.parent_path() / name;
+    if (!fs::is_regular_file(labels, ignored)) continue;
+    if (list_folder(folder).folders.empty()) split.labels = labels;
+    break;
+  }
+  return split;
+}
+
+}  // namespace
+
+Split training_split(const fs::path& root, const DataLayout& layout) {
+  return resolve(root, layout, SplitRole::kTraining);
+}
+
+Split validation_split(const fs::path& root, const DataLayout& layout) {
+  return with_usual_labels(resolve(root, layout, SplitRole::kValidation));
+}
+
+Split split_to_evaluate(const fs::path& root_or_split, const fs::path& labels,
+                        const ListColumns& columns) {
+  std::error_code ignored;
+  const bool is_root = fs::is_directory(root_or_split / "val", ignored);
+  return with_usual_labels({is_root ? root_or_split / "val" : root_or_split, labels, columns});
+}
+
+}  // namespace qat

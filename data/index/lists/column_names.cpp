@@ -1,0 +1,41 @@
+#include "data/index/lists/column_names.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/base/text.h"
+
+namespace qat {
+namespace {
+
+using enum ColumnKind;
+
+constexpr auto kUsualNames = std::to_array<std::pair<ColumnKind, std::string_view>>({
+    {kImage,
+     "file filename filepath filepaths fname image images imagefile imageid imagename imagepath "
+     "img imgname imgpath path photo picture"},
+    {kImageOrLabel, "id name"},
+    {kLabel, "class classes label labels"},
+    {kLikelyLabel,
+     "breed category categoryid categoryname classid classidx classindex classname diagnosis "
+     "labelid labelname species synset target wnid"},
+    {kSplit, "dataset partition set split subset usage"},
+    {kIsTraining, "istrain istraining istrainingimage"},
+    {kIsValidation, "istest isval isvalid isvalidation"},
+    {kNoLabel, "date fold height index kfold size timestamp unnamed0 url width"},
+});
+
+}  // namespace
+
+ColumnKind column_kind(std::string_view name) {
+  std::string word = lower_case(name);
+  std::erase_if(word,
+                [](char c) { return std::string_view(" _-.:#").find(c) != std::string::npos; });
+  for (const auto& [kind, names] : kUsualNames) {
+    if (std::ranges::count(split(names, ' '), word) != 0) return kind;
+  }
+  return kUnknown;
+}
+
+}  // namespace qat

@@ -1,0 +1,162 @@
+#include "data/loader/inspection.h"
+
+#include <algorithm>
+#include <atomic>
+#include <future>
+#include <mutex>
+#include <unordered_map>
+
+#include "core/base/error.h"
+#include "core/base/random.h"
+#include "data/codecs/decode.h"
+#include "data/loader/full_scale.h"
+#include "data/index/indexing.h"
+#include "data/index/overlap.h"
+
+namespace qat {
+namespace fs = std::filesystem;
+namespace {
+
+// What decoding a split shows.
+struct Decoded {
+  ImageFolder images;
+  std::vector<size_t> hashes;  // Of each image's pixels. 0 for a bad one.
+  std::vector<BadFile> bad_files;
+  int64_t dim_image = -1;  // The first, if there is any.
+};
+
+size_t hash_of(const ImageView& image) {
+  size_t hash = image.extent.width;
+  for (int64_t y = 0; y < image.extent.height; ++y) {
+    const std::string_view row(reinterpret_cast<const char*>(image.row(y)),
+                               image.extent.width * kImageChannels);
+    hash = derive_key(hash, std::hash<std::string_view>()(row));
+  }
+  return hash;
+}
+
+Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
+                   const std::function<void(int64_t done)>& progress) {
+  Decoded decoded = {.images = std::move(split)};
+  const ImageFolder& images = decoded.images;
+  decoded.hashes.resize(images.size());
+  decoded.bad_files = images.left_out();
+  std::atomic<int64_t> next = 0;
+  std::mutex mutex;
+  const auto work = [&](bool shows_progress) {
+    ImageReader reader({.full_scale = full_scale});
+    for (int64_t index = next++; index < images.size(); index = next++) {
+      const fs::path path = images.path(index);
+      try {
+        const ImageHeader header = reader.open(path);
+        const size_t hash = hash_of(reader.decode(all_of(header.extent)));
+        const std::scoped_lock lock(mutex);
+        // Dim images lose too much here to be compared.
+        if (!is_dim(header)) {
+          decoded.hashes[index] = hash;
+        } else if (decoded.dim_image < 0 || index < decoded.dim_image) {
+          decoded.dim_image = index;
+        }
+      } catch (const InputError& error) {
+        const std::scoped_lock lock(mutex);
+        decoded.bad_files.push_back(
+            {path, std::string(error.what()).substr((path.string() + ": ").size())});
+      }
+      if (shows_progress) progress(index + 1);
+    }
+  };
+  std::vector<std::future<void>> others;
+  for (int thread = 1; thread < threads; ++thread) {
+    others.push_back(std::async(std::launch::async, work, false));
+  }
+  work(true);
+  for (auto& other : others) other.get();
+  std::ranges::sort(decoded.bad_files, {}, &BadFile::path);
+  return decoded;
+}
+
+void check_full_scale(const Decoded& decoded, const ProblemHandler& on_problem) {
+  if (decoded.dim_image < 0 || uses_sixteen_bits(decoded.images)) return;
+  const fs::path path = decoded.images.path(decoded.dim_image);
+  on_problem(ask_for_full_scale(path, ImageReader().open(path)));
+}
+
+std::vector<Copy> find_copies(const Decoded& train, const Decoded& validation) {
+  std::unordered_map<size_t, int64_t> firsts;
+  for (int64_t index = 0; index < train.images.size(); ++index) {
+    if (train.hashes[index] != 0) firsts.emplace(train.hashes[index], index);
+  }
+  std::vector<Copy> copies;
+  for (int64_t index = 0; index < validation.images.size(); ++index) {
+    const auto first = firsts.find(validation.hashes[index]);
+    if (first == firsts.end()) continue;
+    copies.push_back({train.images.path(first->second), validation.images.path(index)});
+  }
+  return copies;
+}
+
+void count_classes(const ImageFolder& images, size_t known_classes, SplitReport& report) {
+  const std::vector<int64_t> counts = images.images_per_class();
+  for (size_t label = 0; label < counts.size(); ++label) {
+    const std::string& name = images.class_names()[label];
+    if (counts[label] == 0) report.missing_classes.push_back(name);
+    if (counts[label] > 0) report.classes.push_back({name, counts[label]});
+    if (label >= known_classes) report.unknown_classes.push_back(name);
+  }
+}
+
+std::vector<std::pair<std::string, Split>> splits_in(const fs::path& root,
+                                                     const DataLayout& layout) {
+  const Split train = training_split(root, layout);
+  const Split validation = validation_split(root, layout);
+  std::error_code ignored;
+  const bool has_train = !layout.train.images.empty() || fs::exists(train.images, ignored);
+  if (has_train) return {{"train", train}, {"val", validation}};
+  if (!layout.validation.images.empty() || fs::exists(validation.images, ignored)) {
+    return {{"val", validation}};
+  }
+  const bool is_validation = (root / "").parent_path().stem() == "val";
+  const fs::path& labels = (layout.train.labels.empty() ? layout.validation : layout.train).labels;
+  Split only = split_to_evaluate(root, labels, layout.columns);
+  only.role = is_validation ? SplitRole::kValidation : SplitRole::kTraining;
+  only.case_variants = layout.case_variants;
+  return {{is_validation ? "val" : "train", only}};
+}
+
+}  // namespace
+
+DataReport inspect_data(const fs::path& root, const DataLayout& layout, int64_t full_scale,
+                        int threads, const InspectionProgress& progress) {
+  DataReport report;
+  const ProblemHandler note = [&](const std::string& problem) {
+    report.problems.push_back(problem);
+  };
+  ClassNames classes;
+  if (!layout.classes.empty())
+    classes = read_class_list(root / layout.classes, layout.case_variants);
+  std::vector<Decoded> decoded;
+  for (const auto& [name, split] : splits_in(root, layout)) {
+    try {
+      ImageFolder images = index_split(split, classes, note);
+      if (classes.empty()) classes = images.class_names();
+      SplitReport found = {.name = name, .path = split.images, .images = images.size()};
+      count_classes(images, classes.size(), found);
+      decoded.push_back(decode_all(std::move(images), full_scale, threads, [&](int64_t done) {
+        progress(found.name, done, found.images);
+      }));
+      found.bad_files = decoded.back().bad_files;
+      report.splits.push_back(std::move(found));
+      check_full_scale(decoded.back(), note);
+      if (decoded.size() == 2) {
+        report.copies = find_copies(decoded.front(), decoded.back());
+        check_overlap(root, layout, decoded.front().images, decoded.back().images);
+      }
+    } catch (const InputError& error) {
+      note(error.what());
+    }
+  }
+  if (report.splits.empty()) throw InputError("{}", report.problems.front());
+  return report;
+}
+
+}  // namespace qat

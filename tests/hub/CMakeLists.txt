@@ -1,0 +1,1 @@
+qat_test(hub_test SOURCES settings_test.cpp PRIVATE qat_hub)
