@@ -1,5 +1,15 @@
 find_package(Threads REQUIRED)
 
+# qat_find_library(NAME HEADER [SUBFOLDER]...) makes the target lib::NAME. It is for libraries whose
+# CMake package some distributions leave out, or that would ask for more than we link.
+function(qat_find_library name header)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  find_path(${name}_INCLUDE_DIR ${header} PATH_SUFFIXES ${ARGN} REQUIRED)
+  add_library(lib::${name} UNKNOWN IMPORTED)
+  set_target_properties(lib::${name} PROPERTIES
+    IMPORTED_LOCATION ${${name}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${name}_INCLUDE_DIR})
+endfunction()
+
 if(QAT_CUDA)
   set(CMAKE_CUDA_STANDARD 20)
   if(NOT CMAKE_CUDA_ARCHITECTURES)
@@ -56,19 +66,32 @@ if(EXISTS ${TORCH_INSTALL_PREFIX}/include/fmt AND NOT EXISTS ${TORCH_INSTALL_PRE
 else()
   find_package(fmt REQUIRED)
 endif()
+
+# glibc has iconv. But where GNU libiconv is installed too, as in conda, its header comes first.
+find_library(iconv_LIBRARY iconv)
+
 if(QAT_CORE_ONLY)
   return()
 endif()
 
+find_package(absl REQUIRED)
 find_package(CLI11 REQUIRED)
 find_package(CURL 7.87 REQUIRED)
 find_package(nlohmann_json REQUIRED)
-find_package(OpenCV REQUIRED COMPONENTS core imgcodecs)
+find_package(OpenCV REQUIRED COMPONENTS core imgcodecs imgproc)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(yaml-cpp REQUIRED)
 if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
+
+qat_find_library(exif libexif/exif-data.h)
+qat_find_library(jpeg jpeglib.h)
+qat_find_library(deflate libdeflate.h)
+qat_find_library(png png.h)
+qat_find_library(tiff tiffio.h)
+qat_find_library(utf8proc utf8proc.h)
+qat_find_library(zip zip.h)
 
 # ONNX Runtime's own CMake package is missing from most of its distributions.
 find_path(ONNXRUNTIME_INCLUDE_DIR onnxruntime_cxx_api.h REQUIRED
