@@ -1,52 +1,51 @@
 #include "core/base/text.h"
 
 #include <fmt/format.h>
+#include <iconv.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cctype>
+#include <cerrno>
 #include <cstdint>
+#include <memory>
 #include <numeric>
 #include <utility>
+
+#include "core/base/error.h"
 
 namespace qat {
 namespace {
 
-void append_utf8(uint32_t code, std::string& text) {
-  constexpr std::array<uint32_t, 4> kLeadBits = {0x00, 0xc0, 0xe0, 0xf0};
-  const uint32_t trailing = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-  text += static_cast<char>(kLeadBits[trailing] | (code >> (6 * trailing)));
-  for (uint32_t left = trailing; left > 0; --left) {
-    text += static_cast<char>(0x80U | ((code >> (6 * (left - 1))) & 0x3fU));
-  }
-}
-
-std::string utf16_to_utf8(std::string_view bytes, bool big_endian) {
-  const auto unit_at = [&](size_t at) {
-    const uint32_t first = static_cast<uint8_t>(bytes[at]);
-    const uint32_t second = static_cast<uint8_t>(bytes[at + 1]);
-    return big_endian ? (first << 8U) | second : (second << 8U) | first;
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < bytes.size(); at += 2) {
-    uint32_t code = unit_at(at);
-    const bool starts_pair = (code & 0xfc00U) == 0xd800U && at + 3 < bytes.size();
-    if (starts_pair) {
-      at += 2;
-      code = 0x10000U + ((code & 0x3ffU) << 10U) + (unit_at(at) & 0x3ffU);
-    }
-    append_utf8(code, text);
-  }
-  return text;
-}
-
 // Without a byte-order mark, YAML tells UTF-16 by the zero byte of its first, ASCII, character.
+const char* utf16_encoding_of(std::string_view bytes) {
+  if (bytes.size() < 2) return nullptr;
+  if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') return "UTF-16BE";
+  if (bytes.starts_with("\xff\xfe") || bytes[1] == '\0') return "UTF-16LE";
+  return nullptr;
+}
+
 std::string to_utf8(std::string_view bytes) {
-  if (bytes.size() < 2) return std::string(bytes);
-  if (bytes.starts_with("\xfe\xff") || bytes[0] == '\0') return utf16_to_utf8(bytes, true);
-  if (bytes.starts_with("\xff\xfe") || bytes[1] == '\0') return utf16_to_utf8(bytes, false);
-  return std::string(bytes);
+  const char* const encoding = utf16_encoding_of(bytes);
+  if (encoding == nullptr) return std::string(bytes);
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) {
+    throw RunError("this system's iconv cannot read {}. Save the file as UTF-8", encoding);
+  }
+  const std::unique_ptr<void, int (*)(iconv_t)> owner(converter, iconv_close);
+  // Two bytes become three at most.
+  std::string text(bytes.size() / 2 * 3, '\0');
+  char* source = const_cast<char*>(bytes.data());
+  char* target = text.data();
+  size_t unread = bytes.size();
+  size_t room = text.size();
+  // EINVAL is half a character at the end, such as a line end that a shell has appended.
+  if (iconv(converter, &source, &unread, &target, &room) == SIZE_MAX && errno != EINVAL) {
+    return std::string(bytes);
+  }
+  text.resize(text.size() - room);
+  return text;
 }
 
 bool drives_terminal(uint32_t code) {

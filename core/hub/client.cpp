@@ -4,13 +4,13 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <charconv>
 #include <chrono>
 #include <cmath>
 #include <thread>
 #include <utility>
 
 #include "core/base/output.h"
+#include "core/base/text.h"
 #include "core/hub/http.h"
 #include "core/hub/progress.h"
 #include "core/hub/url.h"
@@ -26,11 +26,7 @@ constexpr double kLongestWaitS = 300;
 constexpr int64_t kMaxFileBytes = 100'000'000'000;
 
 // Below zero if `text` is no count.
-int64_t to_count(std::string_view text) {
-  int64_t count = -1;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  return end == text.data() + text.size() ? count : -1;
-}
+int64_t to_count(std::string_view text) { return to_number<int64_t>(text).value_or(-1); }
 
 [[noreturn]] void fail_for_now(const Response& response) {
   throw TransferError(fmt::format("HTTP status {}", response.status),

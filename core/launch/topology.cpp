@@ -3,11 +3,11 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <charconv>
 #include <string_view>
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/launch/slurm.h"
 
 namespace qat {
@@ -47,12 +47,8 @@ int number_of(const Environment& environment, const std::string& name,
     if (fallback) return *fallback;
     throw InputError("the launcher's variables lack {}. Set it, or start with --nproc", name);
   }
-  int number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    throw InputError("the variable {} is '{}', but must be a whole number", name, text);
-  }
-  return number;
+  if (const std::optional<int> number = to_number<int>(text)) return *number;
+  throw InputError("the variable {} is '{}', but must be a whole number", name, text);
 }
 
 // Inner launchers come first, since they inherit the variables of outer ones.

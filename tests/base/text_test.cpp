@@ -5,6 +5,16 @@
 namespace qat {
 namespace {
 
+using namespace std::string_literals;
+
+TEST_CASE("UTF-16 is converted whole or not at all") {
+  CHECK(normalize_text("\xff\xfe\x2b\x73\x3d\xd8\x15\xdc\r\0\n\0"s) == "猫🐕\n");
+  CHECK(normalize_text("\xfe\xff\x73\x2b\xd8\x3d\xdc\x15"s) == "猫🐕");
+  CHECK(normalize_text("x\0y\0\n"s) == "xy");
+  const std::string lone_surrogate = "x\0\x3d\xd8y\0"s;
+  CHECK(normalize_text(lone_surrogate) == lone_surrogate);
+}
+
 TEST_CASE("ordinary text in any script is printable as it is") {
   for (const char* text :
        {"", "t_shirt ~ C:\\x", "Größe", "кошка", "猫", "قطة", "می‌رود", "🐕"}) {
