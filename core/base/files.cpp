@@ -115,20 +115,29 @@ void make_folder(const fs::path& folder) {
   }
 }
 
-FileDescriptor lock_folder(const fs::path& folder) {
-  const fs::path path = folder / ".lock";
+FileDescriptor lock_file(const fs::path& path, const std::function<void()>& before_waiting) {
   FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, kFileMode));
-  if (!file.valid()) {
-    throw InputError("{}: cannot write here: {}. Choose another output folder", folder.string(),
-                     last_system_error());
+  // Any other error means a file system without locks, which is no reason to refuse the work.
+  if (file.valid() && flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    before_waiting();
+    while (flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
+    }
   }
-  // Any other error means a file system without locks, which is no reason to refuse the run.
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  return file;
+}
+
+FileDescriptor lock_folder(const fs::path& folder, IfLocked if_locked) {
+  FileDescriptor lock = lock_file(folder / ".lock", [&] {
+    if (if_locked == IfLocked::kWait) return;
     throw InputError(
         "{}: another run is using this folder. Wait for it to end, or use another folder",
         folder.string());
+  });
+  if (!lock.valid()) {
+    throw InputError("{}: cannot write here: {}. Check its permissions, or use another folder",
+                     folder.string(), last_system_error());
   }
-  return file;
+  return lock;
 }
 
 }  // namespace qat

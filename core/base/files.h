@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <string_view>
 
@@ -39,9 +41,17 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view b
 // Creates `folder` and its parents. Throws InputError if that is not possible.
 void make_folder(const std::filesystem::path& folder);
 
-// Holds `folder` for this process until the result is destroyed or the process ends, however it
-// ends. Throws InputError if another process holds it.
-FileDescriptor lock_folder(const std::filesystem::path& folder);
+// Creates `path` and locks it, until the result is destroyed or the process ends, however it ends.
+// If another holds the lock, this calls `before_waiting`, which may throw, and then waits. The
+// result is not valid, and errno says why, if the file cannot be opened.
+FileDescriptor lock_file(const std::filesystem::path& path,
+                         const std::function<void()>& before_waiting);
+
+enum class IfLocked : uint8_t { kRefuse, kWait };
+
+// Locks a hidden file in `folder`. Throws InputError if that cannot be created, or to refuse.
+FileDescriptor lock_folder(const std::filesystem::path& folder,
+                           IfLocked if_locked = IfLocked::kRefuse);
 
 // The text for the current errno.
 std::string last_system_error();

@@ -1,10 +1,5 @@
 #include "core/hub/cache.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
-#include <cerrno>
 #include <fstream>
 #include <random>
 #include <utility>
@@ -62,14 +57,11 @@ FileDescriptor Cache::lock(const std::string& etag) const {
   const fs::path path = root_ / ".locks" / name_ / (etag + ".lock");
   make_parents(path);
   make_parents(blob_path(etag));
-  FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-  if (!file.valid()) fail(last_system_error());
   // On a file system without locks, each process downloads for itself.
-  if (flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  FileDescriptor file = lock_file(path, [&] {
     print_line("waiting for another process to download into " + folder().string());
-    while (flock(file.get(), LOCK_EX) != 0 && errno == EINTR) {
-    }
-  }
+  });
+  if (!file.valid()) fail(last_system_error());
   return file;
 }
 

@@ -1,8 +1,5 @@
 #include "data/demo/unpack.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
 #include <opencv2/imgcodecs.hpp>
 #include <string>
 #include <vector>
@@ -57,12 +54,7 @@ void unpack_demo(const fs::path& sheets, const fs::path& output) {
     const std::vector<fs::path> paths = sheets_in(sheets / split);
     make_folder(output);
     // The ranks of a launcher all come here at once, and all but one wait.
-    const FileDescriptor lock(open((output / ".lock").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-    if (!lock.valid()) {
-      throw InputError("{}: cannot write here: {}. Run this in another folder", output.string(),
-                       last_system_error());
-    }
-    flock(lock.get(), LOCK_EX);
+    const FileDescriptor lock = lock_folder(output, IfLocked::kWait);
     if (fs::exists(output / split)) continue;
     const fs::path partial = output / fmt::format(".{}.partial", split);
     fs::remove_all(partial);

@@ -56,5 +56,13 @@ TEST_CASE("a folder has one holder at a time") {
   CHECK(lock_folder(folder.path()).valid());
 }
 
+TEST_CASE("a lock is waited for only if another holds it") {
+  const testing::TemporaryFolder folder;
+  FileDescriptor first = lock_file(folder / "lock", [] { FAIL("nobody holds it"); });
+  const FileDescriptor second = lock_file(folder / "lock", [&] { first = FileDescriptor(); });
+  CHECK((!first.valid() && second.valid()));
+  CHECK_FALSE(lock_file(folder / "absent/lock", [] {}).valid());
+}
+
 }  // namespace
 }  // namespace qat
