@@ -39,8 +39,6 @@ class Request {
     set(CURLOPT_USERAGENT, "qat-train");
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_ERRORBUFFER, error_.data());
-    set(CURLOPT_HEADERFUNCTION, on_header);
-    set(CURLOPT_HEADERDATA, this);
     choose_certificates(settings.certificates);
     // Sizes and checksums are those of the file itself.
     add_header("Accept-Encoding: identity");
@@ -80,8 +78,7 @@ class Request {
       throw TransferError(error_[0] == '\0' ? curl_easy_strerror(result)
                                             : without_quoted_password(error_.data()));
     }
-    response_.status = status();
-    return response_;
+    return {status(), last_headers()};
   }
 
   [[nodiscard]] std::string redirect() const {
@@ -97,14 +94,15 @@ class Request {
     return code;
   }
 
-  static size_t on_header(char* data, size_t /*one*/, size_t size, Request* request) {
-    const std::string line = normalize_text({data, size});
-    if (line.starts_with("HTTP/")) request->response_.headers.clear();
-    if (const size_t colon = line.find(':'); colon != line.npos) {
-      request->response_.headers[lower_case(line.substr(0, colon))] =
-          trim(std::string_view(line).substr(colon + 1));
+  // Those of the last answer, and not of a proxy or a redirect before it.
+  [[nodiscard]] std::map<std::string, std::string> last_headers() const {
+    constexpr int kLastRequest = -1;
+    std::map<std::string, std::string> headers;
+    curl_header* header = nullptr;
+    while ((header = curl_easy_nextheader(curl_.get(), CURLH_HEADER, kLastRequest, header))) {
+      headers[lower_case(header->name)] = header->value;
     }
-    return size;
+    return headers;
   }
 
   // An exception must not pass through libcurl.
@@ -123,7 +121,6 @@ class Request {
   }
 
   std::array<char, CURL_ERROR_SIZE> error_ = {};
-  Response response_;
   const Receiver* receive_ = nullptr;
   int64_t start_ = 0;
   int64_t received_ = 0;
