@@ -3,4 +3,4 @@ qat_proto_library(qat_events_proto events.proto)
 qat_library(qat_log
   SOURCES append_file.cpp console.cpp diagnosis.cpp event_file.cpp metrics.cpp metrics_log.cpp
   PUBLIC qat_base
-  PRIVATE nlohmann_json::nlohmann_json qat_events_proto)
+  PRIVATE absl::crc32c nlohmann_json::nlohmann_json qat_events_proto)

@@ -1,5 +1,6 @@
 #include "core/log/event_file.h"
 
+#include <absl/crc/crc32c.h>
 #include <fmt/format.h>
 
 #include <bit>
@@ -25,12 +26,8 @@ std::string bytes_of(auto number) {
 
 // Followed by their CRC-32C, rotated and offset as in a TFRecord.
 std::string with_checksum(const std::string& bytes) {
-  uint32_t crc = ~0U;
-  for (const unsigned char byte : bytes) {
-    crc ^= byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ (0x82F63B78U * (crc & 1));
-  }
-  return bytes + bytes_of(std::rotr(~crc, 15) + 0xA282EAD8U);
+  const auto crc = static_cast<uint32_t>(absl::ComputeCrc32c(bytes));
+  return bytes + bytes_of(std::rotr(crc, 15) + 0xA282EAD8U);
 }
 
 std::string framed(const std::string& payload) {
