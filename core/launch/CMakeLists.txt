@@ -1,10 +1,11 @@
 qat_library(qat_launch
-  SOURCES activity.cpp channel.cpp cores.cpp ending.cpp rank_names.cpp rank_process.cpp roster.cpp
-          slurm.cpp sockets.cpp stop_signal.cpp topology.cpp watchdog.cpp
+  SOURCES activity.cpp cores.cpp rank_names.cpp roster.cpp slurm.cpp sockets.cpp stop_signal.cpp
+          topology.cpp
   PUBLIC qat_base)
 
-# Ranks that join each other need OpenSSL, which a bare GPU host may lack.
+# Ranks that talk to each other need OpenSSL and nlohmann_json, which a bare GPU host may lack.
 if(NOT QAT_CORE_ONLY)
-  target_sources(qat_launch PRIVATE coordinator.cpp gate.cpp secret.cpp supervisor.cpp)
-  target_link_libraries(qat_launch PRIVATE OpenSSL::Crypto)
+  target_sources(qat_launch PRIVATE channel.cpp coordinator.cpp ending.cpp gate.cpp rank_process.cpp
+                                    secret.cpp supervisor.cpp watchdog.cpp)
+  target_link_libraries(qat_launch PRIVATE nlohmann_json::nlohmann_json OpenSSL::Crypto)
 endif()

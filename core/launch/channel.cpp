@@ -3,69 +3,53 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
-#include <iomanip>
-#include <sstream>
+#include <nlohmann/json.hpp>
 
 #include "core/launch/awake_clock.h"
 
 namespace qat {
 namespace {
 
-// A frame is this tag, the message's index in the variant, its fields as text, and a zero byte.
-constexpr std::string_view kTag = "qat-train/2";
+using Json = nlohmann::json;
+
+// A frame is the JSON array [tag, the message's index in the variant, its fields...] and a zero
+// byte. JSON, since it is parsed without recursion, and callers are heard before they are trusted.
+constexpr const char* kTag = "qat-train/3";
 constexpr size_t kLongestText = 16384;
+// JSON spends up to six bytes on a byte of text.
 constexpr size_t kLongestFrame = 8 * kLongestText;
 
-void write_field(std::ostream& out, const std::string& text) {
-  std::string kept = text.substr(0, kLongestText);
-  std::ranges::replace(kept, '\0', ' ');
-  out << ' ' << std::quoted(kept);
-}
-void write_field(std::ostream& out, const Bytes& bytes) {
-  out << ' ' << bytes.size();
-  for (const int byte : bytes) out << ' ' << byte;
-}
-void write_field(std::ostream& out, const auto& number) { out << ' ' << number; }
-
-void read_field(std::istream& in, std::string& text) { in >> std::quoted(text); }
-void read_field(std::istream& in, Bytes& bytes) {
-  size_t size = 0;
-  in >> size;
-  for (int byte = 0; bytes.size() < size && in >> byte;) bytes.push_back(byte);
-}
-void read_field(std::istream& in, auto& number) { in >> number; }
-
-void for_each_field(Message& message, const auto& action) {
-  std::visit(
-      [&](auto& kind) { std::apply([&](auto&... all) { (action(all), ...); }, kind.fields()); },
-      message);
-}
-
 std::string encode(Message& message) {
-  std::ostringstream out;
-  out << kTag << ' ' << message.index();
-  for_each_field(message, [&](const auto& field) { write_field(out, field); });
-  out << '\0';
-  return out.str();
+  Json frame = {kTag, message.index()};
+  const auto add_all = [&](const auto&... fields) { (frame.emplace_back(fields), ...); };
+  std::visit([&](auto& kind) { std::apply(add_all, kind.fields()); }, message);
+  for (Json& field : frame) {
+    if (field.is_string()) field = field.get<std::string>().substr(0, kLongestText);
+  }
+  // A failure may name a file that is not UTF-8.
+  return frame.dump(-1, ' ', false, Json::error_handler_t::replace) + '\0';
 }
 
 template <size_t... Index>
-std::array<Message, sizeof...(Index)> blank_messages(std::index_sequence<Index...> /*unused*/) {
-  return {Message(std::in_place_index<Index>)...};
+Message blank_message(size_t index, std::index_sequence<Index...> /*unused*/) {
+  return std::array{Message(std::in_place_index<Index>)...}.at(index);
 }
 
-std::optional<Message> decode(const std::string& frame) {
-  auto blanks = blank_messages(std::make_index_sequence<std::variant_size_v<Message>>());
-  std::istringstream in(frame);
-  std::string tag;
-  size_t index = 0;
-  if (!(in >> tag >> index) || tag != kTag || index >= blanks.size()) return std::nullopt;
-  for_each_field(blanks[index], [&](auto& field) { read_field(in, field); });
-  if (!in) return std::nullopt;
-  return std::move(blanks[index]);
+// Nothing unless `bytes` are a frame of this version.
+std::optional<Message> decode(std::string_view bytes) try {
+  constexpr size_t kKinds = std::variant_size_v<Message>;
+  const Json frame = Json::parse(bytes);
+  const auto index = frame.at(1).get<size_t>();
+  if (frame.at(0) != kTag || index >= kKinds) return std::nullopt;
+  Message message = blank_message(index, std::make_index_sequence<kKinds>());
+  size_t next = 2;
+  const auto take_all = [&](auto&... fields) { (frame.at(next++).get_to(fields), ...); };
+  std::visit([&](auto& kind) { std::apply(take_all, kind.fields()); }, message);
+  return message;
+} catch (const Json::exception&) {
+  return std::nullopt;
 }
 
 }  // namespace

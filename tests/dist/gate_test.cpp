@@ -76,6 +76,7 @@ TEST_CASE("a garbled or endless caller is dropped") {
   const std::string bytes =
       GENERATE(std::string("GET / HTTP/1.1\r\n\r\n") + '\0',
                std::string("qat-train/2 4 \"key\" 18446744073709551615 1") + '\0',
+               std::string(R"(["qat-train/3",4,"key",18446744073709551615])") + '\0',
                std::string(1 << 16, 'x'));
   Entrance entrance;
   Channel stranger = entrance.challenged_call();

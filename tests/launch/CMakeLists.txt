@@ -1,1 +1,2 @@
-qat_test(launch_test SOURCES cores_test.cpp roster_test.cpp topology_test.cpp PRIVATE qat_launch)
+qat_test(launch_test
+  SOURCES channel_test.cpp cores_test.cpp roster_test.cpp topology_test.cpp PRIVATE qat_launch)

@@ -15,6 +15,8 @@ CLAIMS = [
     b'qat-train/1 0 1 2 "stranger" "127.0.0.1" 0\0qat-train/1 4 1 "the end" 1\0',
     b'qat-train/2 2 1 2 "stranger" "127.0.0.1" 0\0qat-train/2 7 1 "the end" 1\0',
     b'qat-train/2 1 "" ""\0qat-train/2 2 1 2 "stranger" "127.0.0.1" 0\0',
+    b'["qat-train/3",2,1,2,"stranger","127.0.0.1",false]\0["qat-train/3",7,1,"the end",true]\0',
+    b'["qat-train/3",1,"",""]\0["qat-train/3",2,1,2,"stranger","127.0.0.1",false]\0',
 ]
 
 
@@ -47,7 +49,7 @@ def test_strangers_neither_join_nor_end_a_run(images, tmp_path):
         for words in [*CLAIMS, NOISE, b"x" * len(NOISE)]:
             assert socket.gethostname().encode() not in heard_until_dropped(call(port, words))
         assert ports_of(first) == [port]
-        for words in (b"", b"qat-train/2 1"):
+        for words in (b"", b'["qat-train/3",1'):
             open_calls.enter_context(call(port, words))
         with Job(hosts[1]) as second:
             first.wait_for(at_step(1))
