@@ -151,6 +151,16 @@ def test_the_zip64_of_large_files_loads(tmp_path: Path, monkeypatch: pytest.Monk
     assert_same(read(repacked(saved(expected)), tmp_path), expected)
 
 
+def test_a_file_without_checksums_loads(tmp_path: Path) -> None:
+    expected = small_model().state_dict()
+    torch.serialization.set_crc32_options(False)
+    try:
+        content = saved(expected)
+    finally:
+        torch.serialization.set_crc32_options(True)
+    assert_same(read(content, tmp_path), expected)
+
+
 def test_a_gpu_file_from_python_2_loads(tmp_path: Path) -> None:
     """Spelled out, since today's Python cannot write it. PyTorch confirms what it means."""
 

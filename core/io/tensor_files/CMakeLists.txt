@@ -3,4 +3,4 @@ qat_library(qat_tensor_files
   SOURCES pickle.cpp safetensors_reader.cpp state_dict.cpp stored_tensor.cpp torch_file.cpp
           weight_names.cpp zip.cpp
   PUBLIC qat_base
-  PRIVATE nlohmann_json::nlohmann_json)
+  PRIVATE lib::zip nlohmann_json::nlohmann_json)

@@ -9,8 +9,13 @@
 namespace qat {
 
 StoredTensor::StoredTensor(std::string_view name, const StoredType& type, std::string_view bytes,
-                           std::vector<int64_t> shape, std::vector<int64_t> strides)
-    : type_(type), bytes_(bytes), shape_(std::move(shape)), strides_(std::move(strides)) {
+                           std::vector<int64_t> shape, std::vector<int64_t> strides,
+                           std::shared_ptr<const std::string> owner)
+    : type_(type),
+      bytes_(bytes),
+      shape_(std::move(shape)),
+      strides_(std::move(strides)),
+      owner_(std::move(owner)) {
   const auto impossible = [&] {
     return InputError("'{}' has an impossible shape", brief_name(name));
   };
@@ -67,8 +72,7 @@ void StoredTensor::copy_to(char* target) const {
 std::string brief_name(std::string_view name) {
   constexpr size_t kMaxLength = 100;
   std::string shown(name.substr(0, kMaxLength));
-  std::ranges::replace_if(
-      shown, [](unsigned char code) { return code < ' ' || code > '~'; }, '?');
+  std::ranges::replace_if(shown, [](unsigned char code) { return code < ' ' || code > '~'; }, '?');
   return name.size() > kMaxLength ? shown + "..." : shown;
 }
 

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -28,13 +29,14 @@ inline constexpr auto kStoredTypes = std::to_array<StoredType>({{"F64", "DoubleS
 
 inline constexpr size_t kMaxDimensions = 32;
 
-// A tensor where it lies in a file's bytes, which must outlive it.
+// A tensor where it lies in a file's bytes, which must outlive it unless it is given their owner.
 class StoredTensor {
  public:
   // `bytes` start at the first element. Without `strides`, the order is row-major. Throws
   // InputError, which names the tensor, unless all elements lie within `bytes`.
   StoredTensor(std::string_view name, const StoredType& type, std::string_view bytes,
-               std::vector<int64_t> shape, std::vector<int64_t> strides = {});
+               std::vector<int64_t> shape, std::vector<int64_t> strides = {},
+               std::shared_ptr<const std::string> owner = nullptr);
 
   [[nodiscard]] const StoredType& type() const { return type_; }
   [[nodiscard]] const std::vector<int64_t>& shape() const { return shape_; }
@@ -48,6 +50,7 @@ class StoredTensor {
   std::string_view bytes_;
   std::vector<int64_t> shape_;
   std::vector<int64_t> strides_;  // In elements. Empty if the order is row-major.
+  std::shared_ptr<const std::string> owner_;
   size_t dense_size_ = 0;
 };
 

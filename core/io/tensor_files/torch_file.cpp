@@ -12,8 +12,13 @@ namespace qat {
 namespace {
 
 using enum PickleValue::Kind;
-// A storage's bytes, by its key.
-using StorageSource = std::function<std::string_view(std::string_view)>;
+
+struct Storage {
+  std::string_view bytes;
+  std::shared_ptr<const std::string> owner;  // Null where the bytes lie in the file.
+};
+// Finds a storage by its key.
+using StorageSource = std::function<Storage(std::string_view)>;
 
 constexpr std::string_view kZipMagic = "PK\3\4";
 constexpr std::string_view kLegacyMagic = "\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19";
@@ -95,11 +100,16 @@ StoredTensor index_tensor(const std::string& name, const PickleValue& tensor,
     throw InputError("'{}' has an unsupported type, in a {}", brief_name(name),
                      brief_name(id.class_name));
   }
-  std::string_view bytes = storage_of(id.key);
+  auto [bytes, owner] = storage_of(id.key);
   for (const int64_t offset : {id.view_offset, to_integer(item(arguments, 1))}) {
     bytes.remove_prefix(std::min(offset, std::ssize(bytes) / type->size) * type->size);
   }
-  return {name, *type, bytes, to_integers(item(arguments, 2)), to_integers(item(arguments, 3))};
+  return {name,
+          *type,
+          bytes,
+          to_integers(item(arguments, 2)),
+          to_integers(item(arguments, 3)),
+          std::move(owner)};
 }
 
 StoredTensors index_tensors(const Pickle& pickle, size_t file_size,
@@ -131,12 +141,13 @@ StoredTensors index_zip(std::string_view bytes) {
     throw InputError("it is a TorchScript program");
   }
   if (archive.entries().contains(folder + "byteorder") &&
-      archive.read(folder + "byteorder") != "little") {
+      *archive.read(folder + "byteorder") != "little") {
     throw InputError("a big-endian machine wrote it");
   }
-  ByteReader reader(archive.read(folder + std::string(kPickleName)));
+  ByteReader reader(*archive.read(folder + std::string(kPickleName)));
   return index_tensors(Pickle(reader), bytes.size(), [&](std::string_view key) {
-    return archive.read(fmt::format("{}data/{}", folder, key));
+    const auto content = archive.read(fmt::format("{}data/{}", folder, key));
+    return Storage{*content, content};
   });
 }
 
@@ -173,7 +184,7 @@ StoredTensors index_legacy(std::string_view bytes) {
   return index_tensors(pickle, bytes.size(), [&](std::string_view key) {
     const auto storage = storages.find(key);
     if (storage == storages.end()) fail();
-    return storage->second;
+    return Storage{storage->second};
   });
 }
 

@@ -1,10 +1,14 @@
 #pragma once
 
-// As much of zip and zip64 as torch.save writes: entries that are stored, not compressed.
+// Zip archives as torch.save writes them, whose entries are stored and not compressed.
 
 #include <cstdint>
 #include <map>
+#include <memory>
+#include <string>
 #include <string_view>
+
+struct zip;  // NOLINT(readability-identifier-naming): libzip's.
 
 namespace qat {
 
@@ -12,23 +16,22 @@ namespace qat {
 class ZipArchive {
  public:
   struct Entry {
-    uint16_t method = 0;
-    uint32_t checksum = 0;
-    uint64_t size = 0;
-    uint64_t header_offset = 0;
+    uint64_t index = 0;
+    std::shared_ptr<const std::string> content;  // Null until it is read.
   };
 
   explicit ZipArchive(std::string_view bytes);
 
   [[nodiscard]] const std::map<std::string_view, Entry>& entries() const { return entries_; }
 
-  // Checks the content against its CRC-32, the first time.
-  std::string_view read(std::string_view name);
+  // Copies the content and checks it against its CRC-32, the first time. All copies together are no
+  // larger than the archive.
+  std::shared_ptr<const std::string> read(std::string_view name);
 
  private:
-  std::string_view bytes_;
+  std::unique_ptr<zip, void (*)(zip*)> archive_;
   std::map<std::string_view, Entry> entries_;
-  uint64_t checked_bytes_ = 0;
+  uint64_t unread_bytes_;
 };
 
 }  // namespace qat
