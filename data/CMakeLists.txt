@@ -1,22 +1,10 @@
-# OpenCV brings these along. CMake's module for libpng would ask for zlib's headers too.
-add_library(qat_codec_libraries INTERFACE)
-foreach(pair "jpeg;jpeglib.h" "png;png.h" "tiff;tiffio.h" "deflate;libdeflate.h")
-  list(POP_FRONT pair name header)
-  find_library(${name}_library ${name} REQUIRED)
-  find_path(${name}_headers ${header} REQUIRED)
-  target_link_libraries(qat_codec_libraries INTERFACE ${${name}_library})
-  target_include_directories(qat_codec_libraries SYSTEM INTERFACE ${${name}_headers})
-endforeach()
-
-find_library(utf8proc_library utf8proc REQUIRED)
-find_path(utf8proc_headers utf8proc.h REQUIRED)
-
 qat_library(qat_data
   SOURCES image.cpp
           augment/crop_geometry.cpp augment/exact_resize.cpp augment/fast_resize.cpp
           augment/image_cache.cpp augment/resize_taps.cpp augment/transform.cpp
           codecs/decode.cpp codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp
-          codecs/other_formats.cpp codecs/png.cpp codecs/raster.cpp codecs/tiff.cpp
+          codecs/opencv.cpp codecs/other_formats.cpp codecs/png.cpp codecs/raster.cpp
+          codecs/tiff.cpp
           index/class_list.cpp index/devkit.cpp index/image_folder.cpp index/indexing.cpp
           index/layout.cpp index/listing.cpp index/overlap.cpp index/spelling.cpp
           index/split_reader.cpp
@@ -24,8 +12,8 @@ qat_library(qat_data
           index/lists/label_file.cpp index/lists/table.cpp index/lists/text_file.cpp
           loader/full_scale.cpp loader/inspection.cpp loader/loader.cpp loader/sampling.cpp
   PUBLIC qat_base
-  PRIVATE opencv_core opencv_imgcodecs qat_codec_libraries ${utf8proc_library})
-target_include_directories(qat_data SYSTEM PRIVATE ${utf8proc_headers})
+  PRIVATE lib::exif lib::jpeg lib::deflate lib::png lib::tiff lib::utf8proc
+          opencv_core opencv_imgcodecs opencv_imgproc)
 
 qat_library(qat_demo_data SOURCES demo/unpack.cpp
   PUBLIC qat_base PRIVATE opencv_core opencv_imgcodecs)

@@ -1,14 +1,25 @@
 #include "data/codecs/exif.h"
 
-#include <algorithm>
+#include <libexif/exif-data.h>
+
+#include <memory>
+#include <new>
+#include <opencv2/core.hpp>
+#include <string>
+
+#include "data/codecs/opencv.h"
 
 namespace qat {
 namespace {
 
+// The codes of cv::flip.
+constexpr int kTopToBottom = 0;
+constexpr int kLeftToRight = 1;
+
 // What makes a stored image upright, in this order.
 struct Turn {
-  bool mirrored = false;
-  bool flipped = false;
+  bool mirrored = false;  // Left to right.
+  bool flipped = false;   // Top to bottom.
   bool transposed = false;
 };
 
@@ -21,25 +32,17 @@ Turn turn_for(int orientation) {
 }  // namespace
 
 int exif_orientation(std::string_view exif) {
-  constexpr size_t kOrientationTag = 0x0112;
-  constexpr size_t kEntryBytes = 12;
-  const bool big_endian = exif.starts_with("MM");
-  // 0 past the end.
-  const auto number = [&](size_t offset, size_t bytes) {
-    size_t value = 0;
-    for (size_t at = 0; at < bytes && offset + bytes <= exif.size(); ++at) {
-      value = 256 * value + static_cast<uint8_t>(exif[offset + (big_endian ? at : bytes - 1 - at)]);
-    }
-    return value;
-  };
-  const size_t directory = number(4, 4);
-  for (size_t index = 0; index < number(directory, 2); ++index) {
-    const size_t entry = directory + 2 + index * kEntryBytes;
-    if (number(entry, 2) != kOrientationTag) continue;
-    const auto orientation = static_cast<int>(number(entry + 8, 2));
-    return orientation >= 1 && orientation <= 8 ? orientation : kUpright;
-  }
-  return kUpright;
+  if (exif.empty()) return kUpright;
+  const std::unique_ptr<ExifData, void (*)(ExifData*)> data(exif_data_new(), exif_data_unref);
+  if (!data) throw std::bad_alloc();
+  // Otherwise libexif adds the tags that the standard asks for, and drops those that it forbids.
+  exif_data_unset_option(data.get(), EXIF_DATA_OPTION_FOLLOW_SPECIFICATION);
+  const std::string block = std::string(kExifPrefix).append(exif);
+  exif_data_load_data(data.get(), reinterpret_cast<const uint8_t*>(block.data()), block.size());
+  const ExifEntry* entry = exif_content_get_entry(data->ifd[EXIF_IFD_0], EXIF_TAG_ORIENTATION);
+  if (entry == nullptr || entry->size < sizeof(ExifShort)) return kUpright;
+  const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
+  return orientation >= 1 && orientation <= 8 ? orientation : kUpright;
 }
 
 ImageSize upright_extent(ImageSize extent, int orientation) {
@@ -55,18 +58,18 @@ CropBox stored_window(CropBox window, ImageSize stored, int orientation) {
 }
 
 Image turned_upright(const ImageView& image, int orientation) {
-  const auto [width, height] = image.extent;
+  set_up_opencv();
   const auto [mirrored, flipped, transposed] = turn_for(orientation);
   Image upright(upright_extent(image.extent, orientation));
-  for (int64_t y = 0; y < height; ++y) {
-    const int64_t down = flipped ? height - 1 - y : y;
-    for (int64_t x = 0; x < width; ++x) {
-      const int64_t across = mirrored ? width - 1 - x : x;
-      uint8_t* target = transposed ? upright.row(across) + down * kImageChannels
-                                   : upright.row(down) + across * kImageChannels;
-      std::copy_n(image.row(y) + x * kImageChannels, kImageChannels, target);
-    }
+  cv::Mat result = as_mat(upright.view());
+  if (transposed) {
+    cv::transpose(as_mat(image), result);
+  } else {
+    as_mat(image).copyTo(result);
   }
+  // Transposing first swaps the axes of the other two steps.
+  if (transposed ? flipped : mirrored) cv::flip(result, result, kLeftToRight);
+  if (transposed ? mirrored : flipped) cv::flip(result, result, kTopToBottom);
   return upright;
 }
 

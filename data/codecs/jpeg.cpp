@@ -11,6 +11,7 @@
 // clang-format on
 
 #include "data/codecs/codec.h"
+#include "data/codecs/exif.h"
 #include "data/codecs/huffman_scan.h"
 
 #if !defined(LIBJPEG_TURBO_VERSION_NUMBER) || LIBJPEG_TURBO_VERSION_NUMBER < 2001000
@@ -142,7 +143,6 @@ JpegHeader read_jpeg_header(std::string_view bytes) {
   // A lossless JPEG has its predictor where others have their first coefficient.
   JpegHeader header = {.extent = {jpeg.info.image_width, jpeg.info.image_height},
                        .reducible = jpeg.info.Ss == 0};
-  constexpr std::string_view kExifPrefix("Exif\0\0", 6);
   for (const auto* marker = jpeg.info.marker_list; marker != nullptr; marker = marker->next) {
     const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
     if (header.exif.empty() && data.starts_with(kExifPrefix)) {

@@ -2,41 +2,15 @@
 
 #include <algorithm>
 #include <charconv>
-#include <opencv2/core/utils/logger.hpp>
 #include <opencv2/imgcodecs.hpp>
+#include <opencv2/imgproc.hpp>
 
 #include "data/codecs/codec.h"
+#include "data/codecs/opencv.h"
 #include "data/index/image_format.h"
 
 namespace qat {
 namespace {
-
-// OpenCV does not tell an image's size before it decodes it, but it does ask for the memory.
-class LimitingAllocator final : public cv::MatAllocator {
- public:
-  cv::UMatData* allocate(int dimensions, const int* sizes, int type, void* data, size_t* step,
-                         cv::AccessFlag access, cv::UMatUsageFlags usage) const override {
-    if (dimensions == 2) check_pixel_limit({sizes[1], sizes[0]});
-    return standard_.allocate(dimensions, sizes, type, data, step, access, usage);
-  }
-  bool allocate(cv::UMatData* data, cv::AccessFlag access,
-                cv::UMatUsageFlags usage) const override {
-    return standard_.allocate(data, access, usage);
-  }
-  void deallocate(cv::UMatData* data) const override { standard_.deallocate(data); }
-
- private:
-  const cv::MatAllocator& standard_ = *cv::Mat::getStdAllocator();
-};
-
-void set_up_opencv() {
-  static LimitingAllocator allocator;
-  [[maybe_unused]] static const bool done = [] {
-    cv::Mat::setDefaultAllocator(&allocator);
-    cv::utils::logging::setLogLevel(cv::utils::logging::LOG_LEVEL_SILENT);
-    return true;
-  }();
-}
 
 // OpenCV reports some failures with an empty result, and throws for others.
 cv::Mat decode(std::string_view bytes, int flags) {
@@ -75,25 +49,14 @@ void fill(const cv::Mat& pixels, int64_t maximum, Raster& raster) {
   raster.channels = pixels.channels();
   raster.maximum = maximum;
   raster.samples.resize(pixels.total() * raster.channels);
-  cv::Mat samples(pixels.size(), CV_16UC(pixels.channels()), raster.samples.data());
-  pixels.convertTo(samples, CV_16U);
-  for (size_t at = 0; at < raster.samples.size(); at += raster.channels) {
-    std::swap(raster.samples[at], raster.samples[at + 2]);
-  }
+  cv::Mat rgb;
+  cv::cvtColor(pixels, rgb, pixels.channels() == 4 ? cv::COLOR_BGRA2RGBA : cv::COLOR_BGR2RGB);
+  rgb.convertTo(cv::Mat(rgb.size(), CV_16UC(rgb.channels()), raster.samples.data()), CV_16U);
 }
 
 void fill(const cv::Mat& bgr, Image& image) {
   image.reset({.width = bgr.cols, .height = bgr.rows});
-  const int64_t row_bytes = image.row_bytes();
-  for (int y = 0; y < bgr.rows; ++y) {
-    const uint8_t* from = bgr.ptr(y);
-    uint8_t* to = image.row(y);
-    for (int64_t at = 0; at < row_bytes; at += kImageChannels) {
-      to[at] = from[at + 2];
-      to[at + 1] = from[at + 1];
-      to[at + 2] = from[at];
-    }
-  }
+  cv::cvtColor(bgr, as_mat(image.view()), cv::COLOR_BGR2RGB);
 }
 
 }  // namespace
