@@ -87,7 +87,7 @@ endif()
 
 qat_find_library(exif libexif/exif-data.h)
 qat_find_library(jpeg jpeglib.h)
-qat_find_library(deflate libdeflate.h)
+qat_find_library(matio matio.h)
 qat_find_library(png png.h)
 qat_find_library(tiff tiffio.h)
 qat_find_library(utf8proc utf8proc.h)

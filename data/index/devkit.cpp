@@ -1,10 +1,10 @@
 #include "data/index/devkit.h"
 
-#include <libdeflate.h>
+#include <matio.h>
 
-#include <algorithm>
-#include <cstring>
 #include <memory>
+#include <set>
+#include <string>
 
 #include "core/base/error.h"
 #include "core/base/files.h"
@@ -12,63 +12,43 @@
 namespace qat {
 namespace {
 
-// A level 5 MAT-file is a header and then tagged elements, some of which hold further elements.
-constexpr size_t kHeaderBytes = 128;
-constexpr size_t kTagBytes = 8;
-constexpr uint32_t kMatrix = 14;
-constexpr uint32_t kCompressed = 15;
-
-constexpr int kMaxDepth = 8;
-// The real file unpacks to about 1 MB.
-constexpr size_t kMaxUnpackedBytes = size_t{16} << 20U;
-
-// Empty if `packed` is damaged or too large.
-std::string unpack(std::string_view packed) {
-  std::string bytes(kMaxUnpackedBytes, '\0');
-  const std::unique_ptr<libdeflate_decompressor, void (*)(libdeflate_decompressor*)> decompressor(
-      libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  if (!decompressor) throw std::bad_alloc();
-  size_t size = 0;
-  const libdeflate_result result = libdeflate_zlib_decompress(
-      decompressor.get(), packed.data(), packed.size(), bytes.data(), bytes.size(), &size);
-  bytes.resize(result == LIBDEFLATE_SUCCESS ? size : 0);
-  return bytes;
+// Empty unless `field` is text.
+std::string ascii_of(const matvar_t* field) {
+  if (field == nullptr || field->class_type != MAT_C_CHAR || field->data == nullptr) return "";
+  std::string text(static_cast<const char*>(field->data), field->nbytes);
+  // MATLAB stores a character in one byte, or in two.
+  std::erase(text, '\0');
+  return text;
 }
 
-void collect_ids(std::string_view elements, int depth, ClassNames& ids) {
-  while (elements.size() >= kTagBytes && depth < kMaxDepth) {
-    uint32_t type = 0;
-    uint32_t size = 0;
-    std::memcpy(&type, elements.data(), sizeof type);
-    std::memcpy(&size, elements.data() + sizeof type, sizeof size);
-    elements.remove_prefix(kTagBytes);
-    // An element of up to four bytes lies within its tag.
-    if (type > UINT16_MAX) continue;
-    const std::string_view content = elements.substr(0, size);
-    if (type == kCompressed) {
-      if (depth == 0) collect_ids(unpack(content), depth + 1, ids);
-    } else if (type == kMatrix) {
-      collect_ids(content, depth + 1, ids);
-    } else {
-      // Text has one byte a character, or two.
-      std::string text(content);
-      std::erase(text, '\0');
-      if (is_wordnet_id(text)) ids.push_back(text);
-    }
-    const size_t padding = type == kCompressed ? 0 : -content.size() % kTagBytes;
-    elements.remove_prefix(std::min(content.size() + padding, elements.size()));
+// Empty unless the file has the struct array `synsets`, with a WordNet ID in each element.
+ClassNames read_ids(const std::filesystem::path& meta_file) {
+  read_file(meta_file);  // Unlike libmatio, this says why a file cannot be read.
+  Mat_LogInitFunc("", [](int /*level*/, auto /*message*/) {});
+  const std::unique_ptr<mat_t, int (*)(mat_t*)> file(Mat_Open(meta_file.c_str(), MAT_ACC_RDONLY),
+                                                     Mat_Close);
+  if (!file) return {};
+  const std::unique_ptr<matvar_t, void (*)(matvar_t*)> synsets(Mat_VarRead(file.get(), "synsets"),
+                                                               Mat_VarFree);
+  if (!synsets || synsets->class_type != MAT_C_STRUCT || synsets->rank != 2) return {};
+  ClassNames ids;
+  for (size_t index = 0; index < synsets->dims[0] * synsets->dims[1]; ++index) {
+    ids.push_back(ascii_of(Mat_VarGetStructFieldByName(synsets.get(), "WNID", index)));
+    if (!is_wordnet_id(ids.back())) return {};
   }
+  return ids;
 }
 
 }  // namespace
 
 ClassNames read_devkit_classes(const std::filesystem::path& meta_file) {
-  const std::string bytes = read_file(meta_file);
-  ClassNames ids;
-  collect_ids(std::string_view(bytes).substr(std::min(kHeaderBytes, bytes.size())), 0, ids);
-  if (ids.empty()) {
-    throw InputError("{}: this file has no WordNet IDs. Unpack ImageNet's development kit again",
-                     meta_file.string());
+  ClassNames ids = read_ids(meta_file);
+  // libmatio may miss a bad checksum. An ID that damage has changed is then another class's, or one
+  // that the training split lacks, which is refused later.
+  const bool repeats = std::set(ids.begin(), ids.end()).size() < ids.size();
+  if (ids.empty() || repeats) {
+    throw InputError("{}: this file has {}. Unpack ImageNet's development kit again",
+                     meta_file.string(), repeats ? "a WordNet ID twice" : "no WordNet IDs");
   }
   return ids;
 }
