@@ -14,8 +14,8 @@ namespace qat::hub {
 std::optional<Reference> parse_reference(std::string_view text) {
   const size_t colon = text.find(':');
   const std::string scheme = lower_case(text.substr(0, colon));
-  // The longer spellings are timm's.
-  if (colon == text.npos || (scheme != "hf" && scheme != "hf-hub" && scheme != "hf_hub")) return {};
+  // timm writes hf-hub.
+  if (colon == text.npos || (scheme != "hf" && scheme != "hf-hub")) return {};
   std::string_view rest = trim(text.substr(colon + 1));
   if (rest.starts_with("//")) rest.remove_prefix(2);
   if (rest.ends_with('/')) rest.remove_suffix(1);

@@ -317,7 +317,12 @@ def test_a_wrong_name_is_explained(name: str, words: str, hub: LocalHub, tmp_pat
 
 @pytest.mark.parametrize(
     ("name", "file"),
-    [("HF:owner/renamed", "pytorch_model.bin"), (f"{NAME}@v1/runs/best.pth", "runs/best.pth")],
+    [
+        ("HF:owner/renamed", "pytorch_model.bin"),
+        (f"hf-hub:{REPOSITORY}", "pytorch_model.bin"),
+        (f"hf://{REPOSITORY}", "pytorch_model.bin"),
+        (f"{NAME}@v1/runs/best.pth", "runs/best.pth"),
+    ],
 )
 def test_other_files_and_names(name: str, file: str, hub: LocalHub, tmp_path: Path) -> None:
     content = io.BytesIO()
