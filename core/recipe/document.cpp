@@ -107,7 +107,7 @@ void add_entry(Node& map, Node key, Node entry) {
   map.children.push_back(std::move(entry));
 }
 
-struct ValueRange {
+struct TreeSize {
   int64_t nodes = 0;
   size_t bytes = 0;
 
@@ -232,7 +232,7 @@ class TreeBuilder : public YAML::EventHandler {
   Node root_;
   std::vector<OpenNode> open_;
   std::map<YAML::anchor_t, Node> anchored_;
-  ValueRange aliased_;
+  TreeSize aliased_;
   int document_start_ = -1;
 };
 

@@ -90,6 +90,7 @@ std::string comma_hint(const Node& node) {
   return " Write numbers with a decimal point and no comma, as in 0.5 or 10000.";
 }
 
+// Not yaml-cpp's emitter, which replaces bytes that are not UTF-8 and so would change such a path.
 std::string quoted_text(std::string_view text) {
   std::string quoted = "\"";
   for (const char letter : text) {
