@@ -15,7 +15,7 @@ namespace qat {
 
 inline constexpr float kInfinity = HUGE_VALF;
 
-// Each spelling below is the one that its compiler turns into a single instruction.
+// Where the CPU and GPU forms below differ, each is the one that compiles to a single instruction.
 
 QAT_HOST_DEVICE float larger(float a, float b) {
 #ifdef __CUDA_ARCH__

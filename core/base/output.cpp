@@ -22,7 +22,8 @@ std::atomic<bool> log_is_lost = false;
 }  // namespace
 
 void reserve_standard_streams() {
-  // It takes the lowest free number, and refuses writes as a closed stream does.
+  // open() takes the lowest free descriptor, which is the closed stream's. Being read-only, it
+  // refuses writes as the closed stream did.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
   }

@@ -9,13 +9,14 @@
 
 namespace qat {
 
-// Call it first in main. A file would otherwise get a closed stream's number, and all its lines.
+// Call it first in main. If the program starts with a standard stream closed, the first file that
+// it opens would otherwise get that stream's descriptor, and with it all that is printed.
 void reserve_standard_streams();
 
 // One printable line on standard error, in one write, so that other processes cannot split it.
 void print_line(std::string_view line);
 
-// Empty for a log that is linked to a device, which may have no end.
+// A log file's content. Empty if it is missing, or is a device, from which reading may never end.
 std::string read_log(const std::filesystem::path& path);
 
 // A log could not be written, for the reason in `message`. The first one is kept.

@@ -132,7 +132,8 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {
   const std::string lower = lower_case(word);
-  // Two swapped letters are two edits. Words shorter than four are near too many others for that.
+  // A candidate must be fewer than `limit` edits away. Two edits allow for a swapped pair of
+  // letters, but would match too much for a word of under four.
   size_t limit = lower.size() < 4 ? 2 : std::max<size_t>(2, lower.size() / 3) + 1;
   std::string hint;
   for (const std::string& candidate : candidates) {

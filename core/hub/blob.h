@@ -12,7 +12,8 @@ struct Blob {
   int64_t size = 0;
 };
 
-// Whether `file` exists with this content. An etag that is neither hash leaves only the size.
+// Whether `file` exists with this content. If the etag is neither a SHA-256 nor git's SHA-1, only
+// the size is compared.
 bool holds(const std::filesystem::path& file, const Blob& blob);
 
 // 0 if there is no such file.

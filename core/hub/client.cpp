@@ -49,7 +49,8 @@ int64_t to_count(std::string_view text) { return to_number<int64_t>(text).value_
       has_token ? "that your token is valid and may read it" : "set HF_TOKEN if it is private");
 }
 
-// The plain headers of a redirect are about the redirect.
+// In a redirect, etag and content-length describe the redirect's own body, so only the x-linked
+// headers can describe the file.
 Blob describe_blob(const Response& response) {
   const auto linked_or = [&](const char* linked, const char* plain) {
     const std::string value = response.header(linked);
@@ -88,7 +89,7 @@ std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& file
         "--dry-run where it can be reached, without HF_HUB_OFFLINE",
         label_of(files.front()), settings_.cache.string());
   }
-  // A commit never changes.
+  // The files of a commit never change, so the hub need not be asked again.
   if (cached && !commit_.empty()) return cached;
   for (const std::string& file : files) {
     if (cache_.is_absent(commit_, file)) continue;
@@ -98,7 +99,8 @@ std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& file
         return path;
       }
     } catch (const TransferError& error) {
-      // Unless the hub has answered, and so the copy is known to be old or damaged.
+      // The cached copy will do only if the hub never answered. If it named a commit, a download
+      // began because the copy is old or damaged.
       if (cached && commit_.empty()) {
         print_line(fmt::format("warning: using the cached {}, since the hub failed: {}",
                                label_of(file), error.what()));
@@ -164,7 +166,7 @@ std::optional<Blob> Client::look_up(const std::string& file) {
   }
   if (status >= 400) refuse(response, reference_, !settings_.token.empty());
   Blob blob = describe_blob(response);
-  // These become names of files, so nothing else will do.
+  // The commit and the etag become file names in the cache, so they must be safe as such.
   if (commit_.empty() || !is_plain_name(blob.etag) || blob.size < 0) {
     throw TransferError("its answer lacks the commit, checksum or size that a hub gives", 0);
   }
@@ -197,7 +199,7 @@ void Client::download(const std::string& file, const Blob& blob) {
       progress.reach(end);
     };
     const Response response = get(settings_, url_of(file), start, receive);
-    // A server that refuses the range may still send the whole.
+    // The server refuses to go on from `start`, so the next attempt asks for the whole file.
     if (response.status == 416) unlink(partial.c_str());
     if (response.status >= 300) fail_for_now(response);
     if (size_of(partial) < blob.size) throw TransferError("it ended early");

@@ -40,7 +40,7 @@ class Request {
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_ERRORBUFFER, error_.data());
     choose_certificates(settings.certificates);
-    // Sizes and checksums are those of the file itself.
+    // The hub's sizes and checksums are of the uncompressed file, so it must arrive that way.
     add_header("Accept-Encoding: identity");
     // libcurl drops this header on a redirect to another origin.
     if (!settings.token.empty()) add_header("Authorization: Bearer " + settings.token);
@@ -48,7 +48,8 @@ class Request {
 
   void set(CURLoption option, auto value) { curl_easy_setopt(curl_.get(), option, value); }
 
-  // libcurl's own file is where it was built, and an installed copy of it has left that behind.
+  // libcurl looks for certificates in the environment that it was built for. A bundled libcurl runs
+  // where that is missing, and then needs the system's.
   void choose_certificates(const std::string& given) {
     if (!given.empty()) return set(CURLOPT_CAINFO, given.c_str());
     const char* own = nullptr;

@@ -42,7 +42,8 @@ void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
   }
 }
 
-// To apply a config to when its size is of no interest, so that an oblong one is no error.
+// A recipe that claims to set data.image_size. A config that is applied to it has its input size
+// ignored, so an oblong one is no error.
 Recipe without_size() { return {.origins = {{"data.image_size", ""}}}; }
 
 }  // namespace

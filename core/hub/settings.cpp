@@ -62,7 +62,7 @@ std::string token_of_login(const fs::path& home) {
 std::string find_token(const fs::path& home, const std::string& endpoint) {
   if (is_on({"HF_HUB_DISABLE_IMPLICIT_TOKEN"})) return "";
   std::string text = first_set({"HF_TOKEN"});
-  // Logging in to the hub entrusts nothing to a mirror.
+  // The token of a login is for Hugging Face alone, and is not sent to a mirror.
   if (text.empty() && origin_of(endpoint) == origin_of(kHub)) text = token_of_login(home);
   text = normalize_text(text);
   std::erase_if(text, [](unsigned char code) { return code <= ' '; });

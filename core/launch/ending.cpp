@@ -15,7 +15,8 @@
 namespace qat {
 namespace {
 
-// Launchers kill the other ranks when one exits, so the speakers get a head start.
+// Launchers kill the other ranks when one exits. Each rank waits this long before it does, so that
+// those that print the failure have time to.
 constexpr std::chrono::milliseconds kHeadStart(200);
 // The log or standard error may be on the very file system that hung the run.
 constexpr std::chrono::seconds kLongestAnnouncement(5);

@@ -20,7 +20,8 @@ class Ending {
   // Announces it and ends the process, whatever its other threads are blocked in.
   [[noreturn]] void exit_with(const Failure& failure) const;
 
-  // A failure of rank 0, which is then not there to choose a speaker for each host.
+  // The failure to announce when rank 0 is lost. Its coordinator usually chooses the rank that
+  // prints on each host, so here each rank works that out for itself.
   [[nodiscard]] Failure without_coordinator(int exit_code, std::string message) const;
 
  private:

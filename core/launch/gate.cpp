@@ -16,7 +16,8 @@ constexpr double kLongestAnswerS = 5;
 constexpr size_t kMostCallers = 128;
 constexpr int kMostCallsAtOnce = 16;
 
-// Each side's proof holds for that side alone, and for this connection alone.
+// The text that a side signs with the secret. It names the side and both challenges, so that a
+// proof can be neither sent back to its maker nor replayed on another connection.
 std::string claim_of(const char* side, const std::string& to_rank,
                      const std::string& to_coordinator) {
   return fmt::format("{} {} {}", side, to_rank, to_coordinator);

@@ -24,7 +24,7 @@ using Bits = std::array<unsigned char, SHA256_DIGEST_LENGTH>;
 
 std::string to_hex(const Bits& bits) { return fmt::format("{:02x}", fmt::join(bits, "")); }
 
-// So that a file and a variable that was set from it agree.
+// The file ends in a line end, which a variable that was set from it may lack.
 std::string without_blanks(std::string_view text) {
   return std::string(trim(normalize_text(text)));
 }

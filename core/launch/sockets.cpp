@@ -103,7 +103,7 @@ Endpoint local_endpoint(const FileDescriptor& socket) {
     throw RunError("cannot find the address of a socket: {}", last_system_error());
   }
   Endpoint endpoint = {host.data(), std::stoi(port.data())};
-  // An IPv6 listener shows its IPv4 connections in disguise.
+  // On an IPv6 socket, the IPv4 address 1.2.3.4 appears as ::ffff:1.2.3.4.
   constexpr std::string_view kMapped = "::ffff:";
   if (endpoint.host.starts_with(kMapped)) endpoint.host.erase(0, kMapped.size());
   return endpoint;

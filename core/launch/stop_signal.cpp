@@ -13,7 +13,7 @@ namespace qat {
 namespace {
 
 constexpr std::array kStopSignals = {SIGTERM, SIGINT, SIGUSR1, SIGHUP};
-// No signal has this number.
+// Stands for a log that cannot be written, which stops a run as a signal does. No signal has it.
 constexpr int kLostLog = NSIG;
 
 std::atomic<int> first_signal = 0;

@@ -72,7 +72,8 @@ void start_ranks(const LaunchOptions& options, const std::vector<std::string>& a
   }
 }
 
-// A death seen from here says more than the other ranks' report of it.
+// Prefers what the supervisor saw, such as the signal that killed a rank, to the other ranks'
+// report, which can only say that the rank is gone.
 std::optional<Failure> find_failure(const Ranks& ranks) {
   for (const RankProcess& rank : ranks) {
     if (auto mishap = rank.mishap()) return mishap;

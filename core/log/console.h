@@ -33,7 +33,8 @@ class Console {
   void open_log(const std::filesystem::path& path);
 
   void say(std::string_view line);
-  // A line that the bar makes needless: on a terminal it goes to the log file only.
+  // A line of progress. A terminal shows the bar in its place, so there it goes only to the log
+  // file.
   void say_progress(std::string_view line);
   void show_bar(const BarState& state);
 

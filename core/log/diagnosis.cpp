@@ -14,7 +14,8 @@ constexpr const char* kRateRemedy = "Lower the lr of QAT.";
 constexpr const char* kBitsRemedy =
     "To win back what quantizing costs, give more bits to the layers that the report ranks first.";
 
-// Two standard errors, in points. Half an image each way keeps that of a perfect score above 0.
+// Two standard errors of the score, in points. Half a hit and half a miss are added, so that a
+// perfect score has some noise too.
 double noise_of(const Score& score) {
   const auto images = static_cast<double>(score.images + 1);
   const double share = (static_cast<double>(score.top1_hits) + 0.5) / images;

@@ -63,7 +63,8 @@ class HuffmanScan {
   // by the end-of-image marker.
   bool start(std::string_view bytes, std::vector<BlockCoding> mcu, int64_t restart_interval);
 
-  // Reads one MCU into `blocks`, which must hold zeros, or passes over it if they are null.
+  // Reads one MCU (minimum coded unit: the blocks of all components at one place) into `blocks`,
+  // which must hold zeros, or passes over it if they are null.
   void read_mcu(Block* const* blocks);
 
   // Passes over the rest of `mcus`. Returns whether the whole scan was flawless.

@@ -140,7 +140,8 @@ bool is_baseline(const jpeg_decompress_struct& info) {
 
 JpegHeader read_jpeg_header(std::string_view bytes) {
   const Decompressor jpeg(bytes, /*keeps_exif=*/true);
-  // A lossless JPEG has its predictor where others have their first coefficient.
+  // libjpeg cannot shrink a lossless JPEG, whose Ss is a predictor from 1 to 7. The first scan of
+  // any other starts at coefficient 0.
   JpegHeader header = {.extent = {jpeg.info.image_width, jpeg.info.image_height},
                        .reducible = jpeg.info.Ss == 0};
   for (const auto* marker = jpeg.info.marker_list; marker != nullptr; marker = marker->next) {
@@ -204,7 +205,7 @@ class JpegWindowDecoder::Coefficients {
   std::array<HuffmanTable, NUM_HUFF_TBLS> dc_tables_;
   std::array<HuffmanTable, NUM_HUFF_TBLS> ac_tables_;
   HuffmanScan scan_;
-  // Of MCUs.
+  // In MCUs (minimum coded units), the groups of blocks in which a scan runs across the image.
   int64_t first_column_ = 0;
   int64_t last_column_ = 0;
   int64_t column_ = 0;

@@ -11,7 +11,8 @@
 namespace qat {
 namespace {
 
-// Through OpenCV, libpng would print these, and its warnings about profiles, for every file.
+// PNGs do not go through OpenCV, since it lets libpng print errors, and warnings about colour
+// profiles, for every file.
 [[noreturn]] void fail(png_structp /*png*/, const char* message) {
   throw DecodeError("it is a damaged PNG ({})", message);
 }
@@ -52,7 +53,7 @@ void note_significant_bits(const Reader& reader, Raster& raster) {
   }
 }
 
-// Pillow finds the block after the pixels too, and needs nothing else that comes there.
+// The EXIF block may come after the pixels. As in Pillow, damage that comes there is no error.
 std::string read_exif(const Reader& reader) {
   png_uint_32 size = 0;
   png_bytep exif = nullptr;

@@ -19,7 +19,8 @@ std::vector<uint8_t> levels_up_to(int64_t white) {
   return levels;
 }
 
-// Of the colours, but for the brightest thousandth, where a sensor's stuck pixels are.
+// The highest colour sample, leaving out the brightest thousandth of the pixels, among which a
+// sensor's stuck pixels are.
 int64_t peak_of(const Raster& raster) {
   const int64_t colours = raster.channels < kImageChannels ? 1 : kImageChannels;
   std::array<int64_t, UINT8_MAX + 1> counts = {};
@@ -36,7 +37,8 @@ int64_t peak_of(const Raster& raster) {
   return peaks[bin];
 }
 
-// As a viewer shows it: dark ink on white, and light ink on black.
+// Draws the flat colour of `image` through the raster's alpha, as a viewer shows it: dark ink on
+// white, and light ink on black. Does nothing if alpha is flat too.
 void paint_alpha(const Raster& raster, Image& image) {
   const auto alpha = [&](int64_t pixel) {
     return raster.samples[(pixel + 1) * raster.channels - 1];

@@ -13,7 +13,8 @@ namespace qat {
 using ClassNames = std::vector<std::string>;
 
 // A file with one class a line, or a folder whose sorted sub-folders name the classes. Throws
-// InputError if it has none, or one twice, which in another letter case takes CaseVariants::kKeep.
+// InputError if it has no class, or has one twice. Names that differ only in letter case count as
+// the same, unless `case_variants` is kKeep.
 ClassNames read_class_list(const std::filesystem::path& path,
                            CaseVariants case_variants = CaseVariants::kStop);
 

@@ -123,7 +123,8 @@ RawSplit read_list(const Split& split, const ProblemHandler& on_problem) {
   std::optional<RowCollector> rows;
   bool labels_are_folders = true;
   for_each_row(list, split.columns, is_there, [&](LabelRow& row) {
-    // The loader finds out about the others, which spares a million look-ups here.
+    // Only the first row, and names without an image's extension, are looked up on disk. The loader
+    // reports any other missing file, which spares a million look-ups here.
     if (!rows || !has_image_extension(row.name)) {
       const std::optional<fs::path> root = folder_with(list, row.name);
       if (!root) {
@@ -158,7 +159,8 @@ RawSplit read_list(const Split& split, const ProblemHandler& on_problem) {
   return raw;
 }
 
-// The development kit counts classes from 1 in an order of its own, which looks like any other.
+// ImageNet's development kit counts classes from 1, in an order that models do not use. Its numbers
+// look like any others, so numbers with no 0 among them are turned into the kit's WordNet IDs.
 void name_devkit_labels(const fs::path& file, std::vector<LabelRow>& rows) {
   const auto is_positive = [](const LabelRow& row) { return class_number(row.name) > 0; };
   if (!std::ranges::all_of(rows, is_positive)) return;

@@ -11,7 +11,7 @@ namespace {
 using enum PickleValue::Kind;
 using Items = std::vector<const PickleValue*>;
 
-// A tensor takes about 30.
+// Describing one tensor takes about 30 instructions.
 constexpr int64_t kMaxInstructions = 5'000'000;
 
 // The names are those of Python's pickletools.
@@ -110,7 +110,7 @@ class Machine {
   }
 
  private:
-  // Each of these four is false if `opcode` is for another.
+  // Each of the next four methods runs one family of opcodes, and returns false for any other.
   bool load_scalar(Opcode opcode) {
     switch (opcode) {
       case Opcode::kNone:

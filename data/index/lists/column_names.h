@@ -19,7 +19,7 @@ enum class ColumnKind : uint8_t {
   kNoLabel,  // Such as `width`.
 };
 
-// In any letter case, and whatever parts its words.
+// Ignores letter case and punctuation, so that "Image_ID" is "imageid".
 ColumnKind column_kind(std::string_view name);
 
 }  // namespace qat

@@ -87,7 +87,7 @@ class Chooser {
     });
   }
 
-  // `labels` are named already.
+  // `labels` are the columns that the user named as labels, which cannot be the split.
   std::optional<size_t> take_split(const std::string& named, const Choice& labels) {
     if (!named.empty()) return take(find(named, "split"));
     for (const size_t at : free_) {
@@ -117,7 +117,8 @@ class Chooser {
       const bool is_index = at == 0 && !header_.empty() && header_[at].empty();
       return is_index || (contents_[at].filled == 0 && !is_label(at));
     });
-    // Classes may have any name, such as `label` or `date`.
+    // One-hot columns are recognized by content first, since a class may be called `label` or
+    // `date`.
     if (choice.empty() || (choice.size() > 2 && are_flags(choice) && ones_in(choice) == rows_)) {
       return choice;
     }
@@ -200,7 +201,8 @@ class Chooser {
 }  // namespace
 
 Columns choose_columns(const Table& table, const ListColumns& named, const ImageTest& is_there) {
-  // The names are then for the other split's list.
+  // With no header and at most two columns, there is no choice to make. Any names in `named` are
+  // then meant for the other split's list.
   if (table.header().empty() && table.sample().size() <= 2) {
     const auto is_image = [&](size_t at) {
       return has_image_extension(cell_at(table.sample(), at));

@@ -94,7 +94,8 @@ Table::Table(std::filesystem::path file, const ImageTest& is_there)
     separator_ = 0;
     sample_ = loose;
   }
-  // What is above the first image is a title. Lone words may all be labels.
+  // Lines above the first image are a title, unless that line is a lone word, since the file may
+  // then hold only labels.
   if (has_image && (sample_.size() > 1 || any_has_extension(sample_))) rows_ = sample;
 }
 
