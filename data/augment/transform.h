@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "core/base/random.h"
-#include "data/codecs/decode.h"
 #include "data/augment/image_cache.h"
+#include "data/codecs/decode.h"
 #include "data/preprocessing.h"
 
 namespace qat {

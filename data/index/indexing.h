@@ -1,7 +1,7 @@
 #pragma once
 
-#include "data/preprocessing.h"
 #include "data/index/split_reader.h"
+#include "data/preprocessing.h"
 
 namespace qat {
 

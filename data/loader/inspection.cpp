@@ -9,9 +9,9 @@
 #include "core/base/error.h"
 #include "core/base/random.h"
 #include "data/codecs/decode.h"
-#include "data/loader/full_scale.h"
 #include "data/index/indexing.h"
 #include "data/index/overlap.h"
+#include "data/loader/full_scale.h"
 
 namespace qat {
 namespace fs = std::filesystem;

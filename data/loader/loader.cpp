@@ -10,8 +10,8 @@
 
 #include "core/base/error.h"
 #include "core/base/random.h"
-#include "data/loader/full_scale.h"
 #include "data/augment/transform.h"
+#include "data/loader/full_scale.h"
 
 namespace qat {
 namespace {

@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "data/index/image_folder.h"
-#include "data/preprocessing.h"
 #include "data/loader/sampling.h"
+#include "data/preprocessing.h"
 
 namespace qat {
 

@@ -4,8 +4,8 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "data/codecs/codec.h"
 #include "data/augment/crop_geometry.h"
+#include "data/codecs/codec.h"
 #include "tests/data/image_files.h"
 #include "tests/data/jpeg_files.h"
 
