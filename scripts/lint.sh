@@ -55,6 +55,7 @@ lint() {
   fi
   if ((${#cpp_files[@]})); then
     "$linters/clang-format" --dry-run --Werror "${cpp_files[@]}" || failed+=(clang-format)
+    "$linters/python" scripts/layers.py "${cpp_files[@]}" || failed+=(layers)
     ensure_environment cpu
     [[ -f build/compile_commands.json ]] || configure cpu
     # Brings the compile database up to date, and generates the headers that sources include.
