@@ -1,4 +1,5 @@
 #include <catch2/catch_test_macros.hpp>
+#include <catch2/generators/catch_generators.hpp>
 #include <cmath>
 
 #include "core/base/error.h"
@@ -18,6 +19,36 @@ TEST_CASE("rounding is half to even") {
   for (int halves = -1001; halves <= 1001; ++halves) {
     const float value = static_cast<float>(halves) / 2;
     REQUIRE(rounded(value) == std::nearbyint(value));
+  }
+}
+
+float tie_broken(float steps, Rounding rounding) {
+  if (rounding == Rounding::kHalfEven) return std::nearbyint(steps);
+  return rounding == Rounding::kHalfUp ? std::floor(steps + 0.5F) : std::round(steps);
+}
+
+TEST_CASE("a coder breaks every tie of 8 bits by its rule, whatever the zero point") {
+  const Rounding rounding = GENERATE(Rounding::kHalfEven, Rounding::kHalfUp, Rounding::kHalfAway);
+  const float scale = GENERATE(kMinScale, 0x1p-7F, 4.0F);
+  const float zero_point = GENERATE(0.0F, 101.0F, 128.0F, 255.0F);
+  const Coder coder({scale, zero_point, 0, 255}, rounding);
+  for (int halves = -520; halves <= 520; ++halves) {
+    // Values beside a tie must not be taken for it.
+    for (const float aside : {-0x1p-12F, 0.0F, 0x1p-12F}) {
+      const float steps = static_cast<float>(halves) / 2 + aside;
+      CAPTURE(rounding, scale, zero_point, steps);
+      REQUIRE(coder.steps(steps * scale) ==
+              std::clamp(tie_broken(steps, rounding), -zero_point, 255 - zero_point));
+    }
+  }
+}
+
+TEST_CASE("a short bias breaks ties by its rule") {
+  const Rounding rounding = GENERATE(Rounding::kHalfEven, Rounding::kHalfUp, Rounding::kHalfAway);
+  for (int halves = -254; halves <= 254; ++halves) {
+    const float steps = static_cast<float>(halves) / 2;
+    CAPTURE(rounding, steps);
+    REQUIRE(short_bias(steps / 32, 127.0F / 32, rounding) == tie_broken(steps, rounding) / 32);
   }
 }
 
