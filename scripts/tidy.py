@@ -46,13 +46,17 @@ def clang_arguments(command: str) -> tuple[str, ...]:
 
 
 def read_units(builds: list[Path]) -> dict[Path, Unit]:
-    """Finds each hand-written C++ file's command in the first build that compiles it."""
+    """Finds each hand-written source's command in the first build that gives it to GCC.
+
+    For the CUDA sources that is the CPU build, which compiles them as C++ for the tests' emulator.
+    """
     units: dict[Path, Unit] = {}
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
             source = Path(entry["file"]).resolve()
-            if source.suffix == ".cpp" and not source.is_relative_to(build) and source.exists():
-                command = entry["command"]
+            command = entry["command"]
+            is_cpp = source.suffix == ".cpp" or " -x c++ " in command
+            if is_cpp and not source.is_relative_to(build) and source.exists():
                 unit = Unit(source, build, clang_arguments(command), "cmake_pch" in command)
                 units.setdefault(source, unit)
     return units
@@ -120,7 +124,7 @@ def select_units(files: list[Path], units: dict[Path, Unit]) -> tuple[list[Unit]
         users = [unit for unit in units.values() if file in project_files(unit)]
         if users:
             chosen.append(min(users, key=lambda unit: len(project_files(unit))))
-        elif file.suffix not in (".cu", ".cuh"):
+        else:
             uncovered.append(file)
     return chosen, uncovered
 
@@ -197,7 +201,7 @@ def main() -> int:
     units = read_units([build.resolve() for build in args.build])
     chosen, uncovered = select_units([file.resolve() for file in args.files], units)
     for file in uncovered:
-        print(f"clang-tidy: skipped {os.path.relpath(file, ROOT)}: no built .cpp file covers it")
+        print(f"clang-tidy: skipped {os.path.relpath(file, ROOT)}: no built source covers it")
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "qat-train", "tidy")
     cache.mkdir(parents=True, exist_ok=True)

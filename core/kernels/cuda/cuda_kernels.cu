@@ -40,7 +40,8 @@ struct WarpLanes {
 };
 
 // Left to choose how many blocks share a processor, ptxas spills registers on some architectures.
-constexpr int kRowBlocks = 2;
+// The tests' emulator drops launch bounds.
+[[maybe_unused]] constexpr int kRowBlocks = 2;
 
 // The warp's channel in begin..end, or -1 if it has none with weights.
 __device__ __forceinline__ int weight_channel(const ModelView& model, int begin, int end) {
@@ -151,8 +152,8 @@ class CudaKernels final : public Kernels {
     gpu::sum_range_gradients(context_, epilogue, gradient);
   }
 
-  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const BatchStatistics* norm,
-                const SumExchange& exchange) override {
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient,
+                const BatchStatistics* norm, const SumExchange& exchange) override {
     gpu::backward(context_, epilogue, gradient, norm, exchange);
   }
 

@@ -220,8 +220,8 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
 
 template <class T, int kWidth>
 struct Launches {
-  static void normalize(const Context& context, const Epilogue& epilogue, const BatchStatistics& norm,
-                        const SumExchange& exchange) {
+  static void normalize(const Context& context, const Epilogue& epilogue,
+                        const BatchStatistics& norm, const SumExchange& exchange) {
     const dim3 grid = sweep<sum_moments<T, kWidth>, kWidth>(context, epilogue, epilogue.convolution,
                                                             context.partials());
     finish(context, NormFinisher<T>{epilogue, norm}, grid, epilogue.channels, exchange);

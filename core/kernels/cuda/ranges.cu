@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(kThreads) count_image(Epilogue epilogue, Sampl
   const Binning inner_bins(epilogue.inner.histogram);
   const Binning output_bins(epilogue.output.histogram);
   for (int n = threadIdx.x; n < sample.per_image(); n += kThreads) {
+    // NOLINTNEXTLINE(bugprone-implicit-widening-of-multiplication-result): within one image.
     const int64_t i = int64_t{blockIdx.x} * sample.image_elements + n * sample.stride;
     const float affine = reader.affine(i, static_cast<int>(i % epilogue.channels));
     if (ElementMath<kForm>::kInner) atomicAdd(&counts[0][inner_bins.bin(affine)], 1);

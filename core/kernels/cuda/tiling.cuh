@@ -60,6 +60,7 @@ class Place {
 
   [[nodiscard]] __device__ __forceinline__ Floats<kWidth> channels(const float* array,
                                                                    float factor = 1) const {
+    // NOLINTNEXTLINE(bugprone-implicit-widening-of-multiplication-result): channels fit 32 bits.
     return load_floats<kWidth>(array + pack_ * kWidth, factor);
   }
 
