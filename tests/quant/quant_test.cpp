@@ -56,7 +56,7 @@ TEST_CASE("a grid holds zero exactly, and its range to within half a step") {
   Random random(1);
   for (int trial = 0; trial < 2000; ++trial) {
     const ValueRange range = {trial % 3 == 0 ? 0 : any_magnitude(random),
-                          trial % 5 == 0 ? 0 : any_magnitude(random)};
+                              trial % 5 == 0 ? 0 : any_magnitude(random)};
     const Grid grid = fit_grid(range, {});
     CAPTURE(range.below, range.above);
     REQUIRE(grid.scale >= kMinScale);
