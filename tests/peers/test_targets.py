@@ -13,7 +13,18 @@ import pytest
 import torch
 from onnx import numpy_helper
 from peers import pillow_images
-from support import FINISHED_SIZE, evaluate, make_recipe, read_metrics, train
+from qdq_files import (
+    assert_within_rounding_noise,
+    constants_of,
+    quantizers_of,
+    rounded_tensors,
+    run_as_written,
+    with_outputs,
+    wrongly_rounded,
+)
+from replay import half_up, replay
+from support import FINISHED_SIZE, evaluate, make_recipe, read_metrics, read_tensors, train
+from unrounding import folded_constants, wrong_constants
 
 MODELS = ("mobilenet_v2", "mobilenet_v3_small", "resnet18")
 # From each toolchain's documents: the type and range of weight codes, whether they have a scale
@@ -32,6 +43,8 @@ SCHEMES = {
     "academic": ("int8", (-128, 127), True, {"uint8"}, "float32"),
     "custom": ("int8", (-128, 127), True, {"uint8"}, "int32"),
 }
+# These also round ties of activations up, and keep biases in 8 bits.
+POWERS_OF_TWO = ("vitis", "tidl")
 
 
 @pytest.fixture(scope="module")
@@ -45,7 +58,7 @@ def exported(images, weights, tmp_path_factory):
             model={"name": name, "weights": weights(name)},
             data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
             quantization={"target": target},
-            phases=[{"kind": "freeze_bn", "steps": 1, "lr": 1e-6}],
+            phases=[{"kind": "freeze_bn", "steps": 1, "lr": 0}],
         )
         output = train(tmp_path_factory.mktemp(target), recipe).output
         shutil.rmtree(output / "best")
@@ -61,28 +74,11 @@ def pixels(images):
     return pillow_images(images / "val", FINISHED_SIZE)[0].numpy()
 
 
-def run_as_written(model, pixels):
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.disable_quant_qdq", "1")
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
-    return torch.tensor(session.run(None, {model.graph.input[0].name: pixels})[0])
-
-
-def distance(logits, expected):
-    """As a share of what tells the images apart."""
-    return float((logits - expected).norm() / (expected - expected.mean(0)).norm())
-
-
-def constants_of(model):
-    return {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-
-
 def activation_grids(model):
     constants = constants_of(model)
-    quantizers = [node for node in model.graph.node if node.op_type == "QuantizeLinear"]
     return {
         node.name.removesuffix(".codes"): (constants[node.input[1]], constants[node.input[2]])
-        for node in quantizers
+        for node in quantizers_of(model)
     }
 
 
@@ -95,11 +91,28 @@ def test_the_export_runs_and_follows_the_simulation(
     model = onnx.load(output / "int8.onnx")
     onnx.checker.check_model(model, full_check=True)
     simulated = evaluate(output / "int8.safetensors", images, tmp_path)[1]["logits"]
-    # Ties and float sums flip a few codes, and each flip flips others.
-    assert distance(run_as_written(model, pixels), simulated) < 0.3
-    assert read_metrics(output, model="int8")[-1]["top1"] > 50
+    replayed = replay(model, pixels, half_up if target in POWERS_OF_TWO else torch.round)
+    if target == "ppl_w8a16":
+        # The simulation's sums of such codes are rounded to float32.
+        assert_within_rounding_noise(simulated, model, pixels)
+    else:
+        assert torch.equal(simulated, replayed["logits"])
+    assert wrongly_rounded(model, pixels, replayed) == {}
+    # Twice chance. The float MobileNets score only 67% to 80%, and an image is 3%.
+    assert read_metrics(output, model="int8")[-1]["top1"] > 100 / 3
     with_defaults = onnxruntime.InferenceSession(output / "int8.onnx")
     assert np.isfinite(with_defaults.run(None, {"images": pixels[:2]})[0]).all()
+
+
+@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("target", SCHEMES)
+def test_every_constant_is_the_nearest_to_its_float_value(target, name, exported, weights):
+    model = onnx.load(exported(target, name) / "int8.onnx")
+    folded = folded_constants(model, read_tensors(weights(name)))
+    assert (
+        wrong_constants(constants_of(model), folded, SCHEMES[target][1], target in POWERS_OF_TWO)
+        == {}
+    )
 
 
 @pytest.mark.parametrize("target", SCHEMES)
@@ -125,7 +138,7 @@ def test_the_export_has_the_targets_scheme(target, exported):
     assert {zero_point.dtype.name for _, zero_point in grids.values()} == activation_types
     if "int8" in activation_types:
         assert not any(zero_point for _, zero_point in grids.values())
-    if target in ("vitis", "tidl"):
+    if target in POWERS_OF_TWO:
         scales = [value for name, value in constants.items() if name.endswith(".scale")]
         assert all(math.frexp(scale)[0] == 0.5 for scale in scales)
         for biases in (constants[f"{name}.bias.codes"] for name in layers):
@@ -160,20 +173,30 @@ def test_x86_keeps_activations_to_7_bits_and_is_fbgemm(exported):
     assert onnx.load(exported("fbgemm") / "int8.onnx").graph == model.graph
 
 
-@pytest.mark.parametrize("name", MODELS)
-def test_openvino_runs_its_export_in_integers(name, exported, pixels):
-    path = exported("openvino", name) / "int8.onnx"
-    compiled = openvino.Core().compile_model(path, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+def run_in_openvino(model, pixels):
+    """Requires every layer to run in integers."""
+    core = openvino.Core()
+    read = core.read_model(model.SerializeToString())
+    compiled = core.compile_model(read, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     facts = [node.get_rt_info() for node in compiled.get_runtime_model().get_ordered_ops()]
     precisions = [
         fact["runtimePrecision"].astype(str)
         for fact in facts
         if fact["layerType"].astype(str) in ("Convolution", "FullyConnected")
     ]
-    model = onnx.load(path)
     assert len(precisions) == sum(node.op_type in ("Conv", "Gemm") for node in model.graph.node)
     assert set(precisions) <= {"u8", "i8"}
-    assert distance(torch.tensor(compiled(pixels)[0]), run_as_written(model, pixels)) < 0.3
+    return compiled(pixels)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_openvino_runs_its_export_in_integers(name, exported, pixels):
+    model = onnx.load(exported("openvino", name) / "int8.onnx")
+    every_layer = run_in_openvino(with_outputs(model, rounded_tensors(model)), pixels)
+    assert wrongly_rounded(model, pixels, every_layer) == {}
+    # Asked only for the logits, it fuses more, and its codes differ.
+    logits = torch.tensor(run_in_openvino(model, pixels)["logits"])
+    assert_within_rounding_noise(logits, model, pixels)
 
 
 def with_quantizers(plain, grids):
@@ -200,8 +223,16 @@ def with_quantizers(plain, grids):
 
 
 def assert_same_model(output, plain, grids, pixels):
-    expected = run_as_written(onnx.load(output / "int8.onnx"), pixels)
-    assert distance(run_as_written(with_quantizers(plain, grids), pixels), expected) < 0.02
+    model = onnx.load(output / "int8.onnx")
+    # A scale that went through a range may be off by one float32 rounding, which would flip codes.
+    scales = np.array([scale for scale, _ in activation_grids(model).values()])
+    for name, (scale, zero_point) in grids.items():
+        nearest = scales[np.abs(scales - scale).argmin()]
+        assert abs(nearest - scale) <= np.spacing(scale), name
+        grids[name] = (nearest, zero_point)
+    assert torch.equal(
+        run_as_written(with_quantizers(plain, grids), pixels), run_as_written(model, pixels)
+    )
 
 
 def test_tensorrts_ranges_make_the_plain_file_the_same_model(exported, pixels):
