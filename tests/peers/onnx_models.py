@@ -10,6 +10,7 @@ import torchvision
 from peers import onnx_runtime_logits, pillow_images
 from support import CLASSES, Recipe, evaluate, make_recipe, train
 from torch import nn
+from unrounding import one_batch, unrounded
 
 
 @dataclass(frozen=True)
@@ -99,20 +100,24 @@ FLOAT_ROUNDING = 1e-5
 @dataclass(frozen=True)
 class Distances:
     imported: float  # Of our float logits from ONNX Runtime's for the given file.
-    quantized: float  # Of ONNX Runtime's logits for our int8 file from the same.
+    unrounded: float  # Of the int8 file's logits without its rounding from the same.
     simulated: float  # Of our simulated logits from those of the int8 file.
+    misfits: dict[str, float]  # See Unrounded.
 
 
 def through_qat(path: Path, images: Path, size: int, batch: int | None, folder: Path) -> Distances:
-    """Takes steps too small to change the model, so that the given file still predicts it."""
-    phases = [{"kind": "freeze_bn", "steps": 2, "lr": 1e-7}, {"kind": "freeze_ranges", "steps": 1}]
-    recipe = onnx_recipe(path, images, size, phases=phases)
-    output = train(folder, recipe).output
+    """Takes steps at a rate of zero, so that the given file still predicts the model."""
+    sections, seen = one_batch(images, size, folder / "batch")
+    phases = [{"kind": "freeze_bn", "steps": 2, "lr": 0}, {"kind": "freeze_ranges", "steps": 1}]
+    output = train(folder, onnx_recipe(path, images, size, phases=phases, **sections)).output
+    bare = unrounded(output, seen)
     pixels, _ = pillow_images(images / "val", size)
     wanted = onnx_runtime_logits(path, pixels, batch or len(pixels))
     exported = onnx_runtime_logits(output / "int8.onnx", pixels, len(pixels))
-    imported = float_logits(output, images)
     simulated = evaluate(output / "int8.safetensors", images, folder)[1]["logits"]
     return Distances(
-        distance(imported, wanted), distance(exported, wanted), distance(simulated, exported)
+        distance(float_logits(output, images), wanted),
+        distance(bare.logits, onnx_runtime_logits(path, seen, batch or len(seen))),
+        distance(simulated, exported),
+        bare.misfits,
     )

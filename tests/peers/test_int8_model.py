@@ -9,7 +9,8 @@ import onnxruntime
 import pytest
 import torch
 from onnx import numpy_helper
-from peers import onnx_runtime_logits, pillow_images, torchvision_model
+from peers import assert_as_accurate, onnx_runtime_logits, pillow_images, torchvision_model
+from qdq_files import constants_of
 from support import (
     CLASSES,
     FINISHED_SIZE,
@@ -22,6 +23,7 @@ from support import (
     train,
 )
 from torch import nn
+from unrounding import folded_constants, one_batch, unrounded, wrong_constants
 
 FUSED_OPERATORS = {
     "mobilenet_v2": {"QLinearConv": 52, "QLinearAdd": 10},
@@ -75,16 +77,30 @@ def test_pillow_and_default_onnx_runtime_give_the_simulated_logits_bit_for_bit(
     assert torch.equal(onnx_runtime_logits(output / "int8.onnx", pixels, batch_size), simulated)
 
 
-def test_the_int8_model_approximates_the_trained_weights_in_torchvision(
-    name: str, output: Path, simulated: torch.Tensor, images: Path
+def test_the_codes_are_the_nearest_to_the_trained_weights(output: Path) -> None:
+    model = onnx.load(output / "int8.onnx")
+    folded = folded_constants(model, read_tensors(output / "checkpoint.safetensors"))
+    constants = constants_of(model)
+    for key, values in folded.items():
+        # The weights went on moving after their scales froze, so the largest may be clipped.
+        limit = 127 if abs(constants[f"{key}.codes"]).max() > 64 else 64
+        assert wrong_constants(constants, {key: values}, (-limit, limit)) == {}
+
+
+def test_without_its_rounding_the_int8_model_is_torchvisions(
+    name: str, weights: Callable[[str], Path], images: Path, tmp_path: Path
 ) -> None:
+    sections, pixels = one_batch(images, FINISHED_SIZE, tmp_path / "batch")
+    given = {"name": name, "weights": weights(name)}
+    recipe = make_recipe(model=given, phases=[{"kind": "ptq"}], **sections)
+    bare = unrounded(train(tmp_path, recipe).output, pixels)
+    assert bare.misfits == {}
+
     model = torchvision_model(name).eval()
-    state = read_tensors(output / "checkpoint.safetensors")
-    model.load_state_dict({key: state.get(key, own) for key, own in model.state_dict().items()})
+    model.load_state_dict(read_tensors(weights(name)))
     with torch.no_grad():
-        logits = model(pillow_images(images / "val", FINISHED_SIZE)[0])
-    # A wrong fold or a wrong wire leaves an error as large as the signal.
-    assert (simulated - logits).norm() < 0.25 * (logits - logits.mean(0)).norm()
+        single, double = model(pixels), model.double()(pixels.double())
+    assert_as_accurate(*({"logits": logits} for logits in (bare.logits, single, double)))
 
 
 def test_the_log_has_the_same_score_for_both(output: Path) -> None:

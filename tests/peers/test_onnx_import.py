@@ -44,8 +44,6 @@ UNFOLDED = Export(dynamo=False, opset=17, folds=False)
 # The shortest run that writes float.safetensors, which then holds the weights as imported.
 ONE_STEP = [{"kind": "qat", "steps": 1}]
 FLOAT_ERROR = 1e-4
-# A wrong wire leaves an error as large as the signal.
-INT8_ERROR = 0.5
 POOL = [nn.AdaptiveAvgPool2d(1), nn.Flatten()]
 
 
@@ -111,12 +109,16 @@ def medley_run(medley_file, images):
     return train(medley_file.parent, onnx_recipe(medley_file, images, SIZE, phases=ONE_STEP))
 
 
-def check(model, how, size, images, folder, float_error=FLOAT_ERROR):
-    path = export(model, folder / "model.onnx", size, how)
-    found = through_qat(path, images, size, how.batch, folder)
-    assert found.imported < float_error
-    assert found.quantized < INT8_ERROR
+def check_file(path, size, batch, images):
+    found = through_qat(path, images, size, batch, path.parent)
+    assert found.imported < FLOAT_ERROR
+    assert found.unrounded < FLOAT_ERROR
+    assert found.misfits == {}
     assert found.simulated == 0
+
+
+def check(model, how, size, images, folder):
+    check_file(export(model, folder / "model.onnx", size, how), size, how.batch, images)
 
 
 @pytest.mark.parametrize(
@@ -153,10 +155,7 @@ def test_a_family_that_is_not_built_in(family, pixels, images, tmp_path):
 def test_other_spellings(sample, images, tmp_path):
     path = tmp_path / "sample.onnx"
     onnx.save(model_of(*SAMPLES[sample]), path)
-    found = through_qat(path, images, SAMPLE_SIZE, None, tmp_path)
-    assert found.imported < FLOAT_ERROR
-    assert found.quantized < INT8_ERROR
-    assert found.simulated == 0
+    check_file(path, SAMPLE_SIZE, None, images)
 
 
 def test_gradients_are_those_of_pytorch_under_its_names(medley, medley_file, medley_run, tmp_path):

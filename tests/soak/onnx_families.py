@@ -28,9 +28,8 @@ FAMILIES = """
 """
 SIZES = {"inception_v3": 107, "alexnet": 224}
 USUAL_SIZE = 64
-# Shares of the logits' spread over the images.
+# As a share of the logits' spread over the images.
 FLOAT_ERROR = 1e-3
-INT8_ERROR = 1.0
 
 
 def exports(turn: int) -> list[Export]:
@@ -46,11 +45,11 @@ def passes(name: str, how: Export, images: Path) -> bool:
     with tempfile.TemporaryDirectory() as folder:
         path = export(model, Path(folder, "model.onnx"), size, how)
         found = through_qat(path, images, size, how.batch, Path(folder))
-    good = found.imported < FLOAT_ERROR and found.quantized < INT8_ERROR
-    good = good and found.simulated < FLOAT_ROUNDING
+    good = found.imported < FLOAT_ERROR and found.unrounded < FLOAT_ERROR
+    good = good and found.simulated < FLOAT_ROUNDING and not found.misfits
     print(
-        f"{name:28} {how!s:26} float {found.imported:.0e}  int8 {found.quantized:.2f}  "
-        f"simulation {found.simulated:.2g}  {'ok' if good else 'FAILED'}",
+        f"{name:28} {how!s:26} float {found.imported:.0e}  unrounded {found.unrounded:.0e}  "
+        f"simulation {found.simulated:.2g}  misfits {found.misfits}  {'ok' if good else 'FAILED'}",
         flush=True,
     )
     return good
