@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 from jobs import Job, at_step, command
+from onnx_models import distance
 from outcomes import CHECKPOINT, differences, four_phases
 from peers import onnx_runtime_logits, pillow_images, torchvision_model
 from PIL import Image
@@ -26,9 +27,7 @@ from support import (
 )
 from tiny_model import CLASS_COUNT, METADATA, SIZE, float_state, norm_factors
 from torch.nn import functional
-
-# With these, a batch of all 48 training images is the same in Python as in qat-train.
-WHOLE_IMAGES = {"crop_scale": [1, 1], "crop_ratio": [1, 1], "flip_probability": 0}
+from unrounding import WHOLE_IMAGES, one_batch
 
 
 @pytest.fixture
@@ -90,20 +89,24 @@ def test_rules_within_8_bits_stay_bit_exact_in_onnx_runtime(rules, pretrained, i
     assert torch.equal(onnx_runtime_logits(output / "int8.onnx", pixels, 30), simulated)
 
 
-def test_wide_and_excluded_layers_give_the_float_model(pretrained, images, tmp_path):
-    wide = {"weights": {"bits": 16}, "activations": {"bits": 16, "observer": "minmax"}}
-    rules = [wide, {"name": ["features.[2-5].*", "features.8.conv.1.0"], "exclude": True}]
-    recipe = pretrained(
-        quantization={"rules": rules, "calibration_images": 48}, phases=[{"kind": "ptq"}]
-    )
-    output = train(tmp_path, recipe).output
+def test_wide_and_excluded_layers_give_the_float_model(weights, images, tmp_path):
+    rules = [
+        {"weights": {"bits": 16}, "activations": {"bits": 16}},
+        {"name": ["features.[2-5].*", "features.8.conv.1.0"], "exclude": True},
+    ]
+    sections, _ = one_batch(images, FINISHED_SIZE, tmp_path / "batch")
+    sections["data"]["resize_size"] = FINISHED_SIZE
+    # An excluded layer's output that its reader wants quantized gets the bits for all layers.
+    sections["quantization"] |= {"rules": rules, "activations": {"bits": 16}}
+    model = {"weights": weights("mobilenet_v2")}
+    output = train(tmp_path, make_recipe(model=model, phases=[{"kind": "ptq"}], **sections)).output
     floats, *others = (
-        evaluate(output / file, images, tmp_path)[1]["logits"]
+        evaluate(output / file, tmp_path / "batch", tmp_path)[1]["logits"]
         for file in ("float.safetensors", "int8.safetensors", "int8.onnx")
     )
-    # What is left is the clipping of values that calibration did not see.
-    assert (others[0] - floats).abs().median() < 0.05 * floats.std()
-    assert (others[1] - others[0]).norm() < 0.01 * floats.norm()
+    # Nothing is clipped. The noise of 8 bits is below the signal, and this is 2^-8 of that noise.
+    for logits in others:
+        assert distance(logits, floats) < 2**-8
 
 
 def test_dry_run_lists_the_quantizers_and_refuses_a_stray_rule(pretrained, tmp_path):

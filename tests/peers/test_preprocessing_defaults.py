@@ -121,7 +121,8 @@ def test_a_hub_teacher_gets_its_own_deviation(hub, weights, images, tmp_path):
         run = train(tmp_path / str(index), recipe)
         assert "expects the mean" not in run.stderr
         losses.append(read_metrics(run.output, event="train")[0]["loss"])
-    assert losses[0] == pytest.approx(losses[1], rel=1e-2)
+    # A factor of 8 changes no rounding.
+    assert losses[0] == losses[1]
 
 
 def test_a_hub_models_label_names_place_its_outputs(hub, weights, images, tmp_path):

@@ -181,7 +181,9 @@ def test_a_layers_figures_are_those_of_pytorch(images, weights, tmp_path):
     assert number(row["SNR of weights"]) == pytest.approx(decibels(folded.weight, rounded), abs=0.1)
     assert number(row["SNR alone"]) == pytest.approx(decibels(exact, alone), abs=0.1)
     assert number(row["SNR in model"]) <= number(row["SNR alone"])
-    assert number(row["KL"]) == pytest.approx(float(divergence), rel=0.1)
+    # It is printed with two digits, so to half of the second, and 1% is for flipped codes.
+    half_digit = 0.05 * 10 ** float(divergence.log10().floor())
+    assert abs(number(row["KL"]) - divergence) <= half_digit + 0.01 * divergence
 
 
 def test_a_run_ends_with_one_file_that_has_its_scores_sizes_and_curves(run):
