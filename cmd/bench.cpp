@@ -6,17 +6,18 @@
 #include "cmd/launch.h"
 #include "core/base/stopwatch.h"
 #include "core/base/text.h"
-#include "core/launch/activity.h"
 #include "core/engine/cuda.h"
 #include "core/io/model_files.h"
+#include "core/launch/activity.h"
+#include "core/ptq/passes.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
 #include "core/run/batching.h"
-#include "core/run/inputs/data_set.h"
 #include "core/run/distillation.h"
-#include "core/run/loading.h"
-#include "core/ptq/step_timing.h"
+#include "core/run/inputs/data_set.h"
 #include "core/run/inputs/weights_defaults.h"
+#include "core/sources/repeated_batch.h"
+#include "core/step/step_timing.h"
 
 namespace qat {
 namespace {
@@ -29,13 +30,12 @@ constexpr double kLoaderSeconds = 2;
 double loader_images_per_s(const Recipe& recipe, const Machine& machine, const ImageFolder& images,
                            int64_t batch_size) {
   batch_size = std::min(batch_size, images.size());
-  Loader loader(images, training_loader_options(recipe, machine, batch_size));
+  FolderSource source(images, source_options(recipe, machine, SingleProcess(), batch_size));
   const Stopwatch watch;
   int64_t loaded = 0;
   for (int64_t epoch = 0; watch.seconds() < kLoaderSeconds; ++epoch) {
-    loader.start(
-        plan_training({.images = images.size(), .epoch = epoch, .batch_size = batch_size}));
-    while (watch.seconds() < kLoaderSeconds && loader.next()) {
+    source.start({.epoch = epoch});
+    while (watch.seconds() < kLoaderSeconds && source.next()) {
       report_activity("timing the loader");
       loaded += batch_size;
     }
@@ -102,11 +102,19 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   if (teacher) stepper.learn_from(*teacher);
   const int64_t default_steps = rank.device.is_cpu() ? 5 : 30;
   const int64_t steps = arguments.steps > 0 ? arguments.steps : default_steps;
-  const StepInput input =
-      synthetic_input(batch_size, card.preprocessing.image_size, card.graph.classes(), rank.device);
+  RepeatedBatch source(
+      synthetic_input(batch_size, card.preprocessing.image_size, card.graph.classes(), rank.device),
+      rank.device);
   const OptimizerOptions& optimizer = recipe.phases.back().optimizer;
-  const std::vector<double> milliseconds = time_phases(stepper, input, optimizer, steps);
-  const std::vector<double> parts = time_parts(stepper, input, optimizer, steps);
+  const std::vector<double> milliseconds = time_phases(stepper, source, optimizer, steps, [&] {
+    run_passes({.model = model,
+                .kernels = *machine.kernels,
+                .group = rank.group,
+                .options = stepper.options(),
+                .source = source,
+                .batch_statistics = true});
+  });
+  const std::vector<double> parts = time_parts(stepper, source, optimizer, steps);
 
   Json result = {{"machine", describe(machine)},
                  {"ranks", rank.group.size()},

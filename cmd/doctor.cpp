@@ -1,15 +1,15 @@
 #include <torch/version.h>
 
 #include "cmd/launch.h"
+#include "core/backends/onnx/session.h"
 #include "core/base/error.h"
-#include "core/launch/activity.h"
+#include "core/dist/collective_check.h"
 #include "core/engine/cuda.h"
 #include "core/engine/device.h"
-#include "core/selfcheck/kernel_check.h"
-#include "core/backends/onnx_session.h"
 #include "core/kernels/cpu/cpu_kernels.h"
 #include "core/kernels/element_type.h"
-#include "core/dist/collective_check.h"
+#include "core/launch/activity.h"
+#include "core/selfcheck/kernel_check.h"
 #include "data/codecs/decode.h"
 
 namespace qat {

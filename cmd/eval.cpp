@@ -4,9 +4,9 @@
 #include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/io/safetensors.h"
-#include "core/run/inputs/data_set.h"
 #include "core/run/evaluation/saved_model.h"
 #include "core/run/evaluation/validation.h"
+#include "core/run/inputs/data_set.h"
 #include "data/index/indexing.h"
 
 namespace qat {

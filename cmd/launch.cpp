@@ -5,10 +5,10 @@
 #include <new>
 
 #include "core/base/error.h"
+#include "core/engine/cuda.h"
 #include "core/launch/cores.h"
 #include "core/launch/stop_signal.h"
 #include "core/launch/supervisor.h"
-#include "core/engine/cuda.h"
 
 namespace qat {
 namespace {

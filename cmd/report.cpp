@@ -1,7 +1,7 @@
 #include "cmd/commands.h"
-#include "core/report/run_report.h"
 #include "core/base/error.h"
 #include "core/launch/cores.h"
+#include "core/report/run_report.h"
 #include "core/run/inputs/data_set.h"
 #include "data/index/indexing.h"
 

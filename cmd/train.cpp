@@ -3,16 +3,16 @@
 #include <fstream>
 
 #include "cmd/launch.h"
-#include "core/report/run_report.h"
 #include "core/base/error.h"
+#include "core/io/model_files.h"
 #include "core/launch/cores.h"
 #include "core/launch/stop_signal.h"
-#include "core/io/model_files.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
+#include "core/report/run_report.h"
+#include "core/run/inputs/weights_defaults.h"
 #include "core/run/summary.h"
 #include "core/run/trainer.h"
-#include "core/run/inputs/weights_defaults.h"
 
 namespace qat {
 namespace {
@@ -89,8 +89,9 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
   std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), recipes.given);
   const Checkpoint* resumed = checkpoint ? &*checkpoint : nullptr;
   if (!checkpoint && recipes.failure) std::rethrow_exception(recipes.failure);
-  const Recipe recipe = checkpoint ? resumed_recipe(recipes.given, recipes.for_new_run, *checkpoint)
-                                   : recipes.for_new_run;
+  const Recipe recipe = checkpoint
+                            ? follow_plan(recipes.given, recipes.for_new_run, checkpoint->plan)
+                            : recipes.for_new_run;
   const bool complete = checkpoint && checkpoint->progress.phase == std::ssize(recipe.phases);
 
   const Inputs inputs = read_inputs(recipe, resumed);

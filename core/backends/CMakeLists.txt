@@ -1,8 +1,18 @@
+# It needs only libtorch, and the GPU tests run it.
+qat_library(qat_onnx_runtime_arithmetic TORCH
+  SOURCES onnx/layout.cpp onnx_runtime/kernels.cpp onnx_runtime/lookups.cpp
+  PUBLIC qat_deploy)
+if(QAT_CORE_ONLY)
+  return()
+endif()
+
 qat_library(qat_backends TORCH
-  SOURCES companions.cpp exactness.cpp onnx_builder.cpp onnx_export.cpp onnx_layout.cpp
-          onnx_session.cpp
+  SOURCES backend.cpp layer_table.cpp qdq.cpp snpe.cpp tensorrt.cpp tidl.cpp
+          onnx/activations.cpp onnx/builder.cpp onnx/operators.cpp onnx/products.cpp
+          onnx/session.cpp onnx/writer.cpp
+          onnx_runtime/backend.cpp onnx_runtime/exactness.cpp
   PUBLIC qat_io
-  PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto)
+  PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto qat_onnx_runtime_arithmetic)
 
 # PyTorch's own builds carry the headers of an old protobuf, so those of ours must be found first.
 get_target_property(protobuf_folders protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)

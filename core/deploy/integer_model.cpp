@@ -20,15 +20,16 @@ class LayerRounder {
       : model_(model),
         id_(id),
         node_(model.graph()[id]),
+        channels_(model.graph().channels(id)),
         numerics_(model.placement().numerics) {
     const int64_t stride = model.channel_count();
     const int64_t first = model.slot(id).first_channel;
     const float* gamma = model.parameters().const_data_ptr<float>() + first;
     const float* mean = model.running_statistics().const_data_ptr<float>() + first;
     grids_ = static_cast<const Grid*>(model.weight_grids().const_data_ptr()) + first;
-    const std::optional<BatchNorm>& norm = node_.norm;
+    const std::optional<BatchNorm>& norm = node_.weights()->norm;
     const auto eps = static_cast<float>(norm ? norm->eps : 0);
-    for (int64_t c = 0; c < node_.channels; ++c) {
+    for (int64_t c = 0; c < channels_; ++c) {
       const float beta = gamma[stride + c];
       norms_.push_back(norm ? fold_norm(gamma[c], beta, mean[c], mean[stride + c], eps)
                             : FoldedNorm{1, beta});
@@ -39,7 +40,7 @@ class LayerRounder {
     const std::optional<QuantizerSpec>& spec = model_.placement()[id_].weights;
     const bool folds = !spec || numerics_.folds_norm;
     result.weights = weights(spec, folds);
-    if (!folds && node_.norm) result.gains = column(&FoldedNorm::factor);
+    if (!folds && node_.norm() != nullptr) result.gains = column(&FoldedNorm::factor);
     const int bias_bits = model_.placement().bias_bits(model_.graph(), id_);
     result.biases = input && bias_bits > 0 ? integer_biases(input->scale, bias_limit(bias_bits))
                                            : column(&FoldedNorm::bias);
@@ -53,7 +54,7 @@ class LayerRounder {
 
  private:
   [[nodiscard]] at::Tensor column(float FoldedNorm::* member) const {
-    at::Tensor values = at::empty({node_.channels}, at::kFloat);
+    at::Tensor values = at::empty({channels_}, at::kFloat);
     std::ranges::transform(norms_, values.data_ptr<float>(), member);
     return values;
   }
@@ -63,7 +64,7 @@ class LayerRounder {
         model_.weights_of(model_.parameters(), id_).clone(at::MemoryFormat::Contiguous);
     const int64_t fan_in = model_.graph().fan_in(id_);
     const bool tanh_weights = spec && spec->method().tanh_weights;
-    for (int64_t c = 0; c < node_.channels; ++c) {
+    for (int64_t c = 0; c < channels_; ++c) {
       if (!is_valid_scale(grids_[c].scale)) fail(c);
       const Coder coder(grids_[c], numerics_.weight_rounding);
       const float fold = folds ? norms_[c].factor : 1.0F;
@@ -77,8 +78,8 @@ class LayerRounder {
 
   [[nodiscard]] at::Tensor integer_biases(float input_scale, float limit) const {
     const float largest = column(&FoldedNorm::bias).abs().max().item<float>();
-    at::Tensor biases = at::empty({node_.channels}, at::kInt);
-    for (int64_t c = 0; c < node_.channels; ++c) {
+    at::Tensor biases = at::empty({channels_}, at::kInt);
+    for (int64_t c = 0; c < channels_; ++c) {
       const float bias = numerics_.short_biases
                              ? short_bias(norms_[c].bias, largest, numerics_.weight_rounding)
                              : norms_[c].bias;
@@ -99,6 +100,7 @@ class LayerRounder {
   const Model& model_;
   NodeId id_;
   const Node& node_;
+  int64_t channels_;
   Numerics numerics_;
   const Grid* grids_ = nullptr;
   std::vector<FoldedNorm> norms_;
@@ -112,44 +114,13 @@ at::Tensor IntegerNode::weight_steps() const {
   return steps.flatten(1).sub(weight_zero_points.unsqueeze(1)).view(weights.sizes());
 }
 
-const std::optional<Grid>& IntegerModel::operand_grid(NodeId id) const {
-  return graph[id].has_weights() ? nodes[id].inner : nodes[graph[id].input].output;
-}
-
-bool IntegerModel::runs_on_bytes(std::initializer_list<std::optional<Grid>> grids) const {
-  return placement.numerics.onnx_kernels &&
-         std::ranges::all_of(grids, [](const std::optional<Grid>& grid) {
-           return grid && grid->code_min >= 0 && grid->code_max <= 255;
-         });
-}
-
-bool IntegerModel::has_byte_gate(NodeId id) const {
-  const Activation activation = graph[id].activation;
-  return (activation == Activation::kHardSwish || activation == Activation::kHardSigmoid ||
-          activation == Activation::kSilu) &&
-         runs_on_bytes({operand_grid(id), nodes[id].output});
-}
-
-Grid narrowed(Grid grid, Activation activation) {
-  const auto code_of = [&](float value) {
-    return std::nearbyint(value / grid.scale) + grid.zero_point;
-  };
-  grid.code_min = std::max(grid.code_min, code_of(clamp_low(activation)));
-  grid.code_max = std::min(grid.code_max, code_of(clamp_high(activation)));
-  return grid;
-}
-
 at::ScalarType code_type(const Scheme& scheme) {
   if (scheme.code_max - scheme.code_min > 255) return at::kInt;
   return scheme.code_min < 0 ? at::kChar : at::kByte;
 }
 
 IntegerModel to_integer_model(const Model& model) {
-  if (!model.device().is_cpu()) {
-    const Model copy(model.graph(), model.placement(), at::kCPU);
-    copy.copy_state(model);
-    return to_integer_model(copy);
-  }
+  if (!model.device().is_cpu()) return to_integer_model(model.copy_on(at::kCPU));
   const Placement& placement = model.placement();
   const auto grid_of = [&](int quantizer) -> std::optional<Grid> {
     if (quantizer == kNoQuantizer) return std::nullopt;
@@ -166,7 +137,10 @@ IntegerModel to_integer_model(const Model& model) {
     IntegerNode node = {.inner = grid_of(placement[id].inner),
                         .output = grid_of(placement[id].output)};
     if (result.graph[id].has_weights()) {
-      LayerRounder(model, id).fill(node, result.nodes[result.graph[id].input].output);
+      LayerRounder(model, id).fill(node, result.nodes[result.graph[id].input()].output);
+    }
+    for (const at::Tensor& parameter : model.plain_parameters_of(model.parameters(), id)) {
+      node.plain_parameters.push_back(parameter.clone());
     }
     result.nodes.push_back(std::move(node));
   }

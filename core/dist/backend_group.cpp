@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/launch/activity.h"
 #include "core/dist/backends.h"
+#include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
 
 namespace qat {

@@ -10,14 +10,14 @@
 
 #include "core/base/error.h"
 #include "core/base/output.h"
-#include "core/launch/activity.h"
 #include "core/dist/backend_group.h"
-#include "core/launch/coordinator.h"
 #include "core/dist/current_failure.h"
-#include "core/launch/ending.h"
 #include "core/dist/joining.h"
-#include "core/launch/rank_names.h"
 #include "core/dist/relayed_store.h"
+#include "core/launch/activity.h"
+#include "core/launch/coordinator.h"
+#include "core/launch/ending.h"
+#include "core/launch/rank_names.h"
 #include "core/launch/watchdog.h"
 
 namespace qat {

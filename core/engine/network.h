@@ -1,24 +1,25 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
-#include "core/state/model.h"
 #include "core/engine/step_profile.h"
+#include "core/ops/operator.h"
+#include "core/state/model.h"
 #include "core/state/workspace.h"
-#include "core/kernels/kernels.h"
 
 namespace qat {
 
 // How a batch goes through the network.
 struct ForwardOptions {
   Mode mode;
-  bool observes = false;                  // Records extents into the tally.
+  bool observes = false;                  // Records each quantizer's extremes in the tally.
   std::span<const Histogram> histograms;  // For each quantizer, if any has one.
   bool learns_ranges = false;             // backward() adds to the range gradients.
   bool trains = false;                    // Applies dropout, and keeps what backward() needs.
-  float statistics_weight = 0;
+  float statistics_weight = 0;            // As in BatchStatistics.
   // For synchronized batch norm: the number of ranks, and if over one, a sum over them in place.
   bool synchronizes_norm = false;
   int norm_ranks = 1;
@@ -36,9 +37,11 @@ class Network {
   Network(const Model& model, const Workspace& workspace, Kernels& kernels);
 
   // From uint8 NHWC images to float logits, with the weights that stage_weights() last staged.
-  // `dropout_keys` has one int64 for each image, and is read only if the pass trains.
-  at::Tensor forward(const at::Tensor& images, const at::Tensor& dropout_keys, const ForwardOptions& pass);
+  // `dropout_keys` has one int64 for each image, and is read only in training.
+  at::Tensor forward(const at::Tensor& images, const at::Tensor& dropout_keys,
+                     const ForwardOptions& options);
 
+  // It adds the gradients of plain parameters to the workspace's.
   void backward(const at::Tensor& logit_gradient, const LayerDone& layer_done);
 
   // A node's real NHWC output, between a training forward() and backward().
@@ -46,24 +49,19 @@ class Network {
 
  private:
   struct Values {
-    at::Tensor dropped_input;  // What was convolved, if dropout changed it.
-    at::Tensor dropout_mask;
-    at::Tensor convolution;  // For max pooling, the positions of the maxima.
+    Forward forward;  // In backward(), its result is overwritten with its gradient.
     at::Tensor output;
     std::vector<at::Tensor> gradients;  // One from each node that reads the output.
   };
 
-  void run_forward(NodeId id, const at::Tensor& images, const at::Tensor& dropout_keys);
-  at::Tensor convolve_input(NodeId id, const at::Tensor& dropout_keys);
-  [[nodiscard]] at::Tensor combine_inputs(NodeId id) const;
-
-  void run_backward(NodeId id, const LayerDone& layer_done);
+  void epilogue_forward(NodeId id);
   void epilogue_backward(NodeId id);
-  void convolution_backward(NodeId id, const LayerDone& layer_done);
-  void combination_backward(NodeId id, const at::Tensor& gradient);
+  void operator_backward(NodeId id, const at::Tensor& gradient, const LayerDone& layer_done);
 
-  // `values` times the real value of a stored 1 in the output of `id`.
-  [[nodiscard]] at::Tensor in_real_units(const at::Tensor& values, NodeId id) const;
+  [[nodiscard]] Operand operand_of(NodeId id) const;
+  [[nodiscard]] std::vector<Operand> operands_of(NodeId id) const;
+  [[nodiscard]] StepProfile::Scope timed_operator(NodeId id) const;
+  // Null while the quantizer leaves values float.
   [[nodiscard]] const Grid* grid_of(int quantizer) const;
   [[nodiscard]] Quantizer quantizer_of(int index) const;
   [[nodiscard]] Epilogue epilogue_of(NodeId id) const;
@@ -74,9 +72,10 @@ class Network {
   const Graph& graph_;
   const Workspace& workspace_;
   Kernels& kernels_;
-  std::vector<at::Tensor> constants_;  // A node's staged weights, or the channels that it selects.
+  std::vector<std::unique_ptr<Operator>> operators_;
+  std::vector<at::Tensor> scales_;  // A view for each quantizer.
   std::vector<Values> values_;
-  ForwardOptions pass_;
+  ForwardOptions options_;
 };
 
 }  // namespace qat

@@ -22,10 +22,18 @@ enum class Activation : uint8_t {
 // More than a clamp, so that a quantizer's own clipping cannot stand in for it.
 constexpr bool is_curved(Activation activation) { return activation > Activation::kRelu6; }
 
+constexpr bool is_relu(Activation activation) {
+  return activation == Activation::kRelu || activation == Activation::kRelu6;
+}
+
+// Its results lie in 0..1.
+constexpr bool is_gate(Activation activation) {
+  return activation == Activation::kSigmoid || activation == Activation::kHardSigmoid;
+}
+
 // The clamp that an activation is. A curved one has none.
 constexpr float clamp_low(Activation activation) {
-  const bool is_relu = activation == Activation::kRelu || activation == Activation::kRelu6;
-  return is_relu ? 0 : -std::numeric_limits<float>::infinity();
+  return is_relu(activation) ? 0 : -std::numeric_limits<float>::infinity();
 }
 
 constexpr float clamp_high(Activation activation) {

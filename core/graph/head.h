@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "core/graph/graph.h"
 
 namespace qat {
@@ -12,9 +14,7 @@ inline NodeId head_of(const Graph& graph) {
 }
 
 inline bool belongs_to_head(const std::string& parameter, const Graph& graph) {
-  const Node& head = graph[head_of(graph)];
-  const std::string owner = parameter.substr(0, parameter.rfind('.'));
-  return owner == head.name || (head.norm && owner == head.norm->name);
+  return std::ranges::count(graph.parameters(head_of(graph)), parameter, &Parameter::name) > 0;
 }
 
 }  // namespace qat

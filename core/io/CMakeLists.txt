@@ -6,4 +6,4 @@ qat_library(qat_io TORCH
   SOURCES graph_json.cpp model_card.cpp model_files.cpp placement_json.cpp safetensors.cpp
           weights_file.cpp
   PUBLIC qat_deploy qat_onnx_import
-  PRIVATE nlohmann_json::nlohmann_json qat_hub qat_tensor_files)
+  PRIVATE nlohmann_json::nlohmann_json qat_tensor_files)

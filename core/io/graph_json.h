@@ -10,6 +10,6 @@ namespace qat {
 nlohmann::json graph_to_json(const Graph& graph);
 
 // Throws if `layers` is no valid graph.
-Graph graph_from_json(const nlohmann::json& layers);
+Graph graph_from_json(const nlohmann::json& layers, int64_t image_size);
 
 }  // namespace qat

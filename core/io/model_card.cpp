@@ -59,10 +59,11 @@ Json preprocessing_to_json(const Preprocessing& steps) {
 }
 
 ModelCard card_from_json(const Json& json) {
+  const Preprocessing preprocessing = preprocessing_from_json(json.at("preprocessing"));
   ModelCard card = {.architecture = json.at("architecture"),
-                    .graph = graph_from_json(json.at("layers")),
+                    .graph = graph_from_json(json.at("layers"), preprocessing.image_size),
                     .class_names = json.at("class_names"),
-                    .preprocessing = preprocessing_from_json(json.at("preprocessing")),
+                    .preprocessing = preprocessing,
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
   card.class_list = json.value("class_list", card.class_list);
@@ -94,6 +95,8 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
                 {"target", card.target},
                 {"full_range_weights", card.full_range_weights},
                 {"placement", placement_to_json(card.placement)}};
+  // Format 1 has this field, though the target says as much.
+  model["placement"]["arithmetic"]["onnx_kernels"] = card.target == "onnxruntime";
   if (!card.class_list.empty()) model["class_list"] = card.class_list;
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},

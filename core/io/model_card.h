@@ -16,7 +16,7 @@ enum class FileKind : uint8_t { kFloat, kInt8, kCheckpoint };
 // What every model file says about its model, so that it can be used without the recipe.
 struct ModelCard {
   std::string architecture;
-  Graph graph;
+  Graph graph = Graph();
   std::vector<std::string> class_names;
   Preprocessing preprocessing;
   std::string target;

@@ -3,6 +3,7 @@
 #include <ATen/ops/scalar_tensor.h>
 
 #include "core/base/error.h"
+#include "core/state/initialization.h"
 
 namespace qat {
 namespace {
@@ -54,9 +55,10 @@ class TensorSource {
 
 IntegerNode read_layer(const TensorSource& file, const ModelCard& card, NodeId id) {
   const Node& node = card.graph[id];
+  const int64_t channels = card.graph.channels(id);
   const std::optional<QuantizerSpec>& spec = card.placement[id].weights;
   const auto per_channel = [&](const char* suffix, at::ScalarType type) {
-    return file.get(node.name + suffix, {node.channels}, type);
+    return file.get(node.name + suffix, {channels}, type);
   };
   IntegerNode layer = {
       .weights = file.get(node.name + ".weight", card.graph.weight_shape(id),
@@ -64,11 +66,11 @@ IntegerNode read_layer(const TensorSource& file, const ModelCard& card, NodeId i
       .biases = per_channel(".bias",
                             card.placement.bias_bits(card.graph, id) > 0 ? at::kInt : at::kFloat)};
   if (!spec) return layer;
-  layer.weight_scales = file.scales(node.name + ".weight_scale", {node.channels});
+  layer.weight_scales = file.scales(node.name + ".weight_scale", {channels});
   if (spec->scheme.has_zero_point()) {
     layer.weight_zero_points = per_channel(".weight_zero_point", at::kInt);
   }
-  if (node.norm && !card.placement.numerics.folds_norm)
+  if (node.norm() != nullptr && !card.placement.numerics.folds_norm)
     layer.gains = per_channel(".gain", at::kFloat);
   return layer;
 }
@@ -82,11 +84,20 @@ Model make_model(const ModelCard& card, at::Device device) {
 TensorFile to_float_file(const ModelCard& card, const Model& model, int64_t steps) {
   NamedTensors tensors = model.float_state();
   for (NodeId id = 0; id < card.graph.size(); ++id) {
-    if (const auto& norm = card.graph[id].norm) {
+    if (const BatchNorm* norm = card.graph[id].norm()) {
       tensors[norm->name + ".num_batches_tracked"] = at::scalar_tensor(steps, at::kLong);
     }
   }
   return with_header(FileKind::kFloat, card, std::move(tensors));
+}
+
+Model read_float_model(const Graph& graph, const NamedTensors& tensors, const std::string& source,
+                       at::Device device) {
+  Model model(graph, no_quantizers(graph), device);
+  const NamedTensors weights = model.float_state();
+  restore_tensors(weights, tensors, source);
+  load_float_weights(model, weights, source);  // For its checks of the values.
+  return model;
 }
 
 TensorFile to_int8_file(const ModelCard& card, const IntegerModel& model) {
@@ -102,6 +113,10 @@ TensorFile to_int8_file(const ModelCard& card, const IntegerModel& model) {
     const IntegerNode& node = model.nodes[id];
     add_grid(placement[id].inner, node.inner);
     add_grid(placement[id].output, node.output);
+    auto plain = node.plain_parameters.begin();
+    for (const Parameter& parameter : model.graph.parameters(id)) {
+      if (parameter.role == Parameter::Role::kPlain) tensors[parameter.name] = *plain++;
+    }
     for (const auto& [suffix, tensor] :
          {std::pair(".weight", node.weights), std::pair(".weight_scale", node.weight_scales),
           std::pair(".weight_zero_point", node.weight_zero_points), std::pair(".gain", node.gains),
@@ -128,6 +143,10 @@ IntegerModel read_int8_file(const ModelCard& card, const NamedTensors& tensors,
   for (NodeId id = 0; id < card.graph.size(); ++id) {
     IntegerNode integers =
         card.graph[id].has_weights() ? read_layer(file, card, id) : IntegerNode();
+    for (const Parameter& parameter : card.graph.parameters(id)) {
+      if (parameter.role != Parameter::Role::kPlain) continue;
+      integers.plain_parameters.push_back(file.get(parameter.name, parameter.shape, at::kFloat));
+    }
     integers.inner = read_grid(placement[id].inner);
     integers.output = read_grid(placement[id].output);
     model.nodes.push_back(std::move(integers));

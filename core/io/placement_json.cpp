@@ -57,17 +57,13 @@ Json numerics_to_json(const Numerics& numerics) {
           {"weight_rounding", name_in(kRoundingNames, numerics.weight_rounding)},
           {"bias_bits", numerics.bias_bits},
           {"short_biases", numerics.short_biases},
-          {"folds_norm", numerics.folds_norm},
-          {"onnx_kernels", numerics.onnx_kernels}};
+          {"folds_norm", numerics.folds_norm}};
 }
 
 Numerics numerics_from_json(const Json& json) {
   return {value_in<Rounding>(kRoundingNames, json.at("rounding")),
-          value_in<Rounding>(kRoundingNames, json.at("weight_rounding")),
-          json.at("bias_bits"),
-          json.at("short_biases"),
-          json.at("folds_norm"),
-          json.at("onnx_kernels")};
+          value_in<Rounding>(kRoundingNames, json.at("weight_rounding")), json.at("bias_bits"),
+          json.at("short_biases"), json.at("folds_norm")};
 }
 
 }  // namespace
@@ -103,9 +99,7 @@ Json placement_to_json(const Placement& placement) {
 }
 
 Placement placement_from_json(const Json& json, const Graph& graph) {
-  const auto spec_at = [&](size_t index) {
-    return spec_from_json(json.at("codings").at(index));
-  };
+  const auto spec_at = [&](size_t index) { return spec_from_json(json.at("codings").at(index)); };
   Placement placement = {numerics_from_json(json.at("arithmetic"))};
   for (const Json& quantizer : json.at("quantizers")) {
     const Json& bounds = quantizer.at("bounds");
@@ -125,11 +119,10 @@ Placement placement_from_json(const Json& json, const Graph& graph) {
     for (const int index : {placed.output, placed.inner}) {
       require(index >= kNoQuantizer && index < std::ssize(placement.quantizers), "a quantizer");
     }
-    const bool has_inner =
-        node.has_weights() && (node.residual != kNoNode || is_curved(node.activation));
+    const bool has_inner = node.inner_site() != InnerSite::kNone;
     require((node.has_weights() || !placed.weights) &&
                 (has_inner || placed.inner == kNoQuantizer) &&
-                (!node.only_moves_values() || placed.output == placement[node.input].output),
+                (!node.traits().moves_values || placed.output == placement[node.input()].output),
             "a layer's quantization");
     placement.nodes.push_back(std::move(placed));
   }

@@ -5,7 +5,6 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/hub/pretrained.h"
 #include "core/io/load_tensor.h"
 #include "core/io/model_card.h"
 #include "core/io/safetensors.h"
@@ -74,7 +73,7 @@ void convert_timm_mobilenet_v3(NamedTensors& weights) {
 
 NamedTensors read_weights(const std::filesystem::path& path) {
   if (path.empty()) return {};
-  const std::string source = local_weights_file(path).string();
+  const std::string source = path.string();
   const std::string bytes = read_file(source);
   const StoredTensors stored = index_weights(bytes, source);
   std::vector<std::string> given;
@@ -89,7 +88,7 @@ NamedTensors read_weights(const std::filesystem::path& path) {
 
 NamedTensors read_own_weights(const std::filesystem::path& path) {
   if (path.empty()) return {};
-  const std::string source = local_weights_file(path).string();
+  const std::string source = path.string();
   const std::string bytes = read_file(source);
   if (has_safetensors_header(bytes)) {
     TensorFile file = parse_safetensors(bytes, source);
@@ -103,7 +102,7 @@ NamedTensors read_own_weights(const std::filesystem::path& path) {
 
 std::optional<ModelCard> read_own_card(const std::filesystem::path& path) {
   if (path.empty()) return std::nullopt;
-  const std::string source = local_weights_file(path).string();
+  const std::string source = path.string();
   const std::string bytes = read_file(source);
   if (looks_like_torch_file(bytes) || !has_safetensors_header(bytes)) return std::nullopt;
   const Metadata metadata = index_safetensors(bytes, source).metadata;

@@ -3,12 +3,12 @@
 #include <filesystem>
 #include <optional>
 
-#include "core/state/named_tensors.h"
 #include "core/io/model_card.h"
+#include "core/state/named_tensors.h"
 
 namespace qat {
 
-// The tensors that a recipe's weights key leads to, and none for an empty path.
+// The tensors of a safetensors or torch.save file, by torchvision's names. None for an empty path.
 NamedTensors read_weights(const std::filesystem::path& path);
 
 // For an imported model, whose layers may differ from those that it was exported from. Throws

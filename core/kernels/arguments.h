@@ -26,7 +26,7 @@ enum class ElementType : uint8_t { kFloat32, kBFloat16, kFloat16 };
 struct Mode {
   bool quantize = false;
   bool batch_statistics = false;  // Batch norm uses the batch's statistics, not the running ones.
-  int32_t step = 0;        // Since QAT began. Each quantizer waits for its start step.
+  int32_t step = 0;               // Since QAT began. Each quantizer waits for its start step.
 };
 
 inline constexpr int32_t kNever = INT32_MAX;
@@ -138,9 +138,9 @@ struct Histogram {
 };
 
 struct Quantizer {
-  const Grid* grid = nullptr;  // Null: values stay float.
+  const Grid* grid = nullptr;      // Null: values stay float.
   ValueRange* observed = nullptr;  // Null: nothing is recorded.
-  RangeSums* sums = nullptr;   // Null: its range is not being learned.
+  RangeSums* sums = nullptr;       // Null: its range is not being learned.
   Histogram histogram;
   bool clips_only = false;  // As in QuantizerMethod.
 };

@@ -62,7 +62,8 @@ class Kernels {
   // Moves running statistics and ranges towards what the step saw.
   virtual void update_statistics(const ModelView& model, const StatisticsUpdate& update) = 0;
 
-  virtual void fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids, int count) = 0;
+  virtual void fit_grids(const ValueRange* ranges, const Scheme* schemes, Grid* grids,
+                         int count) = 0;
 
   // A frozen scale changes only if the bias would otherwise overflow.
   virtual void fit_weight_scales(const ModelView& model, bool frozen) = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "core/models/registry.h"
 
@@ -28,15 +29,19 @@ inline int64_t rounded_width(double channels) {
 }
 
 // A convolution that keeps the resolution at stride 1, followed by batch norm.
-inline Node conv_norm(std::string name, std::string norm_name, NodeId input, int64_t channels,
-                      int64_t size, int64_t stride, Activation activation) {
-  return {.op = Op::kConv,
-          .name = std::move(name),
-          .input = input,
-          .channels = channels,
+inline op::Conv conv_norm(BatchNorm norm, int64_t channels, int64_t size, int64_t stride,
+                          Activation activation, int64_t groups = 1) {
+  return {.weights = {channels, std::move(norm)},
           .window = square_window(size, stride, size / 2),
-          .norm = BatchNorm{.name = std::move(norm_name)},
-          .activation = activation};
+          .groups = groups,
+          .nonlinearity = {activation}};
+}
+
+// Adds a node that reads the last one.
+inline NodeId append(Graph& graph, std::string name, Op op, NodeId residual = kNoNode) {
+  Node node = {std::move(name), {graph.output()}, std::move(op)};
+  if (residual != kNoNode) node.inputs.push_back(residual);
+  return graph.add(std::move(node));
 }
 
 }  // namespace qat

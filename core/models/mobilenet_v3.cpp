@@ -49,78 +49,69 @@ constexpr auto kSmall = std::to_array<Block>({{3, 16, 16, true, kRelu, 2},
                                               {5, 576, 96, true, kHardSwish, 1},
                                               {5, 576, 96, true, kHardSwish, 1}});
 
-Node conv_unit(const Graph& graph, const std::string& prefix, int64_t channels, int64_t size,
-               int64_t stride, Activation activation) {
-  Node node = conv_norm(prefix + ".0", {}, graph.output(), channels, size, stride, activation);
-  node.norm = {.name = prefix + ".1", .eps = 1e-3, .momentum = 0.01};
-  return node;
+op::Conv conv_unit(const std::string& prefix, int64_t channels, int64_t size, int64_t stride,
+                   Activation activation, int64_t groups = 1) {
+  return conv_norm({.name = prefix + ".1", .eps = 1e-3, .momentum = 0.01}, channels, size, stride,
+                   activation, groups);
 }
 
 void add_squeeze_and_excite(Graph& graph, const std::string& prefix) {
   const NodeId input = graph.output();
-  const int64_t channels = graph[input].channels;
+  const int64_t channels = graph.channels(input);
   const int64_t quarter = channels / 4;
-  graph.add({.op = Op::kGlobalAveragePool, .name = prefix + ".avgpool", .input = input});
-  graph.add({.op = Op::kConv,
-             .name = prefix + ".fc1",
-             .input = graph.output(),
-             .channels = rounded_width(static_cast<double>(quarter)),
-             .activation = kRelu});
-  graph.add({.op = Op::kConv,
-             .name = prefix + ".fc2",
-             .input = graph.output(),
-             .channels = channels,
-             .activation = kHardSigmoid});
-  graph.add(
-      {.op = Op::kMultiply, .name = prefix + ".scale", .input = input, .others = {graph.output()}});
+  append(graph, prefix + ".avgpool", op::GlobalAveragePool());
+  append(
+      graph, prefix + ".fc1",
+      op::Conv{.weights = {rounded_width(static_cast<double>(quarter))}, .nonlinearity = {kRelu}});
+  const NodeId gate = append(graph, prefix + ".fc2",
+                             op::Conv{.weights = {channels}, .nonlinearity = {kHardSigmoid}});
+  graph.add({prefix + ".scale", {input, gate}, op::Multiply()});
 }
 
 void add_block(Graph& graph, const std::string& prefix, const Block& block) {
   const NodeId input = graph.output();
-  const int64_t input_channels = graph[input].channels;
+  const int64_t input_channels = graph.channels(input);
   int index = 0;
   const auto next_name = [&] { return fmt::format("{}.block.{}", prefix, index++); };
 
   if (block.hidden != input_channels) {
-    graph.add(conv_unit(graph, next_name(), block.hidden, 1, 1, block.activation));
+    const std::string expansion = next_name();
+    append(graph, expansion + ".0", conv_unit(expansion, block.hidden, 1, 1, block.activation));
   }
-  Node depthwise =
-      conv_unit(graph, next_name(), block.hidden, block.size, block.stride, block.activation);
-  depthwise.groups = block.hidden;
-  graph.add(depthwise);
+  const std::string depthwise = next_name();
+  append(
+      graph, depthwise + ".0",
+      conv_unit(depthwise, block.hidden, block.size, block.stride, block.activation, block.hidden));
   if (block.excites) add_squeeze_and_excite(graph, next_name());
-  Node projection = conv_unit(graph, next_name(), block.channels, 1, 1, kNone);
-  if (block.stride == 1 && input_channels == block.channels) projection.residual = input;
-  graph.add(projection);
+  const std::string projection = next_name();
+  const bool adds = block.stride == 1 && input_channels == block.channels;
+  append(graph, projection + ".0", conv_unit(projection, block.channels, 1, 1, kNone),
+         adds ? input : kNoNode);
 }
 
 Graph mobilenet_v3(const ModelShape& shape, std::span<const Block> blocks, int64_t head_width) {
-  Graph graph;
+  Graph graph(shape.image_size);
   int feature = 0;
   const auto next_name = [&] { return fmt::format("features.{}", feature++); };
   const auto widened = [&](int64_t channels) {
     return rounded_width(static_cast<double>(channels) * shape.width);
   };
-  graph.add(conv_unit(graph, next_name(), widened(16), 3, shape.small_stem ? 1 : 2, kHardSwish));
+  const std::string stem = next_name();
+  append(graph, stem + ".0", conv_unit(stem, widened(16), 3, shape.small_stem ? 1 : 2, kHardSwish));
   for (Block block : blocks) {
     block.hidden = widened(block.hidden);
     block.channels = widened(block.channels);
     add_block(graph, next_name(), block);
   }
-  graph.add(conv_unit(graph, next_name(), 6 * graph[graph.output()].channels, 1, 1, kHardSwish));
-  graph.add({.op = Op::kGlobalAveragePool, .name = "avgpool", .input = graph.output()});
-  graph.add({.op = Op::kLinear,
-             .name = "classifier.0",
-             .input = graph.output(),
-             .channels = widened(head_width),
-             .activation = kHardSwish,
-             .init = WeightInit::kSmallNormal});
-  graph.add({.op = Op::kLinear,
-             .name = "classifier.3",
-             .input = graph.output(),
-             .channels = shape.classes,
-             .input_dropout = 0.2,
-             .init = WeightInit::kSmallNormal});
+  const std::string last = next_name();
+  append(graph, last + ".0", conv_unit(last, 6 * graph.channels(graph.output()), 1, 1, kHardSwish));
+  append(graph, "avgpool", op::GlobalAveragePool());
+  append(graph, "classifier.0",
+         op::Linear{{.channels = widened(head_width), .init = WeightInit::kSmallNormal},
+                    {kHardSwish}});
+  append(graph, "classifier.3",
+         op::Linear{
+             {.channels = shape.classes, .input_dropout = 0.2, .init = WeightInit::kSmallNormal}});
   return graph;
 }
 

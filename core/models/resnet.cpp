@@ -14,40 +14,36 @@ void add_block(Graph& graph, const std::string& prefix, const ResNetLayout& layo
   const NodeId input = graph.output();
   const int64_t channels = block == ResidualBlock::kBottleneck ? 4 * width : width;
   NodeId shortcut = input;
-  if (stride != 1 || graph[input].channels != channels) {
-    shortcut = graph.add(conv_norm(prefix + ".downsample.0", prefix + ".downsample.1", input,
-                                   channels, 1, stride, Activation::kNone));
+  if (stride != 1 || graph.channels(input) != channels) {
+    shortcut =
+        append(graph, prefix + ".downsample.0",
+               conv_norm({prefix + ".downsample.1"}, channels, 1, stride, Activation::kNone));
   }
 
   int index = 0;
-  const auto conv = [&](NodeId from, int64_t to_channels, int64_t size, int64_t conv_stride) {
+  const auto conv = [&](std::vector<NodeId> inputs, int64_t outputs, int64_t size,
+                        int64_t conv_stride = 1, int64_t groups = 1) {
     ++index;
-    return conv_norm(fmt::format("{}.conv{}", prefix, index), fmt::format("{}.bn{}", prefix, index),
-                     from, to_channels, size, conv_stride, Activation::kRelu);
+    return graph.add({fmt::format("{}.conv{}", prefix, index), std::move(inputs),
+                      conv_norm({fmt::format("{}.bn{}", prefix, index)}, outputs, size, conv_stride,
+                                Activation::kRelu, groups)});
   };
   NodeId branch = input;
   const int64_t hidden = width * layout.group_width / 64 * layout.groups;
-  if (block == ResidualBlock::kBottleneck) branch = graph.add(conv(branch, hidden, 1, 1));
-  Node spatial = conv(branch, hidden, 3, stride);
-  spatial.groups = layout.groups;
-  branch = graph.add(spatial);
-  Node last = conv(branch, channels, block == ResidualBlock::kBottleneck ? 1 : 3, 1);
-  last.residual = shortcut;
-  graph.add(last);
+  if (block == ResidualBlock::kBottleneck) branch = conv({branch}, hidden, 1);
+  branch = conv({branch}, hidden, 3, stride, layout.groups);
+  conv({branch, shortcut}, channels, block == ResidualBlock::kBottleneck ? 1 : 3);
 }
 
 }  // namespace
 
 Graph resnet(const ModelShape& shape, const ResNetLayout& layout) {
-  Graph graph;
+  Graph graph(shape.image_size);
   if (shape.small_stem) {
-    graph.add(conv_norm("conv1", "bn1", 0, 64, 3, 1, Activation::kRelu));
+    append(graph, "conv1", conv_norm({"bn1"}, 64, 3, 1, Activation::kRelu));
   } else {
-    graph.add(conv_norm("conv1", "bn1", 0, 64, 7, 2, Activation::kRelu));
-    graph.add({.op = Op::kMaxPool,
-               .name = "maxpool",
-               .input = graph.output(),
-               .window = square_window(3, 2, 1)});
+    append(graph, "conv1", conv_norm({"bn1"}, 64, 7, 2, Activation::kRelu));
+    append(graph, "maxpool", op::MaxPool{square_window(3, 2, 1)});
   }
   for (size_t stage = 0; stage < layout.depths.size(); ++stage) {
     for (int index = 0; index < layout.depths[stage]; ++index) {
@@ -55,12 +51,8 @@ Graph resnet(const ModelShape& shape, const ResNetLayout& layout) {
                 stage > 0 && index == 0 ? 2 : 1);
     }
   }
-  graph.add({.op = Op::kGlobalAveragePool, .name = "avgpool", .input = graph.output()});
-  graph.add({.op = Op::kLinear,
-             .name = "fc",
-             .input = graph.output(),
-             .channels = shape.classes,
-             .init = WeightInit::kUniformFanIn});
+  append(graph, "avgpool", op::GlobalAveragePool());
+  append(graph, "fc", op::Linear{{.channels = shape.classes, .init = WeightInit::kUniformFanIn}});
   return graph;
 }
 

@@ -1,3 +1,4 @@
 qat_library(qat_ops TORCH
-  SOURCES dropout.cpp windows.cpp
+  SOURCES average_pool.cpp channel_select.cpp concat.cpp conv.cpp global_average_pool.cpp linear.cpp
+          max_pool.cpp multiply.cpp pointwise.cpp product.cpp windows.cpp
   PUBLIC qat_state)

@@ -1,40 +1,56 @@
 #pragma once
 
-// Convolution and pooling. Activations are contiguous NHWC, and weights have PyTorch's shape
-// with channels last. libtorch computes whatever `own` does not take, and all of it if that is
-// null.
+// What convolution and pooling share.
 
 #include <ATen/core/Tensor.h>
 
-#include "core/graph/graph.h"
+#include <array>
+#include <optional>
+#include <vector>
+
+#include "core/graph/window.h"
 #include "core/kernels/kernels.h"
+#include "core/kernels/window_kernels.h"
 
 namespace qat {
 
-// For a convolution or a linear node.
-at::Tensor convolve(const Node& node, const at::Tensor& input, const at::Tensor& weights,
-                    Kernels* own);
+inline at::Tensor as_nchw(const at::Tensor& nhwc) { return nhwc.permute({0, 3, 1, 2}); }
+inline at::Tensor as_nhwc(const at::Tensor& nchw) {
+  return nchw.permute({0, 2, 3, 1}).contiguous();
+}
 
-struct ConvolutionGradients {
-  at::Tensor input;    // May be undefined unless it was asked for.
-  at::Tensor weights;  // Contiguous, with channels last.
+// A window as libtorch takes it.
+class TorchWindow {
+ public:
+  using Pair = std::array<int64_t, 2>;
+
+  // Unless libtorch `takes_padding` itself, that is added to the input, with the value `fill`.
+  TorchWindow(const Window& window, bool takes_padding, float fill = 0);
+
+  // From NHWC to NCHW.
+  [[nodiscard]] at::Tensor padded(const at::Tensor& input) const;
+  // And back.
+  [[nodiscard]] at::Tensor unpadded(const at::Tensor& gradient) const;
+
+  Pair size;
+  Pair stride;
+  Pair padding;
+  Pair dilation;
+
+ private:
+  std::vector<int64_t> margins_;
+  float fill_;
 };
 
-ConvolutionGradients convolve_backward(const Node& node, const at::Tensor& gradient,
-                                       const at::Tensor& input, const at::Tensor& weights,
-                                       bool wants_input, Kernels* own);
+// As "same" padding gives it.
+bool is_centred_square(const Window& window);
 
-struct Pooled {
-  at::Tensor values;
-  at::Tensor positions;  // For max_pool_backward() with the same `own`.
-};
+// Nothing unless `kernels`, which may be null, has a kernel for this window over `input`.
+std::optional<WindowShape> window_shape(const Window& window, const at::Tensor& input,
+                                        Kernels* kernels);
 
-Pooled max_pool(const Window& window, const at::Tensor& input, Kernels* own);
-at::Tensor max_pool_backward(const Window& window, const at::Tensor& gradient,
-                             const at::Tensor& input, const at::Tensor& positions, Kernels* own);
-
-at::Tensor average_pool(const Window& window, const at::Tensor& input);
-at::Tensor average_pool_backward(const Window& window, const at::Tensor& gradient,
-                                 const at::Tensor& input);
+inline std::array<int64_t, 4> output_sizes(const WindowShape& shape) {
+  return {shape.images, shape.output_height(), shape.output_width(), shape.channels};
+}
 
 }  // namespace qat

@@ -1,4 +1,3 @@
 qat_library(qat_ptq TORCH
-  SOURCES balanced_rounding.cpp outliers.cpp step_timing.cpp
+  SOURCES balance_rounding.cpp calibrate.cpp clamp_outliers.cpp passes.cpp survey.cpp
   PUBLIC qat_step)
-target_link_libraries(qat_step PUBLIC qat_ptq)

@@ -1,3 +1,4 @@
 qat_library(qat_quant
-  SOURCES layer_table.cpp methods.cpp placement.cpp quantizer_spec.cpp rules.cpp target.cpp
+  SOURCES constraints.cpp layer_table.cpp methods.cpp placement.cpp quantizer_spec.cpp rules.cpp
+          target.cpp
   PUBLIC qat_graph)

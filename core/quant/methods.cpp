@@ -58,7 +58,9 @@ std::vector<std::string> weight_observer_names() {
   return names;
 }
 
-const QuantizerMethod& find_method(std::string_view name) { return row_named(kMethods, name, "quantizer"); }
+const QuantizerMethod& find_method(std::string_view name) {
+  return row_named(kMethods, name, "quantizer");
+}
 
 const Observer& find_observer(std::string_view name) {
   return row_named(kObservers, name, "observer");

@@ -16,10 +16,10 @@ struct QuantizerMethod {
   std::string_view weight_observer = "minmax";
 
   bool learns_scale = false;
-  bool learns_offset = false;  // Of affine activations.
-  bool clips_only = false;     // The range's gradient ignores rounding, and has weight decay.
-  bool power_of_two = false;   // And symmetric.
-  bool has_soft_rounding = false;        // Rounding has the slope of a tanh between each two codes.
+  bool learns_offset = false;      // Of affine activations.
+  bool clips_only = false;         // The range's gradient ignores rounding, and has weight decay.
+  bool power_of_two = false;       // And symmetric.
+  bool has_soft_rounding = false;  // Rounding has the slope of a tanh between each two codes.
   bool tanh_weights = false;       // Weights pass through tanh, and a ReLU's range is 0..1.
 };
 

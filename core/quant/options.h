@@ -57,4 +57,8 @@ struct QuantizationOptions {
   double oscillation_freezing = 0;
 };
 
+inline const Target& target_of(const QuantizationOptions& options) {
+  return options.target == kCustomTarget ? options.custom : find_target(options.target);
+}
+
 }  // namespace qat

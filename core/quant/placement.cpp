@@ -11,26 +11,18 @@ namespace {
 
 constexpr ValueRange kUnbounded = {kInfinity, kInfinity};
 
-bool is_gate(Activation activation) {
-  return activation == Activation::kSigmoid || activation == Activation::kHardSigmoid;
-}
-
-bool is_relu(Activation activation) {
-  return activation == Activation::kRelu || activation == Activation::kRelu6;
-}
-
 std::vector<ValueRange> output_bounds(const Graph& graph) {
   std::vector<ValueRange> bounds(graph.size(), kUnbounded);
+  const auto is_never_negative = [&](NodeId id) { return bounds[id].below == 0; };
   for (NodeId id = 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    if (is_relu(node.activation) || is_gate(node.activation) ||
-        (!node.has_weights() && std::ranges::all_of(node.inputs(), [&](NodeId read) {
-          return bounds[read].below == 0;
-        }))) {
+    const Activation activation = node.activation();
+    if (is_relu(activation) || is_gate(activation) ||
+        (node.traits().keeps_sign && std::ranges::all_of(node.inputs, is_never_negative))) {
       bounds[id].below = 0;
     }
-    if (node.activation == Activation::kRelu6) bounds[id].above = 6;
-    if (is_gate(node.activation)) bounds[id].above = 1;
+    if (activation == Activation::kRelu6) bounds[id].above = 6;
+    if (is_gate(activation)) bounds[id].above = 1;
   }
   return bounds;
 }
@@ -45,10 +37,11 @@ struct Wish {
 
 class Placer {
  public:
-  Placer(const Graph& graph, const QuantizationOptions& options)
+  Placer(const Graph& graph, const QuantizationOptions& options, const GridConstraints& constraints)
       : graph_(graph),
         options_(options),
-        target_(options.target == kCustomTarget ? options.custom : find_target(options.target)),
+        target_(target_of(options)),
+        constraints_(constraints),
         rules_(match_rules(graph, options.rules)),
         bounds_(output_bounds(graph)),
         owners_(graph.size()),
@@ -80,7 +73,7 @@ class Placer {
     const Node& node = graph_[id];
     if (!target_.ends_keep_8_bits || !node.has_weights()) return false;
     for (NodeId later = id + 1; later < graph_.size(); ++later) {
-      if (graph_[later].has_weights()) return node.input == 0;
+      if (graph_[later].has_weights()) return node.input() == 0;
     }
     return true;
   }
@@ -92,7 +85,7 @@ class Placer {
 
   // The recipe's options for all layers, and then those of this one's rule.
   [[nodiscard]] QuantizerOptions options_of(NodeId id, const QuantizerOptions& general,
-                                         QuantizerOptions Rule::* own) const {
+                                            QuantizerOptions Rule::* own) const {
     const QuantizerOptions base = overlaid({.quantizer = options_.quantizer}, general);
     return rules_[id] != nullptr ? overlaid(base, rules_[id]->*own) : base;
   }
@@ -100,9 +93,7 @@ class Placer {
   void gather_wishes(NodeId id) {
     const Node& node = graph_[id];
     const Coverage& coverage = target_.coverage;
-    const bool pools = node.op == Op::kAveragePool || node.op == Op::kGlobalAveragePool;
-    const bool borrows = node.only_moves_values() || (pools && coverage.pooling_keeps_grid);
-    owners_[id] = borrows ? owners_[node.input] : id;
+    owners_[id] = constraints_[id].keeps_input_grid ? owners_[node.input()] : id;
     wishes_[id] = {
         !is_excluded(id) && (id == graph_.output() ? coverage.logits : coverage.other_operands),
         options_of(id, options_.activations, &Rule::activations), rules_[id]};
@@ -111,11 +102,11 @@ class Placer {
     if (rule != nullptr && rule->activations.bits) wishes_[id].quantized = true;
     const int64_t start_step = rule != nullptr ? rule->start_step : 0;
     wishes_[id].start_step = start_step;
-    if (is_excluded(id) || node.only_moves_values()) return;
+    if (is_excluded(id) || node.traits().moves_values) return;
 
-    for (const NodeId read : node.inputs()) {
+    for (const NodeId read : node.inputs) {
       const bool sets_inputs = rule != nullptr && rule->inputs != QuantizerOptions();
-      const bool is_multiplied = node.has_weights() && read == node.input;
+      const bool is_multiplied = node.has_weights() && read == node.input();
       if (!coverage.other_operands && !is_multiplied && !sets_inputs) continue;
       Wish& wish = wishes_[owners_[read]];
       if (!std::exchange(wish.quantized, true)) {
@@ -148,7 +139,7 @@ class Placer {
 
   // Runs `choose`, and says in any InputError from it which layer and rule it is about.
   [[nodiscard]] std::optional<QuantizerSpec> blaming(NodeId id, const Rule* rule,
-                                              const auto& choose) const {
+                                                     const auto& choose) const {
     try {
       std::optional<QuantizerSpec> spec = choose();
       if (spec && rule != nullptr) spec->start_step = rule->start_step;
@@ -164,23 +155,24 @@ class Placer {
         keeps_8_bits(id) ? with_8_bits(options_.weights) : options_.weights;
     return blaming(id, rules_[id], [&] {
       return weight_spec(target_, options_of(id, general, &Rule::weights),
-                           {graph_.is_depthwise(id), options_.full_range_weights});
+                         {graph_.is_depthwise(id), options_.full_range_weights});
     });
   }
 
   int place_inner(NodeId id) {
     const Node& node = graph_[id];
-    const bool adds = node.residual != kNoNode;
-    if (adds ? !target_.coverage.before_add
-             : !(is_curved(node.activation) && target_.coverage.before_activation)) {
+    const InnerSite site = node.inner_site();
+    const bool adds = site == InnerSite::kBeforeAdd;
+    const Coverage& coverage = target_.coverage;
+    if (site == InnerSite::kNone || !(adds ? coverage.before_add : coverage.before_activation)) {
       return kNoQuantizer;
     }
     std::optional<QuantizerSpec> spec = blaming(id, rules_[id], [&] {
       return activation_spec(target_, options_of(id, options_.activations, &Rule::activations),
-                               true);
+                             true);
     });
     if (!spec) return kNoQuantizer;
-    // The kernels soften only the last rounding of a layer.
+    // The kernels have DSQ's gradient only for a layer's last rounding.
     if (spec->method().has_soft_rounding) spec->quantizer = "fixed";
     return add({node.name + (adds ? ".before_add" : ".before_activation"), *spec});
   }
@@ -193,10 +185,10 @@ class Placer {
     });
     if (!spec) return kNoQuantizer;
     spec->start_step = wish.start_step;
-    const Activation activation = graph_[id].activation;
-    ActivationQuantizer quantizer = {graph_[id].name + ".output", *spec, bounds_[id],
-                                     is_gate(activation)};
-    if (spec->method().tanh_weights && is_relu(activation)) {
+    const std::optional<ValueRange>& fixed = constraints_[id].fixed_range;
+    ActivationQuantizer quantizer = {graph_[id].name + ".output", *spec,
+                                     fixed.value_or(bounds_[id]), fixed.has_value()};
+    if (spec->method().tanh_weights && is_relu(graph_[id].activation())) {
       quantizer.bounds.above = 1;
       quantizer.spans_bounds = true;
     }
@@ -216,6 +208,7 @@ class Placer {
   const Graph& graph_;
   const QuantizationOptions& options_;
   const Target& target_;
+  const GridConstraints& constraints_;
   std::vector<const Rule*> rules_;
   std::vector<ValueRange> bounds_;
   std::vector<NodeId> owners_;  // The node whose quantizer each output has.
@@ -228,10 +221,10 @@ class Placer {
 // The sums of wider operands would leave an int32 no room for a bias.
 int Placement::bias_bits(const Graph& graph, NodeId id) const {
   const std::optional<QuantizerSpec>& weights = (*this)[id].weights;
-  const int input = (*this)[graph[id].input].output;
+  const int input = (*this)[graph[id].input()].output;
   const bool integer = weights && weights->bits <= 8 && input != kNoQuantizer &&
                        quantizers[input].spec.bits <= 8 &&
-                       (numerics.folds_norm || !graph[id].norm);
+                       (numerics.folds_norm || graph[id].norm() == nullptr);
   return integer ? numerics.bias_bits : 0;
 }
 
@@ -246,8 +239,13 @@ int Placement::activation_bits(NodeId id) const {
   return fewest;
 }
 
+Placement place_quantizers(const Graph& graph, const QuantizationOptions& options,
+                           const GridConstraints& constraints) {
+  return Placer(graph, options, constraints).place();
+}
+
 Placement place_quantizers(const Graph& graph, const QuantizationOptions& options) {
-  return Placer(graph, options).place();
+  return place_quantizers(graph, options, usual_constraints(graph, target_of(options)));
 }
 
 Placement no_quantizers(const Graph& graph) {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/graph/graph.h"
+#include "core/quant/constraints.h"
 #include "core/quant/quantizer_spec.h"
 
 namespace qat {
@@ -15,14 +15,14 @@ struct ActivationQuantizer {
   std::string name;
   QuantizerSpec spec;
   ValueRange bounds = {kInfinity, kInfinity};  // Which its tensor cannot pass.
-  bool spans_bounds = false;               // They are its range, whatever it sees.
+  bool spans_bounds = false;                   // They are its range, whatever it sees.
 };
 
 // Quantizers are positions in Placement::quantizers.
 struct NodePlacement {
   int output = kNoQuantizer;
   bool borrows_output = false;  // That quantizer is its input's.
-  int inner = kNoQuantizer;     // Before the residual is added, or before a curved activation.
+  int inner = kNoQuantizer;     // At the node's InnerSite.
   std::optional<QuantizerSpec> weights;
 };
 
@@ -43,6 +43,9 @@ struct Placement {
 };
 
 // Throws InputError for a rule that matches nothing, and for what the target cannot run.
+Placement place_quantizers(const Graph& graph, const QuantizationOptions& options,
+                           const GridConstraints& constraints);
+// With the usual constraints.
 Placement place_quantizers(const Graph& graph, const QuantizationOptions& options = {});
 
 // For a model that only ever runs in float.

@@ -8,9 +8,10 @@ namespace qat {
 namespace {
 
 // With the codes of an unsigned integer.
-QuantizerSpec choose(const Target& target, const SpecDefaults& defaults, const QuantizerOptions& options,
-              const char* tensors) {
-  const QuantizerMethod& method = find_method(options.quantizer.value_or(std::string(target.quantizer)));
+QuantizerSpec choose(const Target& target, const SpecDefaults& defaults,
+                     const QuantizerOptions& options, const char* tensors) {
+  const QuantizerMethod& method =
+      find_method(options.quantizer.value_or(std::string(target.quantizer)));
   const auto bits = static_cast<int>(options.bits.value_or(defaults.bits));
   const Scheme scheme = {
       .code_max = static_cast<float>((1 << bits) - 1),
@@ -65,7 +66,7 @@ QuantizerOptions overlaid(QuantizerOptions bottom, const QuantizerOptions& top) 
 }
 
 std::optional<QuantizerSpec> weight_spec(const Target& target, const QuantizerOptions& options,
-                                    WeightFacts facts) {
+                                         WeightFacts facts) {
   if (options.bits == kFloatBits) return std::nullopt;
   QuantizerSpec spec = choose(target, target.weights, options, "weights");
   spec.observer = options.observer.value_or(std::string(spec.method().weight_observer));
@@ -88,7 +89,7 @@ std::optional<QuantizerSpec> weight_spec(const Target& target, const QuantizerOp
 }
 
 std::optional<QuantizerSpec> activation_spec(const Target& target, const QuantizerOptions& options,
-                                        bool can_be_negative) {
+                                             bool can_be_negative) {
   if (options.bits == kFloatBits) return std::nullopt;
   QuantizerSpec spec = choose(target, target.activations, options, "activations");
   spec.observer = options.observer.value_or(std::string(spec.method().observer));

@@ -1,6 +1,6 @@
 #pragma once
 
-// How one tensor is quantized: a target's format with the recipe's options laid over it.
+// How one tensor is quantized: a target's defaults with the recipe's options laid over it.
 
 #include <optional>
 #include <string>
@@ -32,9 +32,9 @@ struct WeightFacts {
   bool full_range = false;  // Ignores the target's dense_weight_limit.
 };
 std::optional<QuantizerSpec> weight_spec(const Target& target, const QuantizerOptions& options,
-                                    WeightFacts facts);
+                                         WeightFacts facts);
 
 std::optional<QuantizerSpec> activation_spec(const Target& target, const QuantizerOptions& options,
-                                        bool can_be_negative);
+                                             bool can_be_negative);
 
 }  // namespace qat

@@ -9,6 +9,8 @@
 namespace qat {
 namespace {
 
+constexpr std::string_view kDepthwise = "depthwise";
+
 // A name that has brackets or stars of its own also matches as it is written.
 bool has_name(const Node& node, const std::string& pattern) {
   return pattern == node.name || fnmatch(pattern.c_str(), node.name.c_str(), 0) == 0;
@@ -16,7 +18,7 @@ bool has_name(const Node& node, const std::string& pattern) {
 
 bool has_type(const Graph& graph, NodeId id, const Rule& rule) {
   return rule.types.empty() || std::ranges::any_of(rule.types, [&](const std::string& type) {
-           return type == type_of(graph, id) || (type == "conv" && graph[id].op == Op::kConv);
+           return type == type_of(graph, id) || type == graph[id].traits().type;
          });
 }
 
@@ -42,33 +44,17 @@ std::vector<NodeId> matches_of(const Graph& graph, const Rule& rule) {
 }  // namespace
 
 std::vector<std::string> layer_types() {
-  return {"input", "conv",      "depthwise", "linear", "max_pool",
-          "pool",  "pointwise", "multiply",  "concat", "select"};
+  std::vector<std::string> types;
+  for (const Op& op : all_ops()) {
+    const std::string_view type = traits_of(op).type;
+    if (std::ranges::count(types, type) == 0) types.emplace_back(type);
+    if (type == op::Conv::kTraits.type) types.emplace_back(kDepthwise);
+  }
+  return types;
 }
 
 std::string type_of(const Graph& graph, NodeId id) {
-  switch (graph[id].op) {
-    case Op::kInput:
-      return "input";
-    case Op::kConv:
-      return graph.is_depthwise(id) ? "depthwise" : "conv";
-    case Op::kLinear:
-      return "linear";
-    case Op::kMaxPool:
-      return "max_pool";
-    case Op::kGlobalAveragePool:
-    case Op::kAveragePool:
-      return "pool";
-    case Op::kPointwise:
-      return "pointwise";
-    case Op::kMultiply:
-      return "multiply";
-    case Op::kConcat:
-      return "concat";
-    case Op::kChannelSelect:
-      break;
-  }
-  return "select";
+  return std::string(graph.is_depthwise(id) ? kDepthwise : graph[id].traits().type);
 }
 
 std::vector<const Rule*> match_rules(const Graph& graph, const std::vector<Rule>& rules) {
@@ -80,7 +66,7 @@ std::vector<const Rule*> match_rules(const Graph& graph, const std::vector<Rule>
       throw InputError("{}: sets weights, but matches no layer that has any. Remove `weights`",
                        rule.origin);
     }
-    if (std::ranges::all_of(matches, [&](NodeId id) { return graph[id].only_moves_values(); })) {
+    if (std::ranges::all_of(matches, [&](NodeId id) { return graph[id].traits().moves_values; })) {
       throw InputError(
           "{}: matches only layers such as '{}', which keep the grid of their input. Name the "
           "layer before",

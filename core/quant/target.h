@@ -24,8 +24,6 @@ struct Numerics {
   int bias_bits = 32;         // In steps of input scale x weight scale. 0: float.
   bool short_biases = false;  // They are first rounded as short_bias() does.
   bool folds_norm = true;
-  // The export is laid out for ONNX Runtime's integer kernels, and the simulation copies those.
-  bool onnx_kernels = false;
 };
 
 // Which tensors are quantized, besides those that convolutions and linear layers read.
@@ -37,9 +35,7 @@ struct Coverage {
   bool pooling_keeps_grid = false;
 };
 
-// What a toolchain reads besides int8.onnx.
-enum class Companion : uint8_t { kNone, kTensorRtRanges, kSnpeEncodings, kClipModel, kLayerTable };
-
+// Which of its SpecDefaults a recipe may change, besides the bits.
 enum class Freedom : uint8_t {
   kNone,  // A symmetric, per-tensor or power-of-two spec must stay so.
   kDepthwisePerChannel,
@@ -47,6 +43,7 @@ enum class Freedom : uint8_t {
   kAny,
 };
 
+// A way to quantize, and the backend that deploys the result.
 struct Target {
   std::string_view name;
   SpecDefaults weights;
@@ -60,7 +57,7 @@ struct Target {
   bool ends_keep_8_bits = false;  // The first and last layers, and what they read.
   Numerics numerics;
   Coverage coverage;
-  Companion companion = Companion::kNone;
+  std::string_view backend = "qdq";  // Its name in core/backends/registry.h.
 };
 
 inline constexpr std::string_view kCustomTarget = "custom";

@@ -8,11 +8,6 @@
 #include "core/recipe/schema.h"
 
 namespace qat {
-namespace {
-
-constexpr const char* kOrigin = "the default training";
-
-}  // namespace
 
 // tests/bench/tune_defaults.py compares it with other candidates.
 std::string_view schema::default_training_yaml() {
@@ -31,14 +26,14 @@ schema::Node schema::with_default_training(Node root, const std::vector<std::str
   if (root.find(kPhasesKey) != nullptr || std::ranges::count(overrides, kPhasesKey, key_of) > 0) {
     return root;
   }
-  Node whole = parse_value(default_training_yaml(), kOrigin);
+  Node whole = parse_value(default_training_yaml(), kDefaultTrainingOrigin);
   lay_over(whole, std::move(root));
   return whole;
 }
 
 bool has_default_training(const Recipe& recipe) {
   const auto origin = recipe.origins.find("phases.0.kind");
-  return origin != recipe.origins.end() && origin->second == kOrigin;
+  return origin != recipe.origins.end() && origin->second == kDefaultTrainingOrigin;
 }
 
 }  // namespace qat

@@ -7,6 +7,10 @@
 #include "core/recipe/recipe.h"
 
 namespace qat {
+
+// In Recipe::origins.
+inline constexpr const char* kDefaultTrainingOrigin = "the default training";
+
 namespace schema {
 
 // Lays `root` over the default training, unless it or one of `overrides` lists the phases.

@@ -14,10 +14,10 @@
 #include "core/kernels/optimizer_options.h"
 #include "core/quant/options.h"
 #include "core/recipe/data_options.h"
+#include "core/step/phase_rules.h"
 
 namespace qat {
 
-enum class PhaseKind : uint8_t { kFloat, kPtq, kQat, kFreezeBn, kFreezeRanges };
 enum class ScheduleKind : uint8_t { kConstant, kStep, kMultiStep, kExponential, kCosine };
 enum class Precision : uint8_t { kAuto, kFp32, kTf32, kBf16, kFp16 };
 enum class KernelChoice : uint8_t { kFused, kReference };

@@ -7,7 +7,6 @@
 #include "core/base/median.h"
 #include "core/base/stopwatch.h"
 #include "core/launch/activity.h"
-#include "core/backends/onnx_export.h"
 
 namespace qat {
 namespace {
@@ -18,21 +17,22 @@ constexpr double kTimingSeconds = 2;
 
 std::string exported(ModelCard card, const IntegerModel& model) {
   card.placement = model.placement;
-  return to_onnx(card, model).bytes;
+  const Backend& backend = backend_of(card.target);
+  return backend.write(card, backend.lower(model));
 }
 
 // The models take turns, so that a busy moment slows both.
-std::array<double, 2> median_ms(const std::array<OnnxSession, 2>& sessions,
+std::array<double, 2> median_ms(const std::array<std::unique_ptr<Runner>, 2>& runners,
                                 const at::Tensor& image) {
   std::array<std::vector<double>, 2> times;
   const Stopwatch whole;
   while (times[0].size() < (whole.seconds() < kTimingSeconds ? kMostTurns : kFewestTurns)) {
     report_activity("timing the models");
-    for (size_t i = 0; i < sessions.size(); ++i) {
+    for (size_t i = 0; i < runners.size(); ++i) {
       // The first run brings the weights back into the cache.
-      std::ignore = sessions.at(i).logits(image);
+      std::ignore = runners.at(i)->logits(image);
       const Stopwatch watch;
-      std::ignore = sessions.at(i).logits(image);
+      std::ignore = runners.at(i)->logits(image);
       times.at(i).push_back(1000 * watch.seconds());
     }
   }
@@ -43,29 +43,32 @@ std::array<double, 2> median_ms(const std::array<OnnxSession, 2>& sessions,
 
 Comparer::Comparer(const ModelCard& card, const IntegerModel& floats, const IntegerModel& integers,
                    int threads)
-    : float_bytes_(exported(card, floats)),
+    : card_(card),
+      float_bytes_(exported(card, floats)),
       int8_bytes_(exported(card, integers)),
-      float_session_(float_bytes_, "the float model", threads),
-      int8_session_(int8_bytes_, "the int8 model", threads),
-      found_{.runtime_version = onnx_runtime_version(),
-             .integer_kernels = card.placement.numerics.onnx_kernels} {}
+      float_runner_(open(float_bytes_, threads)),
+      int8_runner_(open(int8_bytes_, threads)),
+      found_{.library = int8_runner_->library(),
+             .is_target_runtime = int8_runner_->is_target_runtime()} {}
+
+std::unique_ptr<Runner> Comparer::open(const std::string& bytes, int threads) const {
+  return backend_of(card_.target).open(card_, bytes, "the report's model", threads);
+}
 
 void Comparer::add(const at::Tensor& image, int64_t label, const std::string& file) {
-  const at::Tensor float_logits = float_session_.logits(image);
-  const at::Tensor int8_logits = int8_session_.logits(image);
+  const at::Tensor float_logits = float_runner_->logits(image);
+  const at::Tensor int8_logits = int8_runner_->logits(image);
   deviation_.add(float_logits, int8_logits);
   ++found_.images;
   const auto by_float = float_logits.argmax().item<int64_t>();
   const auto by_int8 = int8_logits.argmax().item<int64_t>();
   if (by_float == by_int8) return;
-  const std::vector<std::string>& names = int8_session_.card().class_names;
+  const std::vector<std::string>& names = card_.class_names;
   found_.changes.push_back({file, names.at(label), names.at(by_float), names.at(by_int8)});
 }
 
 Comparison Comparer::finish(const at::Tensor& image) && {
-  const auto [float_ms, int8_ms] = median_ms({OnnxSession(float_bytes_, "the float model", 1),
-                                              OnnxSession(int8_bytes_, "the int8 model", 1)},
-                                             image);
+  const auto [float_ms, int8_ms] = median_ms({open(float_bytes_, 1), open(int8_bytes_, 1)}, image);
   found_.float_model = {float_bytes_.size(), float_ms};
   found_.int8_model = {int8_bytes_.size(), int8_ms};
   found_.divergence = deviation_.mean().divergence;

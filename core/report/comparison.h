@@ -2,15 +2,15 @@
 
 #include <string>
 
+#include "core/backends/backend.h"
 #include "core/report/deviation.h"
-#include "core/deploy/integer_model.h"
-#include "core/backends/onnx_session.h"
 
 namespace qat {
 
-// Exports a float and an int8 model, and runs both in ONNX Runtime.
+// Exports a float and an int8 model, and runs both as the target's backend does.
 class Comparer {
  public:
+  // `card` must outlive it.
   Comparer(const ModelCard& card, const IntegerModel& floats, const IntegerModel& integers,
            int threads);
 
@@ -21,10 +21,13 @@ class Comparer {
   [[nodiscard]] Comparison finish(const at::Tensor& image) &&;
 
  private:
+  [[nodiscard]] std::unique_ptr<Runner> open(const std::string& bytes, int threads) const;
+
+  const ModelCard& card_;
   std::string float_bytes_;
   std::string int8_bytes_;
-  OnnxSession float_session_;
-  OnnxSession int8_session_;
+  std::unique_ptr<Runner> float_runner_;
+  std::unique_ptr<Runner> int8_runner_;
   DeviationMeter deviation_;
   Comparison found_;
 };

@@ -49,12 +49,12 @@ struct ChangedPrediction {
   std::string by_int8;
 };
 
-// The two models in ONNX Runtime.
+// The two models, as the backend's Runner runs them.
 struct Comparison {
   RuntimeFinding float_model;
   RuntimeFinding int8_model;
-  std::string runtime_version;
-  bool integer_kernels = false;
+  std::string library;
+  bool is_target_runtime = false;
   int64_t images = 0;
   double divergence = 0;
   std::vector<ChangedPrediction> changes;

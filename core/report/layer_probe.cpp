@@ -4,8 +4,8 @@
 #include <cmath>
 #include <utility>
 
-#include "core/report/deviation.h"
 #include "core/quant/rules.h"
+#include "core/report/deviation.h"
 
 namespace qat {
 namespace {
@@ -20,7 +20,7 @@ IntegerModel without_output_grids(IntegerModel model, InnerGrids inner) {
   for (NodeId id = model.graph.output(); id >= 0; --id) {
     IntegerNode& node = model.nodes[id];
     if (node.biases.defined() && !node.biases.is_floating_point()) {
-      const Grid input = model.nodes[model.graph[id].input].output.value_or(Grid());
+      const Grid input = model.nodes[model.graph[id].input()].output.value_or(Grid());
       node.biases = node.weight_scales.mul(input.scale).mul(node.biases);
     }
     node.output.reset();
@@ -74,14 +74,16 @@ double weight_snr(const IntegerNode& integers, const IntegerNode& floats) {
 
 }  // namespace
 
-LayerProbe::LayerProbe(IntegerModel integers, IntegerModel floats, const at::Tensor& images,
-                       ProgressSeen progress)
+LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, IntegerModel floats,
+                       const at::Tensor& images, ProgressSeen progress)
     : integers_(std::move(integers)),
       floats_(std::move(floats)),
-      whole_(integers_, at::kCPU),
-      none_(floats_, at::kCPU),
-      weights_only_(without_output_grids(integers_, InnerGrids::kDropped), at::kCPU),
-      all_but_outputs_(without_output_grids(integers_, InnerGrids::kKept), at::kCPU),
+      whole_(backend.simulate(integers_, at::kCPU)),
+      none_(backend.simulate(floats_, at::kCPU)),
+      weights_only_(
+          backend.simulate(without_output_grids(integers_, InnerGrids::kDropped), at::kCPU)),
+      all_but_outputs_(
+          backend.simulate(without_output_grids(integers_, InnerGrids::kKept), at::kCPU)),
       batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
       progress_(std::move(progress)) {
   for (NodeId id = 0; id < integers_.graph.size(); ++id) {
@@ -98,7 +100,8 @@ std::optional<Grid> LayerProbe::own_grid(NodeId id) const {
 at::Tensor LayerProbe::quantized_alone(NodeId id, const Simulation::Values& floats) const {
   const at::Tensor real = id == 0 ? floats[0] : all_but_outputs_.run(id, floats);
   const std::optional<Grid> grid = own_grid(id);
-  return grid ? whole_.quantize(real, grid).mul_(grid->scale) : real;
+  const Rounding rounding = integers_.placement.numerics.rounding;
+  return grid ? quantized(real, grid, rounding).mul_(grid->scale) : real;
 }
 
 LayerFinding LayerProbe::describe(NodeId id) const {

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "core/deploy/simulation.h"
+#include "core/backends/backend.h"
 #include "core/report/findings.h"
 
 namespace qat {
@@ -17,8 +17,8 @@ using ProgressSeen = std::function<void(int64_t done, int64_t total)>;
 class LayerProbe {
  public:
   // `floats` has the weights that `integers` was rounded from. `images` are normalized and NHWC.
-  LayerProbe(IntegerModel integers, IntegerModel floats, const at::Tensor& images,
-             ProgressSeen progress);
+  LayerProbe(const Backend& backend, IntegerModel integers, IntegerModel floats,
+             const at::Tensor& images, ProgressSeen progress);
 
   // Those that have a quantizer of their own.
   [[nodiscard]] const std::vector<NodeId>& layers() const { return layers_; }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/backends/backend.h"
 #include "core/base/error.h"
-#include "core/quant/placement.h"
 #include "core/quant/rules.h"
 
 namespace qat {
@@ -18,7 +18,7 @@ class Amendment {
   Amendment(const Graph& graph, QuantizationOptions options)
       : graph_(&graph), options_(std::move(options)), given_(std::ssize(options_.rules)) {}
 
-  [[nodiscard]] Placement placement() const { return place_quantizers(*graph_, options_); }
+  [[nodiscard]] Placement placement() const { return place_for_backend(*graph_, options_); }
   [[nodiscard]] std::vector<Rule> added() const {
     return {options_.rules.begin() + given_, options_.rules.end()};
   }
@@ -35,7 +35,7 @@ class Amendment {
     };
     for (NodeId reader = id + 1; reader < graph_->size(); ++reader) {
       const Node& node = (*graph_)[reader];
-      if (node.only_moves_values() || std::ranges::none_of(node.inputs(), is_its_output)) continue;
+      if (node.traits().moves_values || std::ranges::none_of(node.inputs, is_its_output)) continue;
       const Rule rule = rule_of(reader);
       if (!rule.exclude && (excluded || rule.inputs.bits)) own_rule(reader).inputs.bits = bits;
     }

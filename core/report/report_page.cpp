@@ -54,10 +54,10 @@ Html models_section(const Findings& findings) {
             rows));
   for (const std::string& sentence : findings.diagnosis.sentences) html += Html("<p>{}", sentence);
   if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
-  return html += Html(R"(<p class="note">Latency is the median for one image in ONNX Runtime {}, )"
+  return html += Html(R"(<p class="note">Latency is the median for one image in {}, )"
                       "on one CPU thread of the host that wrote this report. {}",
-                      findings.comparison->runtime_version,
-                      findings.comparison->integer_kernels
+                      findings.comparison->library,
+                      findings.comparison->is_target_runtime
                           ? ""
                           : "It ran this target's file node by node in float, so that figure says "
                             "nothing of the target's own speed.");

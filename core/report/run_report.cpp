@@ -7,19 +7,19 @@
 #include <numeric>
 #include <utility>
 
+#include "core/base/error.h"
+#include "core/io/model_files.h"
+#include "core/launch/activity.h"
+#include "core/launch/stop_signal.h"
+#include "core/recipe/recipe_file.h"
 #include "core/report/comparison.h"
 #include "core/report/layer_probe.h"
 #include "core/report/remedies.h"
-#include "core/base/error.h"
-#include "core/launch/activity.h"
-#include "core/launch/stop_signal.h"
-#include "core/io/model_files.h"
-#include "core/recipe/recipe_file.h"
 #include "core/report/report_page.h"
+#include "core/run/machine.h"
 #include "core/run/storage/checkpoint.h"
-#include "core/run/deployed_model.h"
-#include "core/run/loading.h"
 #include "core/run/summary.h"
+#include "core/sources/folder_source.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -45,9 +45,7 @@ ProgressSeen shown_on(Console& console, const char* activity) {
 // Weights without quantizers, in the form that the simulation and the exporter take.
 IntegerModel unquantized(const Graph& graph, const NamedTensors& weights,
                          const std::string& source) {
-  const Model model(graph, no_quantizers(graph), at::kCPU);
-  restore_tensors(model.float_state(), weights, source);
-  return to_integer_model(model);
+  return to_integer_model(read_float_model(graph, weights, source));
 }
 
 // Evenly spread, and so over the classes too. A batch has one image, so its file is known.
@@ -111,10 +109,9 @@ void rank_layers(const LayerProbe& probe, const Graph& graph, const Quantization
 
 void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, const Recipe& recipe,
                         const ReportOptions& options, Console& console, Findings& findings) {
-  const ModelCard& card = checkpoint.card;
+  const ModelCard& card = checkpoint.plan.card;
   const ImageFolder images = options.index_images(card, recipe);
-  const Model model = make_model(card, at::kCPU);
-  restore_deployed(model.state(), checkpoint.tensors, folder / kCheckpointFile);
+  const Model model = deployed_model(checkpoint, folder / kCheckpointFile);
   const std::string float_file = folder / kFloatFile;
   const NamedTensors float_weights = parse_safetensors(read_file(float_file), float_file).tensors;
 
@@ -129,7 +126,7 @@ void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, co
       compare_on(images, recipe, count, comparer, shown_on(console, "comparing the models"));
   findings.comparison = std::move(comparer).finish(sample.slice(0, 0, 1));
   findings.probed_images = sample.size(0);
-  const LayerProbe probe(std::move(integers),
+  const LayerProbe probe(backend_of(card.target), std::move(integers),
                          unquantized(card.graph, model.float_state(), "the model"), sample,
                          shown_on(console, "probing the layers"));
   rank_layers(probe, card.graph, recipe.quantization, findings);
@@ -152,12 +149,12 @@ void write_report(const RunFolder& run, const ReportOptions& options, Console& c
   }
   const Checkpoint checkpoint = read_checkpoint(source);
   const Progress& progress = checkpoint.progress;
-  const Recipe recipe = parse_recipe(checkpoint.recipe, source);
+  const Recipe recipe = parse_recipe(checkpoint.plan.recipe, source);
   Findings findings = {
-      .architecture = checkpoint.card.architecture,
-      .target = checkpoint.card.target,
-      .class_names = checkpoint.card.class_names,
-      .recipe = checkpoint.recipe,
+      .architecture = checkpoint.plan.card.architecture,
+      .target = checkpoint.plan.card.target,
+      .class_names = checkpoint.plan.card.class_names,
+      .recipe = checkpoint.plan.recipe,
       .steps = progress.steps,
       .complete = progress.phase == std::ssize(recipe.phases),
       .rows = parse_rows(read_file(folder / kMetricsFile).substr(0, progress.metrics_bytes)),

@@ -4,8 +4,8 @@
 #include <functional>
 
 #include "core/io/model_card.h"
-#include "core/recipe/recipe.h"
 #include "core/log/console.h"
+#include "core/recipe/recipe.h"
 #include "core/run/storage/run_folder.h"
 #include "data/index/image_folder.h"
 

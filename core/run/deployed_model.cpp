@@ -2,12 +2,11 @@
 
 #include <algorithm>
 
-#include "core/io/model_files.h"
+#include "core/ptq/survey.h"
+#include "core/run/storage/checkpoint.h"
 
 namespace qat {
 namespace {
-
-constexpr const char* kCopyPrefix = "deployed.";
 
 void copy_float_state(const Model& from, const Model& to) {
   to.parameters().copy_(from.parameters());
@@ -51,8 +50,8 @@ void DeployedModel::fit_weight_scales(const Model& copy, const PhaseRules& rules
   kernels_.fit_weight_scales(workspace.view(), !rules.updates_ranges);
 }
 
-const Model& DeployedModel::refresh(Stepper& stepper, const PhaseRules& rules,
-                                    const Batches& batches) {
+const Model& DeployedModel::refresh(const PhaseRules& rules,
+                                    const std::function<PassContext(const Model&)>& context_for) {
   if (!copy_) return trained_;
   const Model& copy = *copy_;
   copy.copy_state(trained_);
@@ -60,7 +59,7 @@ const Model& DeployedModel::refresh(Stepper& stepper, const PhaseRules& rules,
   fit_weight_scales(copy, rules);
   // Once batch norm is frozen, the weights have learned to rely on its statistics as they are.
   if (options_.reestimate_bn_batches > 0 && rules.mode.batch_statistics) {
-    stepper.reestimate_norms(copy, batches);
+    reestimate_norms(context_for(copy), rules.mode.quantize);
     fit_weight_scales(copy, rules);
   }
   return copy;
@@ -72,15 +71,6 @@ NamedTensors DeployedModel::average_state() const {
 
 NamedTensors DeployedModel::copy_state() const {
   return copy_ ? as_deployed(*copy_) : NamedTensors();
-}
-
-NamedTensors as_deployed(const Model& model) { return with_prefix(kCopyPrefix, model.state()); }
-
-void restore_deployed(const NamedTensors& destination, const NamedTensors& checkpoint,
-                      const std::string& source) {
-  const NamedTensors copy = with_prefix(kCopyPrefix, destination);
-  restore_tensors(checkpoint.contains(copy.begin()->first) ? copy : destination, checkpoint,
-                  source);
 }
 
 }  // namespace qat

@@ -2,7 +2,8 @@
 
 #include <optional>
 
-#include "core/step/stepper.h"
+#include "core/ptq/passes.h"
+#include "core/recipe/recipe.h"
 
 namespace qat {
 
@@ -18,7 +19,9 @@ class DeployedModel {
   void restart_average();
   void adopt_average();
 
-  const Model& refresh(Stepper& stepper, const PhaseRules& rules, const Batches& batches);
+  // `context_for` gives the batches for estimating a model's batch norms.
+  const Model& refresh(const PhaseRules& rules,
+                       const std::function<PassContext(const Model&)>& context_for);
 
   // Views of what a resume needs, and of what the last refresh() made, if that was a copy.
   [[nodiscard]] NamedTensors average_state() const;
@@ -33,13 +36,5 @@ class DeployedModel {
   std::optional<Model> average_;
   std::optional<Model> copy_;
 };
-
-// The tensors with which a checkpoint deploys `model` in place of the trained one.
-NamedTensors as_deployed(const Model& model);
-
-// Fills `destination` with what a checkpoint deploys: the copy if it holds one, or else the trained
-// model.
-void restore_deployed(const NamedTensors& destination, const NamedTensors& checkpoint,
-                      const std::string& source);
 
 }  // namespace qat

@@ -3,13 +3,14 @@
 #include <algorithm>
 
 #include "core/base/error.h"
-#include "core/launch/activity.h"
 #include "core/engine/cuda.h"
 #include "core/engine/device.h"
-#include "core/selfcheck/kernel_check.h"
 #include "core/kernels/cpu/cpu_kernels.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/reference/reference_kernels.h"
+#include "core/launch/activity.h"
+#include "core/quant/quantizer_spec.h"
+#include "core/selfcheck/kernel_check.h"
 
 namespace qat {
 namespace {
@@ -104,15 +105,33 @@ std::string describe(const Machine& machine) {
 }
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine) {
-  return {.training = recipe.training,
-          .normalization = normalization_of(recipe.data.preprocessing),
+  const TrainingOptions& training = recipe.training;
+  return {.normalization = normalization_of(recipe.data.preprocessing),
           .quantization = recipe.quantization,
-          .distillation = recipe.distillation,
           .type = machine.type,
+          .accumulation = training.accumulation,
+          .sync_bn = training.sync_bn,
+          .loss = {training.label_smoothing, recipe.distillation.share,
+                   recipe.distillation.temperature},
+          .clip_grad_norm = training.clip_grad_norm,
           .cuda_graph = recipe.runtime.cuda_graph && machine.device.is_cuda() && machine.fused,
           .second_moments = std::ranges::any_of(recipe.phases, [](const Phase& phase) {
             return phase.optimizer.kind != OptimizerKind::kSgd;
           })};
+}
+
+FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine, const Group& group,
+                                   int64_t images_per_rank) {
+  return {.loader = {.preprocessing = recipe.data.preprocessing,
+                     .augmentation = recipe.data.augmentation,
+                     .max_batch_size = images_per_rank,
+                     .workers = machine.workers,
+                     .bad_images = recipe.data.bad_images,
+                     .cache_bytes = recipe.data.cache_mb * 1'000'000},
+          .seed = recipe.seed,
+          .rank = group.rank(),
+          .world_size = group.size(),
+          .device = machine.device};
 }
 
 }  // namespace qat

@@ -3,8 +3,11 @@
 #include <memory>
 #include <string>
 
+#include "core/dist/group.h"
+#include "core/kernels/kernels.h"
 #include "core/recipe/recipe.h"
-#include "core/step/stepper.h"
+#include "core/sources/folder_source.h"
+#include "core/step/options.h"
 
 namespace qat {
 
@@ -31,5 +34,8 @@ inline Normalization normalization_of(const Preprocessing& preprocessing) {
 }
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine);
+
+FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine, const Group& group,
+                                   int64_t images_per_rank);
 
 }  // namespace qat

@@ -2,10 +2,10 @@
 
 #include <cmath>
 
+#include "core/backends/backend.h"
 #include "core/base/error.h"
-#include "core/launch/activity.h"
-#include "core/backends/exactness.h"
 #include "core/io/model_files.h"
+#include "core/launch/activity.h"
 #include "core/recipe/recipe_file.h"
 
 namespace qat {
@@ -59,7 +59,7 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
   }
   IntegerModel integers = to_integer_model(model);
   Answers answers = collect_answers(
-      validation_, simulated_classifier(integers, preprocessing, run_.machine.device),
+      validation_, simulated_classifier(run_.inputs.card, integers, run_.machine.device),
       "validating simulated");
   return {&model, std::move(integers), std::move(answers)};
 }
@@ -136,18 +136,21 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
 
 Score Recorder::score_exported_file(const ScoredModel& scored) {
   const RunFolder* folder = run_.folder;
-  const std::string path = (folder != nullptr ? folder->path() : run_.recipe.output) / kOnnxFile;
+  const ModelCard& card = run_.inputs.card;
+  const Backend& backend = backend_of(card.target);
+  const std::string path =
+      (folder != nullptr ? folder->path() : run_.recipe.output) / backend.model_file();
   const std::string bytes = run_.group.broadcast(folder != nullptr ? read_file(path) : "");
+  const std::shared_ptr<const Runner> runner = backend.open(card, bytes, path, run_.machine.cores);
   const Answers answers = collect_answers(
-      validation_, onnx_classifier(std::make_shared<OnnxSession>(bytes, path, run_.machine.cores)),
-      "validating int8");
-  const bool must_agree = scored.integers && runs_exactly(run_.inputs.card, *scored.integers);
+      validation_, deployed_classifier(runner, card.preprocessing), "validating int8");
+  const bool must_agree = scored.integers && backend.is_exact(backend.lower(*scored.integers));
   if (const int64_t differing = count_differing(answers, scored.answers, must_agree, run_.group)) {
     throw RunError(
-        "{}: in ONNX Runtime, its logits differ from the simulation's for {} of {} images, and on "
+        "{}: in {}, its logits differ from the simulation's for {} of {} images, and on "
         "this CPU they should be equal. It is not the model that was trained, so do not deploy it. "
         "Please report this, with the output of qat-train doctor",
-        path, differing, answers.score.images);
+        path, runner->library(), differing, answers.score.images);
   }
   return answers.score;
 }
@@ -174,8 +177,11 @@ void Recorder::save_checkpoint(const NamedTensors& training_state) {
   const RunIdentity& identity = run_.identity;
   tensors.insert(identity.image_stamps.begin(), identity.image_stamps.end());
   run_.folder->write_checkpoint(
-      serialize({run_.inputs.card, to_yaml(run_.recipe), run_.inputs.digests, progress_, tensors,
-                 identity.id, identity.given_keys}));
+      serialize({{to_yaml(run_.recipe), run_.inputs.card, identity.given_keys},
+                 run_.inputs.digests,
+                 progress_,
+                 tensors,
+                 identity.id}));
 }
 
 }  // namespace qat

@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/run/evaluation/answers.h"
 #include "core/run/batching.h"
+#include "core/run/evaluation/answers.h"
 #include "core/run/machine.h"
 #include "core/run/storage/resume.h"
 

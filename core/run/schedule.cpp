@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <span>
 
 namespace qat {
 namespace {
@@ -36,6 +37,12 @@ double decayed(const Phase& phase, double elapsed, double span) {
 }
 
 }  // namespace
+
+PhaseRules rules_of(const std::vector<Phase>& phases, size_t index) {
+  const bool frozen_norms =
+      std::ranges::count(std::span(phases).first(index), PhaseKind::kFreezeBn, &Phase::kind) > 0;
+  return rules_of(phases[index].kind, frozen_norms, phases[index].optimizer, phases[index].lr);
+}
 
 double learning_rate(const std::vector<Phase>& phases, size_t index, double epochs_in,
                      int64_t steps_per_epoch) {

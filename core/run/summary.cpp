@@ -3,8 +3,9 @@
 #include <array>
 #include <utility>
 
+#include "core/backends/backend.h"
+#include "core/run/schedule.h"
 #include "core/run/storage/model_outputs.h"
-#include "core/step/phase_rules.h"
 
 namespace qat {
 
@@ -19,10 +20,10 @@ Diagnosis diagnose_run(const Recipe& recipe, const Progress& progress) {
 
 std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
                                     const std::filesystem::path& folder) {
-  constexpr std::array kFiles = {std::pair("float", kFloatFile), std::pair("simulated", kInt8File),
-                                 std::pair("int8", kOnnxFile)};
+  const std::array files = {std::pair("float", kFloatFile), std::pair("simulated", kInt8File),
+                            std::pair("int8", backend_of(recipe.quantization.target).model_file())};
   std::vector<SummaryRow> rows;
-  for (const auto& [model, file] : kFiles) {
+  for (const auto& [model, file] : files) {
     const auto score = progress.last_scores.find(model);
     if (score == progress.last_scores.end()) continue;
     const std::filesystem::path path = folder / file;

@@ -5,12 +5,11 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/io/model_files.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
-#include "core/io/model_files.h"
-#include "core/ptq/outliers.h"
-#include "core/run/schedule.h"
 #include "core/run/inputs/weights_defaults.h"
+#include "core/run/schedule.h"
 
 namespace qat {
 namespace {
@@ -23,7 +22,7 @@ constexpr int64_t kCalibrationEpoch = -1;
 
 StepOptions step_options(const Run& run) {
   StepOptions options = qat::step_options(run.recipe, run.machine);
-  options.training.accumulation = run.batching.passes;
+  options.accumulation = run.batching.passes;
   return options;
 }
 
@@ -35,8 +34,9 @@ Trainer::Trainer(const Run& run)
       stepper_(run.model, *run.machine.kernels, run.group, step_options(run)),
       deployed_(run.model, run.recipe.training, *run.machine.kernels),
       distillation_(run, stepper_),
-      loader_(run.inputs.train,
-              training_loader_options(run.recipe, run.machine, batching_.images_per_rank)),
+      source_(std::make_unique<FolderSource>(
+          run.inputs.train,
+          source_options(run.recipe, run.machine, run.group, batching_.images_per_rank))),
       skipped_("training", run.inputs.train),
       recorder_(run, progress_) {
   progress_.images_per_step = batching_.images_per_step;
@@ -48,7 +48,7 @@ void Trainer::restore(const Checkpoint& checkpoint) {
   restore_tensors(resumable_state(), checkpoint.tensors, source);
   if (checkpoint.progress.calibrated) distillation_.restore(checkpoint.tensors, source);
   // A run that was not in fp16 until now has no loss scale to go on with.
-  NamedTensors loss_scaling = stepper_.loss_scaling_state();
+  NamedTensors loss_scaling = stepper_.optimizer().loss_scaling_state();
   std::erase_if(loss_scaling,
                 [&](const auto& named) { return !checkpoint.tensors.contains(named.first); });
   restore_tensors(loss_scaling, checkpoint.tensors, source);
@@ -108,7 +108,7 @@ void Trainer::train_phase() {
   const int64_t index = progress_.phase;
   const PhaseRules rules = rules_of(run_.recipe.phases, index);
   stepper_.begin_phase(rules);
-  if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.reset_optimizer();
+  if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.optimizer().reset();
   if (progress_.steps == 0) deployed_.restart_average();
   if (rules.mode.quantize && !progress_.calibrated) begin_qat(rules);
   stepper_.seek(progress_.quantized_steps, quantized_steps());
@@ -120,83 +120,68 @@ void Trainer::train_phase() {
 
 // A stop within it leaves a state from which all of it can be done again.
 void Trainer::begin_qat(const PhaseRules& rules) {
-  const QuantizationOptions& options = run_.recipe.quantization;
   const Model& model = run_.model;
   deployed_.adopt_average();
   distillation_.begin_qat();
-  const Model before(model.graph(), model.placement(), model.device());
-  before.copy_state(model);
+  const Model before = model.copy_on(model.device());
   // A ptq phase scores the calibrated model itself.
   const bool scores =
       phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated");
   try {
     if (scores) {
-      calibrate({.mode = {.quantize = true}, .updates_ranges = true});
+      run_post_training_passes(/*batch_statistics=*/false);
       recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
                              recorder_.score(model, Stage::kQat));
     }
     // Ranges that suit the running statistics need not suit those of a batch.
     if (!scores || rules.mode.batch_statistics) {
       model.copy_state(before);
-      calibrate(rules);
+      run_post_training_passes(rules.mode.batch_statistics);
     }
   } catch (const Stopped&) {
     model.copy_state(before);
     throw;
   }
-  stepper_.begin_phase(rules);
-  if (options.clamp_outliers || options.balance_rounding) deployed_.restart_average();
+  stepper_.begin_qat();
+  if (passes_move_weights(run_.recipe.quantization)) deployed_.restart_average();
   progress_.calibrated = true;
   progress_.loss = {};
 }
 
-void Trainer::calibrate(const PhaseRules& rules) {
-  const QuantizationOptions& options = run_.recipe.quantization;
-  if (options.clamp_outliers) {
-    run_.console.say(fmt::format("clamped {} outlying weights", clamp_weight_outliers(run_.model)));
-    run_.group.all_reduce(run_.model.parameters(), Reduction::kMax);
-  }
+void Trainer::run_post_training_passes(bool batch_statistics) {
   const int64_t images = batching_.images_per_step;
-  const int64_t batches = std::min((options.calibration_images + images - 1) / images,
-                                   run_.inputs.train.size() / images);
-  stepper_.begin_phase(rules);
-  stepper_.calibrate(fixed_batches(batches, "calibrating"));
-  run_.console.say(fmt::format("calibrated {} quantizers on {} images{}",
-                               run_.model.grids().size(0), batches * images,
-                               rules.mode.batch_statistics ? ", for live batch norm" : ""));
+  const int64_t batches = (run_.recipe.quantization.calibration_images + images - 1) / images;
+  PassContext context = pass_context(run_.model, batches);
+  context.batch_statistics = batch_statistics;
+  run_passes(context);
 }
 
-Batches Trainer::fixed_batches(int64_t count, const char* activity) {
-  return [this, count, activity](const BatchVisit& visit) {
-    TrainingShard images = shard(kCalibrationEpoch);
-    images.max_batches = count;
-    loader_.start(plan_training(images));
-    while (const std::optional<Batch> batch = loader_.next()) {
-      report_activity(activity);
-      const int signal = visit(as_tensors(*batch, run_.recipe.data.preprocessing.image_size),
-                               requested_stop_signal());
-      if (signal != 0) throw Stopped{signal};
-    }
-  };
+PassContext Trainer::pass_context(const Model& model, int64_t batches) const {
+  return {.model = model,
+          .kernels = *run_.machine.kernels,
+          .group = run_.group,
+          .options = stepper_.options(),
+          .source = *source_,
+          .sweep = {.epoch = kCalibrationEpoch, .max_batches = batches},
+          .say = [this](const std::string& line) { run_.console.say(line); }};
 }
 
 void Trainer::train_epoch() {
-  BatchPlan plan = plan_rest_of_epoch();
-  const int64_t last_step = progress_.steps + std::ssize(plan);
+  const int64_t steps = start_rest_of_epoch();
+  if (steps == 0) return;
+  const int64_t last_step = progress_.steps + steps;
   const std::string label = fmt::format("{} epoch {}", moment().phase, moment().epoch);
-  StepMeter meter(std::ssize(plan), batching_.images_per_step);
-  loader_.start(std::move(plan));
+  StepMeter meter(steps, batching_.images_per_step);
   while (true) {
     Stopwatch watch;
     report_activity("reading training images");
-    const std::optional<Batch> batch = loader_.next();
+    const std::optional<StepInput> batch = source_->next();
     if (!batch) return;
     const double data_s = watch.lap();
 
     report_activity("taking a step");
     const double rate = next_learning_rate();
-    stepper_.launch(as_tensors(*batch, run_.recipe.data.preprocessing.image_size), rate,
-                    own_request());
+    stepper_.launch(*batch, rate, own_request());
     ++progress_.steps;
     ++progress_.steps_in_phase;
     if (progress_.calibrated) ++progress_.quantized_steps;
@@ -262,14 +247,15 @@ void Trainer::finish_epoch() {
   stepper_.release_graph();
   const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
                                             : progress_.epochs_in_phase + 1 >= phase().epochs;
-  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+  skipped_.report(source_->take_skipped(), run_.group, run_.console);
   require_sane_loss(ends_phase);
   const bool ends_run = ends_phase && progress_.phase + 1 == std::ssize(run_.recipe.phases);
   EpochEnd end = ends_phase ? EpochEnd::kPhase : EpochEnd::kEpoch;
   if (ends_run || (ends_phase && phase().kind == PhaseKind::kFloat)) end = EpochEnd::kStage;
-  const Model& model = deployed_.refresh(
-      stepper_, rules_of(run_.recipe.phases, progress_.phase),
-      fixed_batches(run_.recipe.training.reestimate_bn_batches, "estimating batch norm"));
+  const Model& model =
+      deployed_.refresh(rules_of(run_.recipe.phases, progress_.phase), [&](const Model& copy) {
+        return pass_context(copy, run_.recipe.training.reestimate_bn_batches);
+      });
   const Model* best = recorder_.record_epoch(
       moment(), recorder_.score(model, progress_.calibrated ? Stage::kQat : Stage::kFloat), end);
   if (best != nullptr && !ends_run) {
@@ -288,7 +274,7 @@ void Trainer::finish_epoch() {
 }
 
 NamedTensors Trainer::resumable_state() const {
-  NamedTensors state = stepper_.optimizer_state();
+  NamedTensors state = stepper_.state();
   state.merge(deployed_.average_state());
   return state;
 }
@@ -303,10 +289,10 @@ int64_t Trainer::quantized_steps() const {
 }
 
 void Trainer::save(NamedTensors state) {
-  skipped_.report(loader_.take_skipped(), run_.group, run_.console);
+  skipped_.report(source_->take_skipped(), run_.group, run_.console);
   state.merge(resumable_state());
   state.insert(distillation_.state().begin(), distillation_.state().end());
-  state.merge(stepper_.loss_scaling_state());
+  state.merge(stepper_.optimizer().loss_scaling_state());
   recorder_.save_checkpoint(state);
   since_checkpoint_.lap();
 }
@@ -317,24 +303,15 @@ Moment Trainer::moment() const {
   return {name_of(phase().kind), progress_.epochs + 1, progress_.steps};
 }
 
-TrainingShard Trainer::shard(int64_t epoch) const {
-  return {.images = run_.inputs.train.size(),
-          .seed = run_.recipe.seed,
-          .epoch = epoch,
-          .batch_size = batching_.images_per_rank,
-          .rank = run_.group.rank(),
-          .world_size = run_.group.size()};
-}
-
-BatchPlan Trainer::plan_rest_of_epoch() const {
-  TrainingShard images = shard(progress_.epochs);
-  images.images_per_epoch = images_per_epoch(run_.recipe, run_.inputs.train);
-  images.first_position = progress_.images_in_epoch;
+int64_t Trainer::start_rest_of_epoch() {
+  Sweep sweep = {.epoch = progress_.epochs,
+                 .images_per_epoch = images_per_epoch(run_.recipe, run_.inputs.train),
+                 .first_position = progress_.images_in_epoch};
   if (phase().steps > 0) {
-    images.max_batches = phase().steps - progress_.steps_in_phase;
-    if (images.max_batches == 0) return {};
+    sweep.max_batches = phase().steps - progress_.steps_in_phase;
+    if (sweep.max_batches == 0) return 0;
   }
-  return plan_training(images);
+  return source_->start(sweep);
 }
 
 double Trainer::next_learning_rate() const {

@@ -3,7 +3,6 @@
 #include "core/base/stopwatch.h"
 #include "core/run/deployed_model.h"
 #include "core/run/distillation.h"
-#include "core/run/loading.h"
 #include "core/run/recorder.h"
 #include "core/run/step_meter.h"
 #include "core/step/stepper.h"
@@ -27,9 +26,9 @@ class Trainer {
                             const char* section) const;
   void train_phase();
   void begin_qat(const PhaseRules& rules);
-  void calibrate(const PhaseRules& rules);
-  // The same batches each time, in an order of their own.
-  [[nodiscard]] Batches fixed_batches(int64_t count, const char* activity);
+  void run_post_training_passes(bool batch_statistics);
+  // With the same batches each time, in an order of their own.
+  [[nodiscard]] PassContext pass_context(const Model& model, int64_t batches) const;
   void train_epoch();
   // Returns the request that came with it.
   int account_for(const std::optional<StepReport>& report, StepMeter& meter);
@@ -42,8 +41,8 @@ class Trainer {
   [[nodiscard]] int64_t quantized_steps() const;
   [[nodiscard]] const Phase& phase() const;
   [[nodiscard]] Moment moment() const;
-  [[nodiscard]] TrainingShard shard(int64_t epoch) const;
-  [[nodiscard]] BatchPlan plan_rest_of_epoch() const;
+  // Returns the number of steps.
+  int64_t start_rest_of_epoch();
   [[nodiscard]] double next_learning_rate() const;
   [[nodiscard]] int own_request() const;
 
@@ -53,7 +52,7 @@ class Trainer {
   Stepper stepper_;
   DeployedModel deployed_;
   Distillation distillation_;
-  Loader loader_;
+  std::unique_ptr<BatchSource> source_;
   SkippedImages skipped_;
   Recorder recorder_;
   Stopwatch since_checkpoint_;

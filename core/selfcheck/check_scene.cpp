@@ -19,22 +19,12 @@ constexpr NodeId kCheckedNode = 2;
 Model make_model(int64_t channels, c10::Device device, const QuantizationOptions& quantization) {
   Graph graph;
   const Window window = square_window(3, 1, 1);
-  graph.add({.op = Op::kConv,
-             .name = "dense",
-             .input = 0,
-             .channels = channels,
-             .window = window,
-             .norm = BatchNorm{.name = "dense_norm", .eps = kEps}});
-  graph.add({.op = Op::kConv,
-             .name = "depthwise",
-             .input = 1,
-             .channels = channels,
-             .window = window,
-             .groups = channels,
-             .norm = BatchNorm{.name = "depthwise_norm", .eps = kEps, .momentum = 0.25},
-             .residual = 1});
-  graph.add({.op = Op::kGlobalAveragePool, .name = "pool", .input = 2});
-  graph.add({.op = Op::kLinear, .name = "head", .input = 3, .channels = 5});
+  graph.add({"dense", {0}, op::Conv{{channels, BatchNorm{"dense_norm", kEps}}, window}});
+  graph.add({"depthwise",
+             {1, 1},
+             op::Conv{{channels, BatchNorm{"depthwise_norm", kEps, 0.25}}, window, channels}});
+  graph.add({"pool", {2}, op::GlobalAveragePool()});
+  graph.add({"head", {3}, op::Linear{{5}}});
   Placement placement = place_quantizers(graph, quantization);
   return {std::move(graph), std::move(placement), device};
 }
@@ -58,7 +48,7 @@ CheckScene::CheckScene(CheckSize size, ElementType type, c10::Device device,
       generator_(at::detail::createCPUGenerator(size.rows * 4096 + size.channels)),
       model_(make_model(size.channels, device, quantization)),
       workspace_(model_, type, {}, Workspace::Use::kTraining) {
-  const int64_t first_weight = 2 * model_.channel_count();
+  const int64_t first_weight = model_.first_weight();
   tensors_ = {{"weights", model_.parameters().slice(0, first_weight)},
               {"weight gradients", workspace_.gradients().slice(0, first_weight)},
               {"staged weights", workspace_.staged_weights()}};

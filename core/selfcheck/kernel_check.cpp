@@ -8,12 +8,12 @@
 #include <map>
 #include <set>
 
-#include "core/selfcheck/check_scene.h"
-#include "core/ops/windows.h"
 #include "core/kernels/dense_kernels.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/kernels/window_kernels.h"
+#include "core/ops/operator.h"
+#include "core/selfcheck/check_scene.h"
 
 namespace qat {
 namespace {
@@ -326,14 +326,15 @@ class Checker {
   static void run_pooling(Kernels& kernels, CheckScene& scene, const Window& window,
                           at::IntArrayRef shape) {
     const at::Tensor input = scene.exact_elements("input", shape).round_();
-    const Pooled pooled = max_pool(window, input, &kernels);
-    const at::Tensor gradient = scene.exact_elements("gradient", pooled.values.sizes()).round_();
-    scene.keep("maxima", pooled.values);
-    scene.keep("input gradient",
-               max_pool_backward(window, gradient, input, pooled.positions, &kernels));
+    const std::array<Operand, 1> operands = {{{input}}};
+    const auto pool = make_operator(op::MaxPool{window}, {.kernels = &kernels});
+    const auto [maxima, saved] = pool->forward(operands, {});
+    const at::Tensor gradient = scene.exact_elements("gradient", maxima.sizes()).round_();
+    scene.keep("maxima", maxima);
+    scene.keep("input gradient", pool->backward(gradient, operands, saved).inputs[0]);
   }
 
-  static void run_convolution(Kernels& kernels, CheckScene& scene, const Node& node,
+  static void run_convolution(Kernels& kernels, CheckScene& scene, const op::Conv& conv,
                               at::IntArrayRef shape, bool wants_input) {
     // The reference works in fp32 on the CPU, where no algorithm is approximate.
     const auto operand = [&](const char* name, at::IntArrayRef sizes) {
@@ -343,16 +344,19 @@ class Checker {
     const auto keep = [&](const char* name, const at::Tensor& result) {
       scene.keep(name, result.to(scalar_type(scene.view().type)));
     };
-    const int64_t side = node.window.height.size;
+    const int64_t side = conv.window.height.size;
     const at::Tensor input = operand("input", shape);
     const at::Tensor weights =
-        operand("taps", {node.channels, side, side, shape[3] / node.groups}).permute({0, 3, 1, 2});
-    const at::Tensor output = convolve(node, input, weights, &kernels);
-    const ConvolutionGradients gradients = convolve_backward(
-        node, operand("gradient", output.sizes()), input, weights, wants_input, &kernels);
+        operand("taps", {conv.weights.channels, side, side, shape[3] / conv.groups})
+            .permute({0, 3, 1, 2});
+    const std::array<Operand, 1> operands = {{{.stored = input, .needs_gradient = wants_input}}};
+    const auto convolution = make_operator(conv, {.parameters = {weights}, .kernels = &kernels});
+    const at::Tensor output = convolution->forward(operands, {}).result;
+    const Gradients gradients =
+        convolution->backward(operand("gradient", output.sizes()), operands, {});
     keep("convolution", output);
-    if (wants_input) keep("input gradient", gradients.input);
-    keep("weight gradient", gradients.weights);
+    if (wants_input) keep("input gradient", gradients.inputs[0]);
+    keep("weight gradient", gradients.parameters[0]);
   }
 
   // Maps from 1x1 up, of even and odd sides.
@@ -362,14 +366,15 @@ class Checker {
     return {std::max<int64_t>(size_.rows / (height * width), 1), height, width, channels};
   }
 
-  void compare_convolution(const char* kernel, const Node& node, int64_t inputs, bool wants_input) {
+  void compare_convolution(const char* kernel, const op::Conv& conv, int64_t inputs,
+                           bool wants_input) {
     const std::vector<int64_t> shape = map_shape(inputs);
-    const Axis& axis = node.window.height;
+    const Axis& axis = conv.window.height;
     compare(kernel,
             fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}", axis.size, shape[1], shape[2], inputs,
                         axis.stride),
             kExact, [&](Kernels& kernels, CheckScene& scene) {
-              run_convolution(kernels, scene, node, shape, wants_input);
+              run_convolution(kernels, scene, conv, shape, wants_input);
             });
   }
 
@@ -386,29 +391,26 @@ class Checker {
               });
       for (const int32_t side : {3, 5}) {
         if (!takes(channels, side)) continue;
-        const Node node = {.op = Op::kConv,
-                           .channels = channels,
-                           .window = square_window(side, stride, side / 2),
-                           .groups = channels};
-        compare_convolution("depthwise", node, channels, true);
+        compare_convolution("depthwise",
+                            {{channels}, square_window(side, stride, side / 2), channels}, channels,
+                            true);
       }
     }
   }
 
   void check_dense() {
     const int64_t other = size_.rows % 97 + 4;
-    const auto node = [](int64_t outputs, int64_t side, int64_t stride) {
-      return Node{
-          .op = Op::kConv, .channels = outputs, .window = square_window(side, stride, side / 2)};
+    const auto conv = [](int64_t outputs, int64_t side, int64_t stride) {
+      return op::Conv{{outputs}, square_window(side, stride, side / 2)};
     };
-    compare_convolution("dense", node(size_.channels, 1, 1), other, true);
-    compare_convolution("dense", node(other, 1, 1), size_.channels, true);
-    compare_convolution("dense", node(other, 3, 1), 1 + size_.channels % 4, false);
-    compare_convolution("dense", node(other, 7, 2), 3, false);
+    compare_convolution("dense", conv(size_.channels, 1, 1), other, true);
+    compare_convolution("dense", conv(other, 1, 1), size_.channels, true);
+    compare_convolution("dense", conv(other, 3, 1), 1 + size_.channels % 4, false);
+    compare_convolution("dense", conv(other, 7, 2), 3, false);
     const int64_t inputs = 32 + size_.channels % 50;
     const std::vector<int64_t> map = map_shape(inputs);
     if (candidate_.dense()->takes({map[0], map[1], map[2], inputs, 32 + other, 3}, true)) {
-      compare_convolution("dense", node(32 + other, 3, 1), inputs, true);
+      compare_convolution("dense", conv(32 + other, 3, 1), inputs, true);
     }
   }
 

@@ -36,30 +36,36 @@ std::string describe_misfit(const std::string& name, const at::Tensor& wanted,
   return {};
 }
 
+void draw_weights(const Graph& graph, NodeId id, uint64_t seed, const NamedTensors& state) {
+  const Node& node = graph[id];
+  const WeightInit init = node.weights()->init;
+  const at::Generator generator = at::detail::createCPUGenerator(derive_key(seed, id));
+  const at::Tensor weights = at::empty(graph.weight_shape(id), at::kFloat);
+  if (init == WeightInit::kUniformFanIn) {
+    const double bound = 1 / std::sqrt(graph.fan_in(id));
+    weights.uniform_(-bound, bound, generator);
+    if (node.norm() == nullptr) {
+      state.at(node.name + ".bias")
+          .copy_(at::empty({weights.size(0)}, at::kFloat).uniform_(-bound, bound, generator));
+    }
+  } else {
+    const int64_t fan_out = weights.numel() / weights.size(1);
+    const double kaiming = std::sqrt(2 / static_cast<double>(fan_out));
+    weights.normal_(0, init == WeightInit::kSmallNormal ? 0.01 : kaiming, generator);
+  }
+  state.at(node.name + ".weight").copy_(weights);
+}
+
 }  // namespace
 
 void initialize_weights(const Model& model, uint64_t seed) {
   const Graph& graph = model.graph();
   const NamedTensors state = model.float_state();
   for (NodeId id = 0; id < graph.size(); ++id) {
-    const Node& node = graph[id];
-    if (!node.has_weights()) continue;
-    const at::Generator generator = at::detail::createCPUGenerator(derive_key(seed, id));
-    const at::Tensor weights = at::empty(graph.weight_shape(id), at::kFloat);
-    if (node.init == WeightInit::kUniformFanIn) {
-      const double bound = 1 / std::sqrt(graph.fan_in(id));
-      weights.uniform_(-bound, bound, generator);
-      if (!node.norm) {
-        state.at(node.name + ".bias")
-            .copy_(at::empty({node.channels}, at::kFloat).uniform_(-bound, bound, generator));
-      }
-    } else {
-      const auto fan_out = static_cast<double>(node.channels * node.window.area());
-      weights.normal_(0, node.init == WeightInit::kSmallNormal ? 0.01 : std::sqrt(2 / fan_out),
-                      generator);
+    for (const Parameter& parameter : graph.parameters(id)) {
+      state.at(parameter.name).fill_(parameter.start);
     }
-    state.at(node.name + ".weight").copy_(weights);
-    if (node.norm) state.at(node.norm->name + ".weight").fill_(1);
+    if (graph[id].has_weights()) draw_weights(graph, id, seed, state);
   }
 }
 

@@ -7,7 +7,8 @@
 
 namespace qat {
 
-// Draws weights from torchvision's distributions. The same seed gives the same ones on any device.
+// Starts all parameters, and draws weights from torchvision's distributions. The same seed gives
+// the same ones on any device.
 void initialize_weights(const Model& model, uint64_t seed);
 
 enum class Head : uint8_t { kLoaded, kNew };

@@ -11,6 +11,8 @@
 namespace qat {
 namespace {
 
+using Role = Parameter::Role;
+
 int64_t aligned(int64_t count) { return (count + kAlignment - 1) / kAlignment * kAlignment; }
 
 Grid unfitted_grid(const Scheme& scheme) {
@@ -21,19 +23,7 @@ Grid unfitted_grid(const Scheme& scheme) {
 
 Model::Model(Graph graph, Placement placement, at::Device device)
     : graph_(std::move(graph)), placement_(std::move(placement)), slots_(graph_.size()) {
-  for (NodeId id = 0; id < graph_.size(); ++id) {
-    slots_[id].first_channel = channel_count_;
-    channel_count_ += aligned(graph_[id].channels * (id == 0 ? kInputPixelsPerRow : 1));
-  }
-  int64_t parameter_count = 2 * channel_count_;
-  int layers = 0;
-  for (NodeId id = 0; id < graph_.size(); ++id) {
-    if (!graph_[id].has_weights()) continue;
-    slots_[id].first_weight = parameter_count;
-    slots_[id].layer = layers++;
-    parameter_count += aligned(graph_[id].channels * graph_.fan_in(id));
-  }
-
+  const int64_t parameter_count = assign_slots();
   const auto options = at::device(device).dtype(at::kFloat);
   const auto quantizers = static_cast<int64_t>(placement_.quantizers.size());
   parameters_ = at::zeros({parameter_count}, options);
@@ -41,6 +31,7 @@ Model::Model(Graph graph, Placement placement, at::Device device)
   running_statistics_[1].fill_(1);
   weight_clips_ = at::ones({channel_count_}, options);
   ranges_ = at::zeros({quantizers, 2}, options);
+  histogram_spans_ = at::zeros({quantizers, 2}, options);
 
   const at::Tensor grids = at::zeros({quantizers, 4}, at::kFloat);
   auto* grid = static_cast<Grid*>(grids.data_ptr());
@@ -53,53 +44,95 @@ Model::Model(Graph graph, Placement placement, at::Device device)
   for (NodeId id = 0; id < graph_.size(); ++id) {
     if (const auto& spec = placement_[id].weights) {
       std::fill_n(static_cast<Grid*>(weight_grids.data_ptr()) + slots_[id].first_channel,
-                  graph_[id].channels, unfitted_grid(spec->scheme));
+                  graph_.channels(id), unfitted_grid(spec->scheme));
     }
   }
   weight_grids_ = weight_grids.to(device);
 }
 
+int64_t Model::assign_slots() {
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    slots_[id].first_channel = channel_count_;
+    channel_count_ += aligned(graph_.channels(id) * (id == 0 ? kInputPixelsPerRow : 1));
+  }
+  int64_t count = first_plain();
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    slots_[id].first_plain = count;
+    for (const Parameter& parameter : graph_.parameters(id)) {
+      if (parameter.role == Role::kPlain) count += aligned(element_count(parameter.shape));
+    }
+  }
+  first_weight_ = count;
+  int layers = 0;
+  for (NodeId id = 0; id < graph_.size(); ++id) {
+    if (!graph_[id].has_weights()) continue;
+    slots_[id].first_weight = count;
+    slots_[id].layer = layers++;
+    count += aligned(element_count(graph_.weight_shape(id)));
+  }
+  return count;
+}
+
 at::Tensor Model::channels_of(const at::Tensor& array, NodeId id) const {
-  return array.narrow(0, slot(id).first_channel, graph_[id].channels);
+  return array.narrow(0, slot(id).first_channel, graph_.channels(id));
 }
 
 at::Tensor Model::weights_of(const at::Tensor& flat, NodeId id) const {
-  const std::vector<int64_t> shape = graph_.weight_shape(id);
-  const at::Tensor weights = flat.narrow(0, slot(id).first_weight, shape[0] * graph_.fan_in(id));
+  const std::vector<int64_t>& shape = graph_.weight_shape(id);
+  const at::Tensor weights = flat.narrow(0, slot(id).first_weight, element_count(shape));
   if (shape.size() == 2) return weights.view(shape);
   return weights.view({shape[0], shape[2], shape[3], shape[1]}).permute({0, 3, 1, 2});
 }
 
+std::vector<at::Tensor> Model::plain_parameters_of(const at::Tensor& flat, NodeId id) const {
+  std::vector<at::Tensor> views;
+  int64_t first = slot(id).first_plain;
+  for (const Parameter& parameter : graph_.parameters(id)) {
+    if (parameter.role != Role::kPlain) continue;
+    views.push_back(flat.narrow(0, first, element_count(parameter.shape)).view(parameter.shape));
+    first += aligned(views.back().numel());
+  }
+  return views;
+}
+
 at::Tensor Model::norm_factors(NodeId id) const {
-  const std::optional<BatchNorm>& norm = graph_[id].norm;
-  if (!norm) return parameters_.new_ones({graph_[id].channels});
+  const BatchNorm* norm = graph_[id].norm();
+  if (norm == nullptr) return parameters_.new_ones({graph_.channels(id)});
   return channels_of(parameters_, id)
       .div(channels_of(running_statistics_[1], id).add(norm->eps).sqrt());
 }
 
-NamedTensors Model::name_parameters(const at::Tensor& flat) const {
+NamedTensors Model::name_all(const at::Tensor& flat, const at::Tensor& statistics) const {
   const at::Tensor betas = flat.narrow(0, channel_count_, channel_count_);
   NamedTensors named;
   for (NodeId id = 0; id < graph_.size(); ++id) {
-    const Node& node = graph_[id];
-    if (!node.has_weights()) continue;
-    named[node.name + ".weight"] = weights_of(flat, id);
-    named[(node.norm ? node.norm->name : node.name) + ".bias"] = channels_of(betas, id);
-    if (node.norm) named[node.norm->name + ".weight"] = channels_of(flat, id);
-  }
-  return named;
-}
-
-NamedTensors Model::float_state() const {
-  NamedTensors named = name_parameters(parameters_);
-  for (NodeId id = 0; id < graph_.size(); ++id) {
-    if (const auto& norm = graph_[id].norm) {
-      named[norm->name + ".running_mean"] = channels_of(running_statistics_[0], id);
-      named[norm->name + ".running_var"] = channels_of(running_statistics_[1], id);
+    const std::vector<at::Tensor> plain = plain_parameters_of(flat, id);
+    auto next_plain = plain.begin();
+    for (const auto& [name, shape, role, start] : graph_.parameters(id)) {
+      switch (role) {
+        case Role::kWeights:
+          named[name] = weights_of(flat, id);
+          break;
+        case Role::kGamma:
+        case Role::kBeta:
+          named[name] = channels_of(role == Role::kGamma ? flat : betas, id);
+          break;
+        case Role::kRunningMean:
+        case Role::kRunningVariance:
+          if (!statistics.defined()) break;
+          named[name] = channels_of(statistics[role == Role::kRunningMean ? 0 : 1], id);
+          break;
+        case Role::kPlain:
+          named[name] = *next_plain++;
+      }
     }
   }
   return named;
 }
+
+NamedTensors Model::name_parameters(const at::Tensor& flat) const { return name_all(flat, {}); }
+
+NamedTensors Model::float_state() const { return name_all(parameters_, running_statistics_); }
 
 NamedTensors Model::state() const {
   NamedTensors named = float_state();
@@ -124,10 +157,17 @@ NamedTensors Model::state() const {
 }
 
 void Model::copy_state(const Model& source) const {
-  for (const auto member : {&Model::parameters_, &Model::running_statistics_, &Model::weight_grids_,
-                            &Model::weight_clips_, &Model::ranges_, &Model::grids_}) {
+  for (const auto member :
+       {&Model::parameters_, &Model::running_statistics_, &Model::weight_grids_,
+        &Model::weight_clips_, &Model::ranges_, &Model::grids_, &Model::histogram_spans_}) {
     (this->*member).copy_(source.*member);
   }
+}
+
+Model Model::copy_on(at::Device device) const {
+  Model copy(graph_, placement_, device);
+  copy.copy_state(*this);
+  return copy;
 }
 
 }  // namespace qat

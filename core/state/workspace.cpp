@@ -32,15 +32,15 @@ constexpr int kMaxOscillatingBits = 4;
 WeightLayer describe_layer(const Model& model, NodeId id) {
   const Node& node = model.graph()[id];
   const Placement& placement = model.placement();
-  const BatchNorm norm = node.norm.value_or(BatchNorm());
+  const BatchNorm norm = node.weights()->norm.value_or(BatchNorm());
   WeightLayer layer = {.first_weight = model.slot(id).first_weight,
                        .first_channel = static_cast<int32_t>(model.slot(id).first_channel),
-                       .channels = static_cast<int32_t>(node.channels),
+                       .channels = static_cast<int32_t>(model.graph().channels(id)),
                        .fan_in = static_cast<int32_t>(model.graph().fan_in(id)),
                        .norm_eps = static_cast<float>(norm.eps),
                        .norm_momentum = static_cast<float>(norm.momentum),
-                       .has_norm = node.norm.has_value()};
-  if (const int input = placement[node.input].output; input != kNoQuantizer) {
+                       .has_norm = node.norm() != nullptr};
+  if (const int input = placement[node.input()].output; input != kNoQuantizer) {
     layer.input_quantizer = input;
     layer.input_start_step = static_cast<int32_t>(placement.quantizers[input].spec.start_step);
   }

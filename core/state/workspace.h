@@ -2,9 +2,9 @@
 
 #include <vector>
 
+#include "core/kernels/arguments.h"
 #include "core/state/model.h"
 #include "core/state/normalization.h"
-#include "core/kernels/arguments.h"
 
 namespace qat {
 
@@ -14,7 +14,7 @@ struct Tally {
   at::Tensor maxima;    // request, observed
   at::Tensor sums;      // loss, batch statistics
   at::Tensor request;   // A number that any rank may raise and all ranks then see.
-  at::Tensor observed;  // An ValueRange for each quantizer.
+  at::Tensor observed;  // A ValueRange for each quantizer.
   at::Tensor loss;
   at::Tensor statistics;  // Laid out like the running ones.
 };

@@ -1,4 +1,5 @@
 qat_library(qat_step TORCH
-  SOURCES buckets.cpp loss.cpp observers.cpp oscillation_control.cpp range_keeper.cpp
-          range_learner.cpp stepper.cpp
+  SOURCES buckets.cpp loss.cpp observers.cpp optimizer.cpp oscillation_control.cpp
+          quantizer_control.cpp range_keeper.cpp range_learner.cpp range_observers.cpp
+          step_timing.cpp stepper.cpp
   PUBLIC qat_dist qat_engine)

@@ -14,7 +14,8 @@ struct Bucket {
   int64_t end = 0;
 };
 
-// In the order that backward finishes them. The last one also holds all gammas and betas.
+// In the order that backward finishes them. The last one also holds all gammas, betas and plain
+// parameters.
 std::vector<Bucket> plan_buckets(const Model& model);
 
 }  // namespace qat

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/state/workspace.h"
 #include "core/kernels/kernels.h"
+#include "core/state/workspace.h"
 
 namespace qat {
 

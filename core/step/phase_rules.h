@@ -3,9 +3,10 @@
 // What each kind of phase does.
 
 #include "core/kernels/arguments.h"
-#include "core/recipe/recipe.h"
 
 namespace qat {
+
+enum class PhaseKind : uint8_t { kFloat, kPtq, kQat, kFreezeBn, kFreezeRanges };
 
 struct PhaseRules {
   Mode mode;
@@ -14,18 +15,16 @@ struct PhaseRules {
   double lr = 0;  // Before its schedule.
 };
 
-// A freeze lasts to the end of the run, and freezes only what it names.
-inline PhaseRules rules_of(const std::vector<Phase>& phases, size_t index) {
-  bool batch_statistics = true;
-  for (size_t i = 0; i <= index; ++i) {
-    batch_statistics = batch_statistics && phases[i].kind != PhaseKind::kFreezeBn;
-  }
-  const PhaseKind kind = phases[index].kind;
+// A freeze lasts to the end of the run, and freezes only what it names. So the rules also depend on
+// whether an earlier phase has `frozen_norms`.
+inline PhaseRules rules_of(PhaseKind kind, bool frozen_norms, const OptimizerOptions& optimizer,
+                           double lr = 0) {
   const bool quantize = kind != PhaseKind::kFloat;
-  return {.mode = {.quantize = quantize, .batch_statistics = batch_statistics && kind != PhaseKind::kPtq},
+  frozen_norms = frozen_norms || kind == PhaseKind::kFreezeBn || kind == PhaseKind::kPtq;
+  return {.mode = {.quantize = quantize, .batch_statistics = !frozen_norms},
           .updates_ranges = quantize && kind != PhaseKind::kFreezeRanges,
-          .optimizer = phases[index].optimizer,
-          .lr = phases[index].lr};
+          .optimizer = optimizer,
+          .lr = lr};
 }
 
 }  // namespace qat

@@ -6,10 +6,10 @@
 
 #include "core/base/error.h"
 #include "core/base/stopwatch.h"
-#include "core/selfcheck/check_scene.h"
 #include "core/engine/device.h"
 #include "core/kernels/element_type.h"
 #include "core/kernels/window_kernels.h"
+#include "core/selfcheck/check_scene.h"
 #include "tests/support/program.h"
 
 namespace qat::testing {

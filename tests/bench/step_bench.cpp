@@ -25,8 +25,9 @@ void time_each_phase(const std::string& model, int64_t batch_size) {
   SingleProcess alone;
   SmallRun run(build_model(model, {}), alone, {.type = ElementType::kBFloat16, .cuda_graph = true},
                kGpu);
+  RepeatedBatch source(synthetic_input(batch_size, 224, 1000, kGpu), kGpu);
   const std::vector<double> milliseconds =
-      time_phases(run.stepper, synthetic_input(batch_size, 224, 1000, kGpu), {}, 30);
+      time_phases(run.stepper, source, {}, 30, [&] { run.calibrate(source); });
   fmt::print("{{\"step_ms\": [{:.3f}], \"peak_mb\": {}}}\n", fmt::join(milliseconds, ", "),
              cuda::peak_memory_bytes(kGpu) / 1000000);
 }

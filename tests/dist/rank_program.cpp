@@ -15,12 +15,12 @@
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
-#include "core/launch/activity.h"
 #include "core/dist/agreement.h"
 #include "core/dist/backend_group.h"
+#include "core/dist/job.h"
+#include "core/launch/activity.h"
 #include "core/launch/cores.h"
 #include "core/launch/ending.h"
-#include "core/dist/job.h"
 #include "core/launch/stop_signal.h"
 #include "core/launch/supervisor.h"
 

@@ -4,9 +4,9 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/base/error.h"
-#include "core/ops/dropout.h"
 #include "core/deploy/simulation.h"
 #include "core/kernels/reference/reference_kernels.h"
+#include "core/ops/product.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -54,17 +54,18 @@ TEST_CASE("the simulation sums exactly where float32 could not") {
   constexpr int64_t kWidth = 4099;
   constexpr int32_t kSum = kWidth * 255 * 127;
   Graph graph;
-  graph.add({.op = Op::kConv, .name = "wide", .input = 0, .channels = kWidth});
-  graph.add({.op = Op::kLinear, .name = "head", .input = 1, .channels = 1});
+  append(graph, "wide", op::Conv{{kWidth}});
+  append(graph, "head", op::Linear{{1}});
   const Grid unit = {.scale = 1, .code_max = 255};
   const auto layer = [&](NodeId id, int32_t bias, std::optional<Grid> output) -> IntegerNode {
     return {.weights = at::full(graph.weight_shape(id), 127, at::kChar),
-            .weight_scales = at::full({graph[id].channels}, 1, at::kFloat),
-            .biases = at::full({graph[id].channels}, bias, at::kInt),
+            .weight_scales = at::full({graph.channels(id)}, 1, at::kFloat),
+            .biases = at::full({graph.channels(id)}, bias, at::kInt),
             .output = output};
   };
-  const Simulation simulation(
-      {graph, {{.output = unit}, layer(1, 0, unit), layer(2, 7 - kSum, {})}}, at::kCPU);
+  const IntegerModel integers = {
+      graph, {{.output = unit}, layer(1, 0, unit), layer(2, 7 - kSum, {})}, no_quantizers(graph)};
+  const Simulation simulation(lower(integers), exact_routine, at::kCPU);
   CHECK(simulation.logits(at::full({1, 1, 1, 3}, 9, at::kFloat)).item<float>() == 7);
 }
 

@@ -1,12 +1,10 @@
 #include <algorithm>
 #include <cmath>
-#include <functional>
-#include <numeric>
 #include <string>
 
 #include "core/base/files.h"
-#include "core/io/onnx_import/import.h"
 #include "core/graph/head.h"
+#include "core/io/onnx_import/import.h"
 #include "tests/fuzz/harness.h"
 #include "tests/fuzz/onnx_mutator.h"
 #include "tests/support/temporary_folder.h"
@@ -25,8 +23,7 @@ const TemporaryFolder& model_folder() {
 
 void check_arrays(const ImportedModel& model) {
   for (const auto& [name, array] : model.weights) {
-    require(std::reduce(array.shape.begin(), array.shape.end(), int64_t{1}, std::multiplies()) ==
-                std::ssize(array.values),
+    require(element_count(array.shape) == std::ssize(array.values),
             "an array has the size of its shape");
     require(std::ranges::all_of(array.values, [](float value) { return std::isfinite(value); }),
             "weights are finite");
@@ -46,9 +43,9 @@ void fuzz(std::string_view bytes) {
   size_t arrays = 0;
   for (NodeId id = 1; id < graph.size(); ++id) {
     const Node& node = graph[id];
-    for (const NodeId input : node.inputs()) is_read[input] = true;
+    for (const NodeId input : node.inputs) is_read[input] = true;
+    arrays += graph.parameters(id).size();
     if (!node.has_weights()) continue;
-    arrays += node.norm ? 5 : 2;
     require(id == head_of(graph) ||
                 model.weights.at(node.name + ".weight").shape == graph.weight_shape(id),
             "weights have their layer's shape");

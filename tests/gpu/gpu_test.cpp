@@ -5,12 +5,14 @@
 
 #include <cmath>
 
-#include "core/dist/backend_group.h"
-#include "core/engine/cuda.h"
-#include "core/selfcheck/kernel_check.h"
+#include "core/backends/onnx_runtime/kernels.h"
+#include "core/backends/onnx_runtime/lookups.h"
 #include "core/deploy/simulation.h"
-#include "core/kernels/element_type.h"
+#include "core/dist/backend_group.h"
 #include "core/dist/collective_check.h"
+#include "core/engine/cuda.h"
+#include "core/kernels/element_type.h"
+#include "core/selfcheck/kernel_check.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -55,7 +57,8 @@ class Tests {
     const StepInput input = synthetic_input(32, 32, kClasses, kGpu);
     SmallRun cpu(tiny_graph(), alone_);
     SmallRun gpu(tiny_graph(), alone_, {.type = type}, kGpu);
-    for (const auto& [name, value] : gpu.stepper.loss_scaling_state()) value.fill_(1024);
+    for (const auto& [name, value] : gpu.stepper.optimizer().loss_scaling_state())
+      value.fill_(1024);
     const double loss_scale = type == ElementType::kFloat16 ? 1024 : 1;
     for (const PhaseKind kind : kPhaseKinds) {
       cpu.begin(kind, input);
@@ -75,9 +78,8 @@ class Tests {
 
   void replays_equal_eager_steps(const char* model, ElementType type,
                                  const QuantizationOptions& quantization = {}) {
-    const Graph graph = build_model(model, {.classes = kClasses});
-    StepOptions options = {
-        .training = {.accumulation = 2}, .quantization = quantization, .type = type};
+    const Graph graph = build_model(model, {.classes = kClasses, .image_size = 64});
+    StepOptions options = {.quantization = quantization, .type = type, .accumulation = 2};
     SmallRun eager(graph, alone_, options, kGpu);
     options.cuda_graph = true;
     SmallRun replayed(graph, nccl_, options, kGpu);
@@ -92,7 +94,7 @@ class Tests {
       for (size_t i = 0; i < inputs.size(); ++i) {
         const double rate = 1e-4 / static_cast<double>(i + 1);
         last = eager.step(inputs[i], rate);
-        replayed.stepper.launch(inputs[i], rate);
+        replayed.stepper.launch(replayed.uploads.send(inputs[i]), rate);
         replayed.stepper.take_report();
       }
       replayed.stepper.finish();
@@ -110,7 +112,8 @@ class Tests {
     const IntegerModel integers = to_integer_model(replayed.model);
     const at::Tensor images = synthetic_input(8, 64, kClasses, kGpu).images;
     const auto logits = [&](at::Device device) {
-      return Simulation(integers, device)
+      return Simulation(lower(integers, onnx_runtime::add_with_lookups), onnx_runtime::routine_for,
+                        device)
           .logits(normalize_images(images.to(device), kNormalization))
           .cpu();
     };
@@ -122,7 +125,7 @@ class Tests {
     SmallRun run(tiny_graph(), alone_, {.type = ElementType::kFloat16}, kGpu);
     run.begin(PhaseKind::kFloat, input);
     const at::Tensor scale =
-        run.stepper.loss_scaling_state().at("optimizer.loss_scale").fill_(0x1p40);
+        run.stepper.optimizer().loss_scaling_state().at("optimizer.loss_scale").fill_(0x1p40);
     const at::Tensor before = run.model.parameters().clone();
     const StepReport report = run.step(input);
     expect(!report.accepted && !report.diverged && scale.item<double>() == 0x1p39 &&

@@ -7,8 +7,8 @@
 #include "core/base/files.h"
 #include "core/base/random.h"
 #include "core/io/model_files.h"
-#include "core/run/storage/checkpoint.h"
 #include "core/run/evaluation/saved_model.h"
+#include "core/run/storage/checkpoint.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -79,9 +79,9 @@ TEST_CASE("a checkpoint of format version 1 holds all that a resume needs") {
   CHECK(checkpoint.progress.steps == 20);
   CHECK(checkpoint.progress.best_scores.at("float").top1_hits == 3);
   SingleProcess alone;
-  const SmallRun run(checkpoint.card.graph, alone, {.second_moments = true});
+  const SmallRun run(checkpoint.plan.card.graph, alone, {.second_moments = true});
   NamedTensors state = run.model.state();
-  state.merge(run.stepper.optimizer_state());
+  state.merge(run.stepper.state());
   restore_tensors(state, checkpoint.tensors, "file");
   CHECK(digest_of(state) == digest_of(checkpoint.tensors));
 }

@@ -122,7 +122,7 @@ TEST_CASE("constants, batch norm, the sum and the activation all join the convol
   const ImportedModel model = sketch.pooled().import();
   REQUIRE(model.graph.size() == 4);
   const Node& unit = model.graph[2];
-  CHECK((unit.name == "a" && unit.residual == 1 && unit.activation == Activation::kRelu));
+  CHECK((unit.name == "a" && unit.residual() == 1 && unit.activation() == Activation::kRelu));
   CHECK(model.weights.at("norm.running_mean").values == std::vector<float>{1, 3});
   CHECK(model.weights.at("norm.weight").values == std::vector<float>{6, 10});
 }
@@ -134,7 +134,7 @@ TEST_CASE("an activation is known by its values, and only if they are all the sa
     sketch.floats("high", {}, {high});
     sketch.node("b", "Max", {"low", "a"}).node("c", "Min", {"b", "high"});
     const Graph graph = sketch.pooled().import().graph;
-    return graph.size() == 3 ? graph[1].activation : Activation::kNone;
+    return graph.size() == 3 ? graph[1].activation() : Activation::kNone;
   };
   CHECK(activation_for(6) == Activation::kRelu6);
   CHECK(activation_for(HUGE_VALF) == Activation::kRelu);
@@ -245,20 +245,21 @@ TEST_CASE("a model that flattens its map fits only the size that it was exported
 TEST_CASE("a window that stands for a whole map is not moved over a larger one") {
   Sketch sketch;
   sketch.node("b", "ReduceMean", {"a", sketch.integers({3})}).pooled();
-  CHECK(sketch.import().graph[2].window.width.size == kSize);
+  CHECK(std::get<op::AveragePool>(sketch.import().graph[2].op).window.width.size == kSize);
   CHECK_THAT(refusal(sketch, {2 * kSize}), ContainsSubstring("its layer 'b' does not fit"));
   for (const int axis : {2, 3}) sketch.input_shape().mutable_dim(axis)->clear_dim_value();
-  CHECK(sketch.import({2 * kSize}).graph[2].window.width.size == 2 * kSize);
+  CHECK(std::get<op::AveragePool>(sketch.import({2 * kSize}).graph[2].op).window.width.size ==
+        2 * kSize);
 }
 
 // Each layer's operator and activation, after the pool.
-using Ending = std::vector<std::pair<Op, Activation>>;
+using Ending = std::vector<std::pair<std::string_view, Activation>>;
 
 Ending ending_of(const Graph& graph) {
   Ending ending;
   for (NodeId id = 1; id < graph.size(); ++id) {
-    ending.emplace_back(graph[id].op, graph[id].activation);
-    if (graph[id].op == Op::kGlobalAveragePool) ending.clear();
+    ending.emplace_back(graph[id].traits().name, graph[id].activation());
+    if (graph[id].is<op::GlobalAveragePool>()) ending.clear();
   }
   return ending;
 }
@@ -292,8 +293,8 @@ TEST_CASE("a backbone keeps all its layers under a new head") {
   CHECK(sketch.import({kSize, backbone.graph.classes(), 0, true}).graph.size() ==
         model.graph.size());
   for (NodeId id = 1; id < backbone.graph.size(); ++id) {
-    CHECK(model.graph[id].channels == backbone.graph[id].channels);
-    CHECK(model.graph[id].activation == backbone.graph[id].activation);
+    CHECK(model.graph.channels(id) == backbone.graph.channels(id));
+    CHECK(model.graph[id].activation() == backbone.graph[id].activation());
   }
   for (const auto& [name, array] : backbone.weights) {
     CHECK(model.weights.at(name).values == array.values);
@@ -309,13 +310,13 @@ TEST_CASE("no head is trained through a function that squashes its logits") {
   for (const int64_t classes : {3, 7}) {
     const Graph graph = sketch.import({kSize, classes}).graph;
     CHECK(graph.classes() == classes);
-    CHECK(ending_of(graph) == Ending{{Op::kLinear, Activation::kNone}});
+    CHECK(ending_of(graph) == Ending{{"linear", Activation::kNone}});
   }
 }
 
 TEST_CASE("a new head replaces a narrow last layer with all that follows it") {
   Sketch sketch = with_linear_layer(1).node("b", "Min", {"fc", "hundred"});
-  CHECK(ending_of(sketch.import({kSize, 7}).graph) == Ending{{Op::kLinear, Activation::kNone}});
+  CHECK(ending_of(sketch.import({kSize, 7}).graph) == Ending{{"linear", Activation::kNone}});
 }
 
 TEST_CASE("a convolution before the pool is the head if a softmax or the class list says so") {
@@ -323,9 +324,10 @@ TEST_CASE("a convolution before the pool is the head if a softmax or the class l
   sketch.node("b", "Relu", {"a"}).pooled();
   const Graph listed =
       sketch.import({.image_size = kSize, .classes = 1, .listed_classes = 2}).graph;
-  CHECK((listed.size() == 3 && listed.classes() == 1 && listed[1].activation == Activation::kRelu));
+  CHECK(
+      (listed.size() == 3 && listed.classes() == 1 && listed[1].activation() == Activation::kRelu));
   const Graph anew = sketch.node("odds", "Softmax", {"pool"}).import({kSize, 7}).graph;
-  CHECK((anew.size() == 3 && anew.classes() == 7 && anew[1].activation == Activation::kNone));
+  CHECK((anew.size() == 3 && anew.classes() == 7 && anew[1].activation() == Activation::kNone));
 }
 
 TEST_CASE("only a head that one layer makes can be cut down to some of its classes") {

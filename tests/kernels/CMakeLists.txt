@@ -12,7 +12,7 @@ if(NOT QAT_CUDA)
     ${sanitizers} -O1 -g1 -fno-strict-aliasing -fcf-protection=none -Wno-unknown-pragmas)
   target_link_options(qat_emulated_kernels INTERFACE ${sanitizers})
   qat_test(emulated_cuda_test TORCH
-    SOURCES emulated_cuda_test.cpp PRIVATE qat_emulated_kernels qat_ptq qat_selfcheck)
+    SOURCES emulated_cuda_test.cpp PRIVATE qat_emulated_kernels qat_ptq qat_sources qat_selfcheck)
   # It takes the longest, so it starts first.
   set_tests_properties(emulated_cuda_test PROPERTIES COST 100)
 endif()

@@ -6,9 +6,9 @@
 #include <catch2/catch_test_macros.hpp>
 
 #include "core/base/random.h"
-#include "core/selfcheck/check_scene.h"
-#include "core/ops/windows.h"
 #include "core/kernels/dense_kernels.h"
+#include "core/ops/operator.h"
+#include "core/selfcheck/check_scene.h"
 
 namespace qat {
 namespace {
@@ -36,12 +36,13 @@ TEST_CASE("random sizes match the reference") {
   CHECK(mismatches(*make_cpu_kernels(), sizes) == kNone);
 }
 
-std::vector<at::Tensor> convolved(const Node& node, const std::vector<at::Tensor>& operands,
+std::vector<at::Tensor> convolved(const op::Conv& conv, const std::vector<at::Tensor>& operands,
                                   Kernels* kernels) {
   const at::Tensor weights = operands[1].permute({0, 3, 1, 2});
-  const ConvolutionGradients gradients =
-      convolve_backward(node, operands[2], operands[0], weights, true, kernels);
-  return {convolve(node, operands[0], weights, kernels), gradients.input, gradients.weights};
+  const auto convolution = make_operator(conv, {.parameters = {weights}, .kernels = kernels});
+  const std::vector<Operand> inputs = {{operands[0]}};
+  const Gradients gradients = convolution->backward(operands[2], inputs, {});
+  return {convolution->forward(inputs, {}).result, gradients.inputs[0], gradients.parameters[0]};
 }
 
 TEST_CASE("dense layers of many tasks give libtorch's sums, and the same bits on any threads") {
@@ -58,8 +59,7 @@ TEST_CASE("dense layers of many tasks give libtorch's sums, and the same bits on
     const auto kernels =
         make_cpu_kernels(std::min(static_cast<InstructionSet>(trial % 3), best_instruction_set()));
     REQUIRE(kernels->dense()->takes(shape, true));
-    const Node node = {
-        .op = Op::kConv, .channels = shape.outputs, .window = square_window(side, 1, side / 2)};
+    const op::Conv conv = {{shape.outputs}, square_window(side, 1, side / 2)};
     const auto integers = [](at::IntArrayRef sizes) {
       return at::randint(-4, 5, sizes, at::kFloat);
     };
@@ -68,13 +68,13 @@ TEST_CASE("dense layers of many tasks give libtorch's sums, and the same bits on
         integers({shape.outputs, side, side, shape.inputs}),
         integers({shape.images, shape.height, shape.width, shape.outputs})};
     const auto are_equal = [](const at::Tensor& a, const at::Tensor& b) { return a.equal(b); };
-    CHECK(std::ranges::equal(convolved(node, operands, kernels.get()),
-                             convolved(node, operands, nullptr), are_equal));
+    CHECK(std::ranges::equal(convolved(conv, operands, kernels.get()),
+                             convolved(conv, operands, nullptr), are_equal));
 
     for (const at::Tensor& operand : operands) operand.div_(7);
     const auto on_threads = [&](int threads) {
       at::set_num_threads(threads);
-      return convolved(node, operands, kernels.get());
+      return convolved(conv, operands, kernels.get());
     };
     CHECK(std::ranges::equal(on_threads(3), on_threads(1), are_equal));
   }

@@ -4,9 +4,9 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 
-#include "core/selfcheck/kernel_check.h"
 #include "core/kernels/cuda/cuda_kernels.h"
 #include "core/kernels/element_type.h"
+#include "core/selfcheck/kernel_check.h"
 #include "tests/kernels/emulator/emulator.h"
 #include "tests/support/small_run.h"
 
@@ -51,15 +51,11 @@ TEST_CASE("steps on the CUDA kernels follow those on the CPU's") {
 TEST_CASE("a model with more layers than one launch takes gets all its gradients") {
   Graph graph;
   for (int layer = 0; layer < 131; ++layer) {
-    graph.add({.op = Op::kConv,
-               .name = std::to_string(layer),
-               .input = layer,
-               .channels = 3,
-               .norm = BatchNorm{.name = "norm" + std::to_string(layer)},
-               .residual = layer});
+    const std::string name = std::to_string(layer);
+    append(graph, name, op::Conv{{3, BatchNorm{"norm" + name}}}, layer);
   }
-  graph.add({.op = Op::kGlobalAveragePool, .name = "mean", .input = graph.output()});
-  graph.add({.op = Op::kLinear, .name = "head", .input = graph.output(), .channels = kClasses});
+  append(graph, "mean", op::GlobalAveragePool());
+  append(graph, "head", op::Linear{{kClasses}});
   SingleProcess alone;
   const StepInput input = synthetic_input(4, 4, kClasses, at::kCPU);
   SmallRun cpu(graph, alone);

@@ -14,16 +14,17 @@
 
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/state/initialization.h"
-#include "core/backends/exactness.h"
-#include "core/backends/onnx_export.h"
-#include "core/io/onnx_import/call.h"
 #include "core/io/onnx_import/import.h"
+#include "core/io/onnx_import/operators.h"
 #include "core/io/safetensors.h"
 #include "core/kernels/cpu/cpu_kernels.h"
+#include "core/ptq/passes.h"
 #include "core/recipe/recipe_file.h"
 #include "core/run/evaluation/classifiers.h"
 #include "core/run/machine.h"
+#include "core/sources/repeated_batch.h"
+#include "core/state/initialization.h"
+#include "core/step/stepper.h"
 
 namespace qat {
 namespace {
@@ -37,7 +38,9 @@ void calibrate(const Model& model, const Recipe& recipe, Kernels& kernels,
                    .quantization = recipe.quantization});
   const at::Tensor zeros = at::zeros({images.size(0)}, at::kLong);
   stepper.begin_phase({.mode = {.quantize = true, .batch_statistics = false}});
-  stepper.calibrate({images, zeros, zeros});
+  RepeatedBatch source({images, zeros, zeros}, at::kCPU);
+  run_passes({model, kernels, group, stepper.options(), source});
+  stepper.begin_qat();
   stepper.launch({images, zeros, zeros}, 0);
   if (!stepper.finish().value_or(StepReport()).accepted) throw RunError("its step failed");
 }
@@ -57,7 +60,7 @@ void convert(const std::filesystem::path& folder) {
                     .graph = imported.graph,
                     .preprocessing = recipe.data.preprocessing,
                     .target = recipe.quantization.target,
-                    .placement = place_quantizers(imported.graph, recipe.quantization)};
+                    .placement = place_for_backend(imported.graph, recipe.quantization)};
   for (int64_t label = 0; label < card.graph.classes(); ++label) {
     card.class_names.push_back(std::to_string(label));
   }
@@ -70,11 +73,14 @@ void convert(const std::filesystem::path& folder) {
 
   calibrate(model, recipe, *kernels, images);
   const IntegerModel integers = to_integer_model(model);
-  const std::string bytes = to_onnx(card, integers).bytes;
+  const Backend& backend = backend_of(card.target);
+  const LoweredModel lowered = backend.lower(integers);
+  const std::string bytes = backend.write(card, lowered);
   write_file_atomically(folder / "int8.onnx", bytes);
-  logits["simulated"] = simulated_classifier(integers, card.preprocessing, at::kCPU)(images);
-  logits["exported"] = onnx_classifier(std::make_shared<OnnxSession>(bytes, "export", 1))(images);
-  logits["runs_exactly"] = at::scalar_tensor(runs_exactly(card, integers), at::kLong);
+  logits["simulated"] = simulated_classifier(card, integers, at::kCPU)(images);
+  logits["exported"] =
+      deployed_classifier(backend.open(card, bytes, "export", 1), card.preprocessing)(images);
+  logits["runs_exactly"] = at::scalar_tensor(backend.is_exact(lowered), at::kLong);
   write_file_atomically(folder / "logits.safetensors", to_safetensors({logits}));
 }
 

@@ -15,12 +15,17 @@
 #include "cmd/launch.h"
 #include "core/base/error.h"
 #include "core/base/files.h"
-#include "core/launch/activity.h"
-#include "core/ops/dropout.h"
+#include "core/graph/head.h"
 #include "core/io/model_files.h"
+#include "core/launch/activity.h"
+#include "core/ops/product.h"
+#include "core/ptq/passes.h"
 #include "core/recipe/recipe_file.h"
 #include "core/run/inputs/inputs.h"
 #include "core/run/machine.h"
+#include "core/run/schedule.h"
+#include "core/sources/repeated_batch.h"
+#include "core/step/stepper.h"
 
 namespace qat {
 namespace {
@@ -39,9 +44,9 @@ void keep_outputs(NamedTensors& results, const Model& model, const Machine& mach
   for (NodeId id = 0; id < graph.size(); ++id) {
     results["output/" + graph[id].name] = network.output_of(id);
   }
-  const NodeId head = graph.output();
-  results["dropout_mask"] =
-      dropout_mask(input.dropout_keys, head, graph.fan_in(head), graph[head].input_dropout);
+  const NodeId head = head_of(graph);
+  results["dropout_mask"] = dropout_mask(input.dropout_keys, head, graph.fan_in(head),
+                                         graph[head].weights()->input_dropout);
 }
 
 NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& rank) {
@@ -67,14 +72,23 @@ NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& ran
     const Phase& phase = recipe.phases[index];
     const PhaseRules rules = rules_of(recipe.phases, index);
     stepper.begin_phase(rules);
-    if (phase.starts_optimizer) stepper.reset_optimizer();
+    if (phase.starts_optimizer) stepper.optimizer().reset();
     for (const int64_t end = step + phase.steps; step < end; ++step) {
       report_activity("probing");
       const auto own = [&](const char* name) {
         return file.tensors.at(name)[step].chunk(rank.group.size())[rank.group.rank()];
       };
       const StepInput input = {own("images"), own("labels"), own("keys")};
-      if (rules.mode.quantize && !std::exchange(calibrated, true)) stepper.calibrate(input);
+      if (rules.mode.quantize && !std::exchange(calibrated, true)) {
+        RepeatedBatch source(input, rank.device);
+        run_passes({.model = model,
+                    .kernels = *machine.kernels,
+                    .group = rank.group,
+                    .options = options,
+                    .source = source,
+                    .batch_statistics = rules.mode.batch_statistics});
+        stepper.begin_qat();
+      }
       if (step == 0)
         keep_outputs(results, model, machine, options.normalization, rules.mode, input);
       stepper.launch(input, phase.lr);
@@ -82,7 +96,7 @@ NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& ran
       results[prefix + "loss"] = at::scalar_tensor(stepper.finish().value_or(StepReport()).loss);
       keep(results, prefix + "gradient/", model.name_parameters(stepper.gradients()));
       keep(results, prefix + "state/", model.state());
-      keep(results, prefix + "optimizer/", stepper.optimizer_state());
+      keep(results, prefix + "optimizer/", stepper.state());
     }
   }
   return results;

@@ -104,7 +104,7 @@ TEST_CASE("a rule that matches nothing, or that the target cannot run, is refuse
 TEST_CASE("a pattern made for a name matches it alone") {
   Graph graph;
   for (const char* name : {"a[0]*", "a0b"}) {
-    graph.add({.op = Op::kConv, .name = name, .input = graph.output(), .channels = 1});
+    graph.add({name, {graph.output()}, op::Conv{{1}}});
   }
   const std::vector<Rule> rules = {{.names = {pattern_for("a[0]*")}}};
   CHECK(match_rules(graph, rules) == std::vector<const Rule*>{nullptr, rules.data(), nullptr});
@@ -115,12 +115,13 @@ TEST_CASE("every scheme's grid holds zero, and its range to within a step") {
   for (int trial = 0; trial < 3000; ++trial) {
     const bool negative = random.below(2) == 1;
     const QuantizerOptions options = {.bits = 2 + random.below(15),
-                                   .symmetric = random.below(2) == 1,
-                                   .power_of_two = random.below(2) == 1};
+                                      .symmetric = random.below(2) == 1,
+                                      .power_of_two = random.below(2) == 1};
     const Target& target = find_target(trial % 2 == 0 ? "custom" : "onnxruntime");
-    const Scheme scheme = activation_spec(target, options, negative).value_or(QuantizerSpec()).scheme;
+    const Scheme scheme =
+        activation_spec(target, options, negative).value_or(QuantizerSpec()).scheme;
     const ValueRange range = {negative ? static_cast<float>(random.uniform(0.1, 9)) : 0,
-                          static_cast<float>(random.uniform(0.1, 9))};
+                              static_cast<float>(random.uniform(0.1, 9))};
     const Grid grid = fit_grid(range, scheme);
     CAPTURE(trial);
     REQUIRE(grid.code_max - grid.code_min + 1 == std::exp2(options.bits.value_or(0)));

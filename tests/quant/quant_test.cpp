@@ -97,23 +97,19 @@ TEST_CASE("onnxruntime quantizes every tensor but the logits") {
       CAPTURE(name, graph[id].name);
       REQUIRE((placement[id].output == kNoQuantizer) == (id == graph.output()));
       REQUIRE((placement[id].inner == kNoQuantizer) ==
-              (graph[id].residual == kNoNode && !is_curved(graph[id].activation)));
+              (graph[id].residual() == kNoNode && !is_curved(graph[id].activation())));
     }
   }
 }
 
 TEST_CASE("a graph refuses a node that does not fit it") {
   Graph graph;
-  const Node conv = {.op = Op::kConv, .name = "conv", .input = 0, .channels = 8};
-  const auto add_changed = [&](auto change) {
-    Node node = conv;
-    change(node);
-    return graph.add(node);
-  };
-  CHECK_THROWS_AS(add_changed([](Node& node) { node.input = 1; }), InputError);
-  CHECK_THROWS_AS(add_changed([](Node& node) { node.groups = 2; }), InputError);
-  CHECK_THROWS_AS(add_changed([](Node& node) { node.residual = 0; }), InputError);
-  CHECK_THROWS_AS(add_changed([](Node& node) { node.window.width.stride = 0; }), InputError);
+  const Node conv = {"conv", {0}, op::Conv{{8}}};
+  CHECK_THROWS_AS(graph.add({"conv", {1}, conv.op}), InputError);
+  CHECK_THROWS_AS(graph.add({"conv", {0, 0}, conv.op}), Misfit);
+  CHECK_THROWS_AS(graph.add({"conv", {0}, op::Conv{.weights = {8}, .groups = 2}}), Misfit);
+  CHECK_THROWS_AS(graph.add({"conv", {0}, op::Conv{{8}, square_window(1, 0)}}), Misfit);
+  CHECK_THROWS_AS(graph.add({"conv", {0}, op::Conv{{8}, square_window(3)}}), Misfit);
   CHECK(graph.add(conv) == 1);
   CHECK_THROWS_AS(graph.add(conv), InputError);
 }

@@ -2,8 +2,8 @@
 #include <cmath>
 #include <random>
 
-#include "core/report/chart.h"
 #include "core/log/console.h"
+#include "core/report/chart.h"
 #include "core/report/report_page.h"
 #include "tests/support/temporary_folder.h"
 
@@ -55,7 +55,7 @@ TEST_CASE("no name in a report is markup") {
                    .class_names = {name},
                    .recipe = name,
                    .rows = {{.phase = name, .step = 1, .figures = {{"loss", 1}}}},
-                   .comparison = {{.runtime_version = name, .changes = {{name, name, name, name}}}},
+                   .comparison = {{.library = name, .changes = {{name, name, name, name}}}},
                    .layers = {{.name = name + "layer", .type = name}},
                    .rules = {name}});
   CHECK(page.find("<script") == std::string::npos);

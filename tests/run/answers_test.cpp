@@ -3,7 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
-#include "core/backends/onnx_export.h"
+#include "core/backends/backend.h"
 #include "core/run/recorder.h"
 #include "tests/data/image_files.h"
 #include "tests/support/small_run.h"
@@ -128,10 +128,10 @@ TEST_CASE("a run fails if its file is not the model that it simulated") {
   const ScoredModel scored = recorder.score(small.model, Stage::kQat);
 
   IntegerModel exported = to_integer_model(small.model);
-  group.file = to_onnx(card, exported).bytes;
+  group.file = backend_of(card.target).files_for(card, exported).front().bytes;
   CHECK_NOTHROW(recorder.record_epoch({}, scored, EpochEnd::kPhase));
   exported.nodes.back().biases[0] += 1;
-  group.file = to_onnx(card, exported).bytes;
+  group.file = backend_of(card.target).files_for(card, exported).front().bytes;
   CHECK_THROWS_WITH(recorder.record_epoch({}, scored, EpochEnd::kPhase),
                     Catch::Matchers::ContainsSubstring("differ from the simulation's for 4 of 4"));
 }

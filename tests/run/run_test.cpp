@@ -6,10 +6,11 @@
 #include <cmath>
 
 #include "core/base/median.h"
-#include "core/run/machine.h"
-#include "core/run/storage/resume.h"
-#include "core/run/step_meter.h"
+#include "core/recipe/recipe_file.h"
 #include "core/run/evaluation/validation.h"
+#include "core/run/machine.h"
+#include "core/run/step_meter.h"
+#include "core/run/storage/resume.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -73,7 +74,7 @@ TEST_CASE("buckets cover the parameters once, and the last is small") {
 
 TEST_CASE("a step takes a collective a bucket and two more, and waits for none until its end") {
   CountingGroup group;
-  SmallRun run(build_model("mobilenet_v2", {}), group, {.training = {.accumulation = 2}});
+  SmallRun run(build_model("mobilenet_v2", {}), group, {.accumulation = 2});
   run.begin(PhaseKind::kFloat, {});
   run.step(synthetic_input(4, 32, kClasses, at::kCPU));
   CHECK(group.started == plan_buckets(run.model).size() + 2);
@@ -87,11 +88,11 @@ TEST_CASE("a step that is not finite changes nothing") {
   run.begin(PhaseKind::kQat, input);
   run.model.state().at("head.bias")[0].fill_(kInfinity);
   NamedTensors before = snapshot(run.model.state());
-  before.merge(snapshot(run.stepper.optimizer_state()));
+  before.merge(snapshot(run.stepper.state()));
 
   CHECK(run.step(input).diverged);
   NamedTensors after = run.model.state();
-  after.merge(run.stepper.optimizer_state());
+  after.merge(run.stepper.state());
   // This one follows from the planted bias.
   after.erase("head.weight_scale");
   for (const auto& [name, tensor] : after) {
@@ -130,6 +131,38 @@ TEST_CASE("steady steps reuse their memory") {
     faults.push_back(static_cast<double>(page_faults() - before));
   }
   CHECK(median(faults) < 100);
+}
+
+// As if `plan` had been made by a version with other defaults.
+Plan plan_with(const Recipe& given, const std::vector<std::string>& old_defaults) {
+  return {.recipe = to_yaml(parse_recipe(to_yaml(given), "old", old_defaults)),
+          .given_keys = keys_given_in(given)};
+}
+
+TEST_CASE("a resume follows its plan where the recipe leaves a key open") {
+  const std::string text = "model: {name: resnet18, weights: w.pt}\ndata: {root: d}\noutput: o\n";
+  const auto resumed = [](const Recipe& now, const Plan& plan) {
+    return to_yaml(follow_plan(now, now, plan));
+  };
+
+  const Recipe by_default = parse_recipe(text, "recipe");
+  const Plan other_training =
+      plan_with(by_default, {"phases=[{kind: qat, epochs: 2}, {kind: freeze_bn, epochs: 1}]",
+                             "distillation.share=0.5", "quantization.balance_rounding=false"});
+  CHECK(resumed(by_default, other_training) == other_training.recipe);
+
+  const Recipe listed = parse_recipe(text + "phases: [{kind: qat, epochs: 2}]", "recipe");
+  const Plan other_rate = plan_with(listed, {"phases.0.lr=0.25"});
+  CHECK(resumed(listed, other_rate) == other_rate.recipe);
+
+  const auto refusal = Catch::Matchers::ContainsSubstring("holds another run");
+  CHECK_THROWS_WITH(resumed(listed, other_training), refusal);
+  CHECK_THROWS_WITH(resumed(by_default, other_rate), refusal);
+  for (const char* change :
+       {"phases.0.epochs=3", "phases.0.lr=0.5", "training.label_smoothing=0.1"}) {
+    CHECK_THROWS_WITH(resumed(parse_recipe(to_yaml(listed), "recipe", {change}), other_rate),
+                      refusal);
+  }
 }
 
 TEST_CASE("ties go to the earlier class, and NaN is a miss") {

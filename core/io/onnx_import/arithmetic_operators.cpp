@@ -4,7 +4,7 @@
 #include <cmath>
 #include <functional>
 
-#include "core/io/onnx_import/call.h"
+#include "core/io/onnx_import/operators.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -54,7 +54,7 @@ Value foreign(const Call& call, const Unary& function) {
 }
 
 Value activated(const Call& call, Nonlinearity function) {
-  if (call.is_constant(0)) return mapped(call.constant(0), function);
+  if (call.is_constant(0)) return mapped(call.constant(0), std::bind_front(value_at, function));
   return changed(call, call.view(0),
                  [&](NodeId input) { return call.layers.activate(input, function); });
 }
@@ -119,15 +119,9 @@ Value extreme(const Call& call) {
 }
 
 View scaled(const Call& call, const View& view, const Array& scales, const Array& shifts) {
-  const auto per_channel = [&](const Array& array) {
-    const Shape& shape = view.channels.shape;
-    require(common_shape(array.shape, view.shape()) == view.shape() &&
-                common_shape(array.shape, shape) == shape,
-            "has a constant that differs from pixel to pixel");
-    return broadcast(array, shape, call.budget).values;
-  };
   return changed(call, view, [&](NodeId input) {
-    return call.layers.scale_and_shift(input, per_channel(scales), per_channel(shifts));
+    return call.layers.scale_and_shift(input, call.for_each_channel(view, scales).values,
+                                       call.for_each_channel(view, shifts).values);
   });
 }
 

@@ -73,6 +73,14 @@ std::string Call::text(const std::string& name, const char* otherwise) const {
   return found == node.texts.end() ? otherwise : found->second;
 }
 
+Array Call::for_each_channel(const View& view, const Array& constant) const {
+  const Shape& shape = view.channels.shape;
+  require(common_shape(constant.shape, view.shape()) == view.shape() &&
+              common_shape(constant.shape, shape) == shape,
+          "has a constant that differs from pixel to pixel");
+  return broadcast(constant, shape, budget);
+}
+
 std::vector<size_t> Call::axes(size_t rank, size_t index) const {
   require(rank <= kMaxRank, "has a tensor with too many axes");
   std::vector<size_t> positions;
@@ -82,16 +90,6 @@ std::vector<size_t> Call::axes(size_t rank, size_t index) const {
     positions.push_back(position);
   }
   return positions;
-}
-
-const Operators& all_operators() {
-  static const Operators operators = [] {
-    Operators all = arithmetic_operators();
-    all.merge(layout_operators());
-    all.merge(window_operators());
-    return all;
-  }();
-  return operators;
 }
 
 }  // namespace qat::onnx_import

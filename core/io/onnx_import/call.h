@@ -67,16 +67,13 @@ struct Call {
                                           size_t index = kNoInput) const;
   [[nodiscard]] int64_t integer(const std::string& name, int64_t otherwise) const;
   [[nodiscard]] std::string text(const std::string& name, const char* otherwise) const;
+  // `constant` as it broadcasts over `view`, with a value for each channel.
+  [[nodiscard]] Array for_each_channel(const View& view, const Array& constant) const;
   // The option `axes`, as positions among `rank`.
   [[nodiscard]] std::vector<size_t> axes(size_t rank, size_t index) const;
 };
 
 using Operator = Value (*)(const Call&);
 using Operators = std::map<std::string_view, Operator>;
-
-Operators arithmetic_operators();
-Operators layout_operators();
-Operators window_operators();
-const Operators& all_operators();
 
 }  // namespace qat::onnx_import

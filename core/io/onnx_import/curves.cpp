@@ -12,16 +12,16 @@ constexpr double kTolerance = 1e-5;
 
 bool follows(const Curve& curve, Nonlinearity function) {
   return std::ranges::equal(curve, identity_curve(), [&](double value, double x) {
-    const double wanted = function(x);
+    const double wanted = value_at(function, x);
     return std::abs(value - wanted) <= kTolerance * std::max(1.0, std::abs(wanted));
   });
 }
 
 }  // namespace
 
-double Nonlinearity::operator()(double x) const {
+double value_at(const Nonlinearity& function, double x) {
   const double ramp = std::clamp(x / 6 + 0.5, 0.0, 1.0);
-  switch (activation) {
+  switch (function.activation) {
     case Activation::kNone:
       break;
     case Activation::kRelu:
@@ -33,7 +33,7 @@ double Nonlinearity::operator()(double x) const {
     case Activation::kHardSigmoid:
       return ramp;
     case Activation::kLeakyRelu:
-      return x < 0 ? leak * x : x;
+      return x < 0 ? function.leak * x : x;
     case Activation::kSilu:
       return x / (1 + std::exp(-x));
     case Activation::kSigmoid:

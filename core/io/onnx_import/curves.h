@@ -6,19 +6,14 @@
 #include <array>
 #include <optional>
 
-#include "core/graph/activation.h"
+#include "core/graph/op_parts.h"
 
 namespace qat::onnx_import {
 
 // A function's values at fixed points, on both sides of every bend of the known activations.
 using Curve = std::array<double, 41>;
 
-struct Nonlinearity {
-  Activation activation = Activation::kNone;
-  double leak = 0;
-
-  double operator()(double x) const;
-};
+double value_at(const Nonlinearity& function, double x);
 
 // The points themselves.
 const Curve& identity_curve();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <span>
 #include <utility>
 
 #include "core/base/files.h"
@@ -13,38 +14,69 @@ namespace qat {
 namespace onnx_import {
 namespace {
 
-void make_names_unique(std::vector<Layer>& layers) {
+bool has_parameters(const Layer& layer) {
+  return layer.node.has_weights() || !layer.plain_parameters.empty();
+}
+
+void make_names_unique(std::span<Layer> layers) {
   UniqueNames names;
   // Parameters come first, so that they keep the names of the state_dict.
   for (Layer& layer : layers) {
     Node& node = layer.node;
-    if (node.norm) node.norm->name = names.claim(node.norm->name);
-    if (node.has_weights()) node.name = names.claim(node.name);
+    if (Weights* weights = node.weights(); weights != nullptr && weights->norm) {
+      weights->norm->name = names.claim(weights->norm->name);
+    }
+    if (has_parameters(layer)) node.name = names.claim(node.name);
   }
   for (Layer& layer : layers) {
-    Node& node = layer.node;
-    if (!node.has_weights() && node.op != Op::kInput) node.name = names.claim(node.name);
+    if (!has_parameters(layer)) layer.node.name = names.claim(layer.node.name);
   }
 }
 
 void add_layer(ImportedModel& model, Layer layer) {
   const NodeId id = model.graph.add(layer.node);
-  const Node& node = layer.node;
-  if (!node.has_weights()) return;
-  const auto keep = [&](const std::string& name, std::vector<float>& values, Shape shape) {
-    model.weights[name] = {std::move(shape), std::move(values)};
-  };
-  Shape shape = model.graph.weight_shape(id);
-  shape[0] = std::ssize(layer.biases);  // A new head has other rows.
-  keep(node.name + ".weight", layer.weights, shape);
-  keep((node.norm ? node.norm->name : node.name) + ".bias", layer.biases, {shape[0]});
-  if (!node.norm) return;
-  if (std::ranges::min(layer.variances) < 0) {
-    throw InputError("'{}' has a negative variance. Export the model again", node.norm->name);
+  if (std::ranges::any_of(layer.variances, [](float variance) { return variance < 0; }) &&
+      layer.node.norm() != nullptr) {
+    throw InputError("'{}' has a negative variance. Export the model again",
+                     layer.node.norm()->name);
   }
-  keep(node.norm->name + ".weight", layer.gammas, {node.channels});
-  keep(node.norm->name + ".running_mean", layer.means, {node.channels});
-  keep(node.norm->name + ".running_var", layer.variances, {node.channels});
+  const auto rows = std::ssize(layer.biases);  // A new head has other rows than its node.
+  const std::array by_role = {&layer.weights, &layer.gammas, &layer.biases, &layer.means,
+                              &layer.variances};
+  auto plain = layer.plain_parameters.begin();
+  for (const Parameter& parameter : model.graph.parameters(id)) {
+    FloatArray& array = model.weights[parameter.name] = {parameter.shape};
+    if (parameter.role == Parameter::Role::kPlain) {
+      array.values = std::move(*plain++);
+      continue;
+    }
+    array.shape[0] = rows;
+    array.values = std::move(*by_role.at(static_cast<size_t>(parameter.role)));
+  }
+}
+
+// Throws InputError if the layers, made for images of size `exported`, do not fit those of `side`.
+ImportedModel assemble(std::vector<Layer> layers, MapSize exported, int64_t side) {
+  const auto misfit = [&](const std::string& name) {
+    return InputError(
+        "was exported for images of {} x {}, and its layer '{}' does not fit those of {}. Set "
+        "data.image_size to match, or export it for that size",
+        exported.height, exported.width, name, side);
+  };
+  const auto bound = std::ranges::find(layers, true, &Layer::needs_exported_size);
+  if (bound != layers.end() && exported != MapSize{side, side}) throw misfit(bound->node.name);
+  ImportedModel model = {Graph(side)};
+  for (Layer& layer : std::span(layers).subspan(1)) {
+    const std::string name = layer.node.name;
+    try {
+      add_layer(model, std::move(layer));
+    } catch (const Misfit&) {
+      throw misfit(name);
+    }
+  }
+  const Graph& graph = model.graph;
+  if (graph.shape(graph.output()).pixels() > 1) throw misfit(graph[graph.output()].name);
+  return model;
 }
 
 void check_finite(const ImportedModel& model) {
@@ -71,22 +103,10 @@ ImportedModel import_model(std::string_view bytes, const std::filesystem::path& 
     throw InputError("has no weights to train. Export a whole classifier");
   }
   if (options.classes > 0) set_class_count(layers, options, gave_shares);
-  make_names_unique(layers);
+  make_names_unique(std::span(layers).subspan(1));
 
-  const auto bound = std::ranges::find(layers, true, &Layer::needs_exported_size);
-  const MapSize wanted = {image_size, image_size};
-  NodeId misfit = bound == layers.end() || image == wanted
-                      ? kNoNode
-                      : static_cast<NodeId>(bound - layers.begin());
-  ImportedModel model = {.exported_size = fixed[2]};
-  for (size_t id = 1; id < layers.size(); ++id) add_layer(model, std::move(layers[id]));
-  if (misfit == kNoNode) misfit = first_misfit(model.graph, wanted);
-  if (misfit != kNoNode) {
-    throw InputError(
-        "was exported for images of {} x {}, and its layer '{}' does not fit those of {}. Set "
-        "data.image_size to match, or export it for that size",
-        image.height, image.width, model.graph[misfit].name, image_size);
-  }
+  ImportedModel model = assemble(std::move(layers), image, image_size);
+  model.exported_size = fixed[2];
   check_finite(model);
   return model;
 }

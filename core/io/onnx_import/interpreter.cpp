@@ -6,7 +6,7 @@
 #include <deque>
 #include <set>
 
-#include "core/io/onnx_import/call.h"
+#include "core/io/onnx_import/operators.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -142,8 +142,7 @@ class Interpreter {
     // A layer of its own, or it might be taken for a part of an activation.
     const auto channels = std::ssize(largest->channels.values);
     if (channels == 0) return Unknown();
-    const Node node = {.op = Op::kPointwise, .input = largest->layer, .channels = channels};
-    reached_.push_back(layers_.add({.node = node}));
+    reached_.push_back(layers_.stand_in(largest->layer, channels));
     return largest->onto(reached_.back());
   }
 

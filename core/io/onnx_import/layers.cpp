@@ -15,25 +15,23 @@ bool is_uniform(const std::vector<double>& values) {
   return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
 }
 
-void check_window(const Node& node) {
-  try {
-    Graph().add({.op = node.op, .input = 0, .channels = 1, .window = node.window});
-  } catch (const InputError&) {
-    throw Unsupported("has a window or padding that is too large or too uneven");
-  }
+Layer activation_layer(NodeId input, Nonlinearity function) {
+  return {.node = {.inputs = {input}, .op = op::Pointwise{function}}};
 }
 
-Layer activation_layer(NodeId input, Nonlinearity function) {
-  return {.node = {.op = Op::kPointwise,
-                   .input = input,
-                   .activation = function.activation,
-                   .leak = function.leak}};
+bool has_wide_window(const Node& node) {
+  return std::visit(
+      [](const auto& kind) {
+        if constexpr (requires { kind.window; }) return kind.window.area() > 1;
+        return false;
+      },
+      node.op);
 }
 
 }  // namespace
 
 Layers::Layers(MapSize image, Budget& budget)
-    : budget_(budget), layers_{{.node = Graph()[0], .size = image}}, curves_(1) {}
+    : budget_(budget), layers_{{.shape = {3, image.height, image.width}}}, curves_(1) {}
 
 NodeId Layers::add(Layer layer) {
   if (std::ssize(layers_) > kMaxLayers) {
@@ -41,27 +39,37 @@ NodeId Layers::add(Layer layer) {
                      kMaxLayers);
   }
   Node& node = layer.node;
-  const Layer& input = layers_[node.input];
-  if (node.window != Window()) check_window(node);
-  const std::optional<MapSize> size = output_size(node, input.size);
-  if (!size) throw Unsupported("has a window that does not fit its input");
-  if (node.channels == 0) node.channels = input.node.channels;
-  budget_.spend(node.channels);
+  std::vector<TensorShape> inputs;
+  for (const NodeId id : node.inputs) {
+    inputs.push_back(layers_[id].shape);
+    layer.depth = std::max(layer.depth, layers_[id].depth + 1);
+  }
+  try {
+    layer.shape = node.output_shape(inputs);
+  } catch (const Misfit& misfit) {
+    throw Unsupported(misfit.what());
+  }
+  budget_.spend(layer.shape.channels);
   if (node.name.empty()) node.name = name_of_step(*origin_);
   layer.origin = origin_;
-  layer.size = *size;
-  layer.is_pooled = node.op == Op::kGlobalAveragePool || (input.is_pooled && *size == MapSize());
+  const bool follows_pool = layers_[node.input()].is_pooled;
+  layer.is_pooled = node.is<op::GlobalAveragePool>() || (follows_pool && layer.shape.pixels() == 1);
   // Then what looked like a global pool was a plain one over a very small map.
-  if (input.is_pooled && node.window.area() > 1) layer.needs_exported_size = true;
-  for (const NodeId id : node.inputs()) layer.depth = std::max(layer.depth, layers_[id].depth + 1);
+  if (follows_pool && has_wide_window(node)) layer.needs_exported_size = true;
   layers_.push_back(std::move(layer));
   curves_.emplace_back();
   return static_cast<NodeId>(layers_.size()) - 1;
 }
 
+NodeId Layers::stand_in(NodeId input, int64_t channels) {
+  const NodeId id = add(activation_layer(input, {}));
+  layers_[id].shape.channels = channels;
+  return id;
+}
+
 NodeId Layers::select(const View& view) {
   const std::vector<int64_t> selection = view.channels.integers();
-  const Shape all = {layers_[view.layer].node.channels};
+  const Shape all = {layers_[view.layer].shape.channels};
   if (std::ssize(selection) == all[0] && selection == numbered(all).integers()) return view.layer;
   if (const auto made = selections_.find({view.layer, selection}); made != selections_.end()) {
     return made->second;
@@ -69,25 +77,23 @@ NodeId Layers::select(const View& view) {
   require(!selection.empty(), "reads no channels");
   require(std::set(selection.begin(), selection.end()).size() == selection.size(),
           "reads a channel twice");
-  const NodeId id = add({.node = {.op = Op::kChannelSelect,
-                                  .name = name_of_step(*origin_) + "_channels",
-                                  .input = view.layer,
-                                  .channels = std::ssize(selection),
-                                  .selection = selection}});
+  const NodeId id = add(
+      {.node = {name_of_step(*origin_) + "_channels", {view.layer}, op::ChannelSelect{selection}}});
   return selections_[{view.layer, selection}] = id;
 }
 
 Layer Layers::per_channel(NodeId input) const {
-  const int64_t channels = layers_[input].node.channels;
-  return {.node = {.op = Op::kConv, .input = input, .channels = channels, .groups = channels},
+  const int64_t channels = layers_[input].shape.channels;
+  return {.node = {.inputs = {input}, .op = op::Conv{.weights = {channels}, .groups = channels}},
           .kind = Layer::Kind::kPerChannel,
           .weights = std::vector<float>(channels, 1),
           .biases = std::vector<float>(channels, 0)};
 }
 
 NodeId Layers::activate(NodeId input, Nonlinearity function) {
-  return add_pointwise(activation_layer(input, function),
-                       curves_of(input, input, [&](double x, double) { return function(x); }));
+  return add_pointwise(
+      activation_layer(input, function),
+      curves_of(input, input, [&](double x, double) { return value_at(function, x); }));
 }
 
 NodeId Layers::scale_and_shift(NodeId input, std::vector<double> scales,
@@ -103,18 +109,18 @@ NodeId Layers::scale_and_shift(NodeId input, std::vector<double> scales,
 }
 
 NodeId Layers::sum(NodeId first, NodeId second) {
-  return add_pointwise({.node = {.op = Op::kPointwise, .input = first, .residual = second}},
+  return add_pointwise({.node = {.inputs = {first, second}, .op = op::Pointwise()}},
                        curves_of(first, second, std::plus()));
 }
 
 NodeId Layers::product(NodeId map, NodeId gate) {
-  return add_pointwise({.node = {.op = Op::kMultiply, .input = map, .others = {gate}}},
+  return add_pointwise({.node = {.inputs = {map, gate}, .op = op::Multiply()}},
                        curves_of(map, gate, std::multiplies()));
 }
 
 NodeId Layers::apply_foreign(NodeId input, const std::function<double(double)>& function) {
   return add_pointwise(
-      {.node = {.op = Op::kPointwise, .input = input}, .kind = Layer::Kind::kForeign},
+      {.node = {.inputs = {input}, .op = op::Pointwise()}, .kind = Layer::Kind::kForeign},
       curves_of(input, input, [&](double x, double) { return function(x); }));
 }
 
@@ -150,7 +156,7 @@ std::vector<int> count_readers(const std::vector<Layer>& layers,
   for (const NodeId id : outputs) ++readers[id];
   for (size_t id = layers.size(); id-- > 0;) {
     if (readers[id] == 0) continue;
-    for (const NodeId input : layers[id].node.inputs()) ++readers[input];
+    for (const NodeId input : layers[id].node.inputs) ++readers[input];
   }
   return readers;
 }

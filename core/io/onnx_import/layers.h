@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/graph/node.h"
 #include "core/io/onnx_import/curves.h"
 #include "core/io/onnx_import/onnx_file.h"
 #include "core/io/onnx_import/view.h"
@@ -30,12 +31,14 @@ struct Layer {
   std::vector<float> gammas;
   std::vector<float> means;
   std::vector<float> variances;
+  std::vector<std::vector<float>>
+      plain_parameters;  // In the order that its operator declares them.
   // For images of another size it would run, but compute something else than the original.
   bool needs_exported_size = false;
 
   // Layers::add() fills in the rest.
   const FileNode* origin = nullptr;
-  MapSize size;
+  TensorShape shape;
   bool is_pooled = false;  // It is 1x1 for images of any size.
   int depth = 0;
 };
@@ -48,6 +51,8 @@ class Layers {
   // The node that new layers come from.
   void set_origin(const FileNode& node) { origin_ = &node; }
   NodeId add(Layer layer);
+  // A layer in place of a node that failed, so that what follows can still be checked.
+  NodeId stand_in(NodeId input, int64_t channels);
   // A layer that has exactly the channels of `view`, in row-major order.
   NodeId select(const View& view);
 

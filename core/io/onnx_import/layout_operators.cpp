@@ -5,7 +5,7 @@
 #include <functional>
 #include <numeric>
 
-#include "core/io/onnx_import/call.h"
+#include "core/io/onnx_import/operators.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -228,19 +228,18 @@ Value concat(const Call& call) {
   }
   View result = call.view(0);
   require(result.axes[axis].none(), "joins pixels or images, not channels");
-  Node node = {.op = Op::kConcat};
+  Node node = {.op = op::Concat()};
+  int64_t channels = 0;
   for (size_t index = 0; index < call.inputs.size(); ++index) {
     const View& part = call.view(index);
     require(part.axes == result.axes && part.size == result.size, "joins maps of different sizes");
-    parts.push_back(numbered(part.channels.shape, node.channels));
-    node.channels += std::ssize(part.channels.values);
-    if (!part.channels.values.empty()) node.others.push_back(call.layers.select(part));
+    parts.push_back(numbered(part.channels.shape, channels));
+    channels += std::ssize(part.channels.values);
+    if (!part.channels.values.empty()) node.inputs.push_back(call.layers.select(part));
   }
-  require(!node.others.empty(), "reads no channels");
+  require(!node.inputs.empty(), "reads no channels");
   result.channels = concatenated(parts, axis);
-  result.layer = node.input = node.others.front();
-  node.others.erase(node.others.begin());
-  if (!node.others.empty()) result.layer = call.layers.add({.node = node});
+  result.layer = node.inputs.size() > 1 ? call.layers.add({.node = node}) : node.input();
   return result;
 }
 

@@ -23,21 +23,18 @@ bool only_changes_units(const Layer& layer) {
     return std::ranges::adjacent_find(values, std::not_equal_to()) == values.end();
   };
   const Node& node = layer.node;
-  return layer.kind == Layer::Kind::kPerChannel && !node.norm && node.residual == kNoNode &&
-         node.activation == Activation::kNone && is_uniform(layer.weights) &&
-         is_uniform(layer.biases) && layer.weights.front() > 0;
+  return layer.kind == Layer::Kind::kPerChannel && node.norm() == nullptr &&
+         node.residual() == kNoNode && node.activation() == Activation::kNone &&
+         is_uniform(layer.weights) && is_uniform(layer.biases) && layer.weights.front() > 0;
 }
+
+bool is_pool(const Layer& layer) { return layer.node.traits().pools; }
 
 // Each of its outputs comes from the same channel of the layer before.
 bool keeps_channels(const Layer& layer) {
-  const Op op = layer.node.op;
-  const bool pools = op == Op::kGlobalAveragePool || op == Op::kAveragePool || op == Op::kMaxPool;
-  return pools || (layer.node.residual == kNoNode &&
-                   (op == Op::kPointwise || layer.kind == Layer::Kind::kPerChannel));
-}
-
-bool is_pool(const Layer& layer) {
-  return !layer.node.has_weights() && layer.node.op != Op::kPointwise;
+  return is_pool(layer) ||
+         (layer.node.residual() == kNoNode &&
+          (layer.node.is<op::Pointwise>() || layer.kind == Layer::Kind::kPerChannel));
 }
 
 // The layer that makes the model's outputs, then all that follow it. Empty if no one layer does.
@@ -45,7 +42,9 @@ std::span<Layer> tail_of(std::vector<Layer>& layers) {
   auto first = layers.end() - 1;
   while (keeps_channels(*first)) --first;
   const Node& node = first->node;
-  if (!node.has_weights() || node.groups != 1 || node.residual != kNoNode) return {};
+  const auto* conv = std::get_if<op::Conv>(&node.op);
+  const bool has_groups = conv != nullptr && conv->groups != 1;
+  if (!node.has_weights() || has_groups || node.residual() != kNoNode) return {};
   return {first, layers.end()};
 }
 
@@ -54,19 +53,20 @@ bool is_classifier(std::span<const Layer> tail, bool gave_shares) {
   const Layer& first = tail.front();
   // SqueezeNet's classifier and a backbone's last convolution look alike.
   if (std::ranges::any_of(tail.subspan(1), is_pool)) {
-    return gave_shares && first.node.window.area() == 1;
+    const auto* conv = std::get_if<op::Conv>(&first.node.op);
+    return gave_shares && (conv == nullptr || conv->window.area() == 1);
   }
   const bool is_linear = std::ranges::all_of(
-      tail, [](const Layer& layer) { return layer.node.activation == Activation::kNone; });
+      tail, [](const Layer& layer) { return layer.node.activation() == Activation::kNone; });
   // A new head would learn less from this layer than from its input.
-  const bool narrows = first.node.op == Op::kLinear &&
-                       std::ssize(first.weights) > first.node.channels * first.node.channels;
+  const bool narrows = first.node.is<op::Linear>() &&
+                       std::ssize(first.weights) > first.shape.channels * first.shape.channels;
   return gave_shares || is_linear || narrows;
 }
 
 // Leaves a bias in place of any norm, so that all the layer's arrays go by its own name.
 void fold_norm(Layer& layer) {
-  const std::optional<BatchNorm> norm = std::exchange(layer.node.norm, std::nullopt);
+  const std::optional<BatchNorm> norm = std::exchange(layer.node.weights()->norm, std::nullopt);
   if (!norm) return;
   const size_t fan_in = layer.weights.size() / layer.biases.size();
   for (size_t channel = 0; channel < layer.biases.size(); ++channel) {
@@ -81,11 +81,10 @@ void fold_norm(Layer& layer) {
 
 // Leaves only pools between the layer at `head` and the logits.
 void straighten_after(std::vector<Layer>& layers, NodeId head) {
-  layers[head].node.activation = Activation::kNone;
-  layers[head].node.leak = 0;
+  *layers[head].node.nonlinearity() = {};
   layers.erase(std::remove_if(layers.begin() + head + 1, layers.end(), std::not_fn(is_pool)),
                layers.end());
-  for (NodeId id = head + 1; id < std::ssize(layers); ++id) layers[id].node.input = id - 1;
+  for (NodeId id = head + 1; id < std::ssize(layers); ++id) layers[id].node.inputs = {id - 1};
 }
 
 }  // namespace
@@ -93,14 +92,14 @@ void straighten_after(std::vector<Layer>& layers, NodeId head) {
 bool remove_squashing(std::vector<Layer>& layers) {
   auto last = layers.end() - 1;
   while (only_changes_units(*last)) --last;
-  if (!squashes(last->node.activation)) return false;
-  last->node.activation = Activation::kNone;
-  layers.erase(last->node.op == Op::kPointwise ? last : last + 1, layers.end());
+  if (!squashes(last->node.activation())) return false;
+  *last->node.nonlinearity() = {};
+  layers.erase(last->node.is<op::Pointwise>() ? last : last + 1, layers.end());
   return true;
 }
 
 void set_class_count(std::vector<Layer>& layers, const ImportOptions& options, bool gave_shares) {
-  const int64_t outputs = layers.back().node.channels;
+  const int64_t outputs = layers.back().shape.channels;
   if (options.classes == outputs && !options.wants_new_head) return;
   const std::span<Layer> tail = tail_of(layers);
   const bool keeps_rows = options.listed_classes == outputs && !options.wants_new_head;
@@ -113,15 +112,13 @@ void set_class_count(std::vector<Layer>& layers, const ImportOptions& options, b
         outputs, options.classes, options.classes);
   }
   if (!keeps_rows && (tail.empty() || !is_classifier(tail, gave_shares))) {
-    layers.push_back({.node = {.op = Op::kLinear,
-                               .name = "new_head",
-                               .input = static_cast<NodeId>(layers.size()) - 1,
-                               .channels = options.classes,
-                               .init = WeightInit::kUniformFanIn}});
+    const auto features = static_cast<NodeId>(layers.size()) - 1;
+    const op::Linear head = {{.channels = options.classes, .init = WeightInit::kUniformFanIn}};
+    layers.push_back({.node = {"new_head", {features}, head}});
     return;
   }
   const auto head = static_cast<NodeId>(layers.size() - tail.size());
-  layers[head].node.channels = options.classes;
+  layers[head].node.weights()->channels = options.classes;
   fold_norm(layers[head]);
   if (!keeps_rows) straighten_after(layers, head);
 }

@@ -6,10 +6,19 @@
 #include <bitset>
 #include <vector>
 
+#include "core/graph/node.h"
 #include "core/io/onnx_import/array.h"
-#include "core/io/onnx_import/map_size.h"
 
 namespace qat::onnx_import {
+
+struct MapSize {
+  int64_t height = 1;
+  int64_t width = 1;
+
+  bool operator==(const MapSize&) const = default;
+};
+
+inline MapSize size_of(const TensorShape& shape) { return {shape.height, shape.width}; }
 
 // What an axis runs over, slowest first.
 enum Part : uint8_t { kBatch, kChannels, kHeight, kWidth, kPartCount };

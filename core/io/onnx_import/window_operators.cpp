@@ -5,9 +5,8 @@
 #include <span>
 #include <utility>
 
-#include "core/io/onnx_import/call.h"
 #include "core/io/onnx_import/names.h"
-#include "core/graph/windows.h"
+#include "core/io/onnx_import/operators.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -49,35 +48,45 @@ Window window_of(const Call& call, const Shape& kernel) {
 
 bool has_padding(const Padded& input) { return std::ranges::max(input.margins) > 0; }
 
-// Adds `layer` after `input`, whose padding it takes on.
-View slide(const Call& call, const Padded& input, Layer layer) {
-  Window& window = layer.node.window;
+// `window`, with the padding of `input` taken on.
+Window padded_window(Window window, const Padded& input) {
+  const Window alone = window;
   window.height.padding_before += input.margins[0];
   window.width.padding_before += input.margins[1];
   window.height.padding_after += input.margins[2];
   window.width.padding_after += input.margins[3];
-  layer.node.input = call.layers.select(input.view);
-  const NodeId id = call.layers.add(std::move(layer));
-  const Layer& added = call.layers[id];
-  if (has_padding(input) && added.node.window.ceil_mode) {
-    // Taken on, padding no longer holds the start of a last window.
+  if (!has_padding(input) || !window.ceil_mode) return window;
+  // Taken on, padding no longer holds the start of a last window.
+  try {
+    require_valid(window, true);
     const Shape shape = shape_of(input);
-    const Node alone = {.op = added.node.op,
-                        .window = window_of(call, call.list("kernel_shape", {}))};
-    require(output_size(alone, {shape[2], shape[3]}) == added.size, "rounds up into padding");
+    const MapSize size = input.view.size;
+    require(slid_over(alone, {1, shape[2], shape[3]}) ==
+                slid_over(window, {1, size.height, size.width}),
+            "rounds up into padding");
+  } catch (const Misfit& misfit) {
+    throw Unsupported(misfit.what());
   }
-  return nchw_view(id, input.view.batch, added.node.channels, added.size);
+  return window;
 }
 
+View add_after(const Call& call, const View& input, Layer layer) {
+  layer.node.inputs = {call.layers.select(input)};
+  const NodeId id = call.layers.add(std::move(layer));
+  const TensorShape& shape = call.layers[id].shape;
+  return nchw_view(id, input.batch, shape.channels, size_of(shape));
+}
+
+// `op` gets its Weights here.
 Layer weighted_layer(const Call& call, Op op, const Array& weights) {
   require(!weights.values.empty(), kMisfit);
-  return {.node = {.op = op,
-                   .name = name_of_module(call.node),
-                   .channels = weights.shape[0],
-                   .input_dropout = view_within(call.input(0))->dropout,
-                   .init = WeightInit::kUniformFanIn},
-          .weights = weights.floats(),
-          .biases = std::vector<float>(weights.shape[0])};
+  Layer layer = {.node = {.name = name_of_module(call.node), .op = std::move(op)},
+                 .weights = weights.floats(),
+                 .biases = std::vector<float>(weights.shape[0])};
+  *layer.node.weights() = {.channels = weights.shape[0],
+                           .input_dropout = view_within(call.input(0))->dropout,
+                           .init = WeightInit::kUniformFanIn};
+  return layer;
 }
 
 Value convolution(const Call& call) {
@@ -85,16 +94,21 @@ Value convolution(const Call& call) {
   require(weights.shape.size() == 4, "has a window that is not two-dimensional");
   const Padded input = padded_input(call);
   require(input.fill == 0, "follows padding that is not zero");
-  Layer layer = weighted_layer(call, Op::kConv, weights);
-  Node& node = layer.node;
-  node.window = window_of(call, {weights.shape[2], weights.shape[3]});
-  node.groups = call.integer("group", 1);
-  require(node.groups >= 1 && node.channels % node.groups == 0 &&
-              node.groups * weights.shape[1] == input.view.channels.shape[1],
+  const Window window = padded_window(window_of(call, {weights.shape[2], weights.shape[3]}), input);
+  const int64_t groups = call.integer("group", 1);
+  const int64_t channels = weights.shape[0];
+  Layer layer = weighted_layer(call, op::Conv{.window = window, .groups = groups}, weights);
+  require(groups >= 1 && channels % groups == 0 &&
+              groups * weights.shape[1] == input.view.channels.shape[1],
           kMisfit);
   if (call.has(2)) layer.biases = call.constant(2).floats();
-  require(std::ssize(layer.biases) == node.channels, kMisfit);
-  return slide(call, input, std::move(layer));
+  require(std::ssize(layer.biases) == channels, kMisfit);
+  return add_after(call, input.view, std::move(layer));
+}
+
+// The window that spans these parts of `view`.
+Window spanning(const View& view, Parts parts) {
+  return {{parts[kHeight] ? view.size.height : 1}, {parts[kWidth] ? view.size.width : 1}};
 }
 
 // Gemm and MatMul. One that reads a flattened map is a convolution with a window of that size.
@@ -111,12 +125,11 @@ Value linear(const Call& call) {
   require(input.shape().back() == weights.shape[1], kMisfit);
 
   const bool is_linear = input.size == MapSize() && input.axes.size() <= 2;
-  Layer layer = weighted_layer(call, is_linear ? Op::kLinear : Op::kConv, weights);
-  layer.node.input = call.layers.select(input);
-  if (input.axes.back()[kHeight]) layer.node.window.height.size = input.size.height;
-  if (input.axes.back()[kWidth]) layer.node.window.width.size = input.size.width;
+  const op::Conv conv = {.window = spanning(input, input.axes.back())};
+  Layer layer = weighted_layer(call, is_linear ? Op(op::Linear()) : Op(conv), weights);
+  layer.node.inputs = {call.layers.select(input)};
   Shape channel_shape = input.channels.shape;
-  channel_shape.back() = layer.node.channels;
+  channel_shape.back() = weights.shape[0];
   const auto times = [&](const char* factor, auto& values) {
     const auto number = static_cast<float>(call.number(factor, 1));
     for (float& value : values) value *= number;
@@ -125,7 +138,7 @@ Value linear(const Call& call) {
   times("alpha", layer.weights);
   times("beta", layer.biases);
   const NodeId id = call.layers.add(std::move(layer));
-  return input.onto(id, call.layers[id].size, channel_shape);
+  return input.onto(id, size_of(call.layers[id].shape), channel_shape);
 }
 
 // This is how NFNets standardize their weights.
@@ -172,39 +185,37 @@ Value batch_norm(const Call& call) {
                           1 - call.number("momentum", 0.9)};
   require(norm.eps > 0 && norm.eps < HUGE_VAL && norm.momentum >= 0 && norm.momentum <= 1,
           "has an impossible epsilon or momentum");
-  layer.node.norm = norm;
+  layer.node.weights()->norm = norm;
   layer.node.name = norm.name + "_scale";
   return input.onto(call.layers.add(std::move(layer)));
 }
 
 Value max_pool(const Call& call) {
   const Padded input = padded_input(call);
-  const Activation before = call.layers[input.view.layer].node.activation;
-  const bool is_rectified = before == Activation::kRelu || before == Activation::kRelu6;
+  const Activation before = call.layers[input.view.layer].node.activation();
   constexpr double kLowestHalf = -65504;
-  require(!has_padding(input) || input.fill <= (is_rectified ? 0 : kLowestHalf),
+  require(!has_padding(input) || input.fill <= (is_relu(before) ? 0 : kLowestHalf),
           "follows padding that could be the maximum");
-  const Window window = window_of(call, call.list("kernel_shape", {}));
-  return slide(call, input, {.node = {.op = Op::kMaxPool, .window = window}});
+  const Window window = padded_window(window_of(call, call.list("kernel_shape", {})), input);
+  return add_after(call, input.view, {.node = {.op = op::MaxPool{window}}});
 }
 
 Value average_pool(const Call& call) {
   const Padded input = padded_input(call);
   Window window = window_of(call, call.list("kernel_shape", {}));
-  if (!has_padding(input) && !has_padding(window)) {
+  if (!has_padding(input) && !window.has_padding()) {
     if (window == Window{.ceil_mode = window.ceil_mode}) return input.view;
     if (MapSize{window.height.size, window.width.size} == input.view.size) {
-      return slide(call, input, {.node = {.op = Op::kGlobalAveragePool}});
+      return add_after(call, input.view, {.node = {.op = op::GlobalAveragePool()}});
     }
   }
-  window.counts_padding = !has_padding(window) || call.integer("count_include_pad", 0) != 0;
+  window.counts_padding = !window.has_padding() || call.integer("count_include_pad", 0) != 0;
   require(input.fill == 0 && (window.counts_padding || !has_padding(input)),
           "follows padding that it cannot take on");
-  View output = slide(call, input, {.node = {.op = Op::kAveragePool, .window = window}});
-  const Window& padded = call.layers[output.layer].node.window;
-  for (const Axis& axis : {padded.height, padded.width}) {
-    require(std::max(axis.padding_before, axis.padding_after) < axis.size,
-            "has padding as wide as its window");
+  window = padded_window(window, input);
+  View output = add_after(call, input.view, {.node = {.op = op::AveragePool{window}}});
+  for (const Axis& axis : {window.height, window.width}) {
+    require(axis.widest_padding() < axis.size, "has padding as wide as its window");
   }
   return output;
 }
@@ -218,15 +229,12 @@ View reduced(const Call& call, const std::vector<size_t>& axes, bool is_max) {
     parts |= input.axes[axis];
   }
   if (call.layers[input.layer].is_pooled) return input;
-  Node node = {.op = is_max ? Op::kMaxPool : Op::kAveragePool, .input = call.layers.select(input)};
-  if (parts[kHeight]) node.window.height.size = input.size.height;
-  if (parts[kWidth]) node.window.width.size = input.size.width;
-  if (!is_max && output_size(node, input.size) == MapSize()) {
-    node = {.op = Op::kGlobalAveragePool, .input = node.input};
-  }
-  const NodeId id =
-      call.layers.add({.node = node, .needs_exported_size = node.op != Op::kGlobalAveragePool});
-  return input.onto(id, call.layers[id].size, input.channels.shape);
+  const Window window = spanning(input, parts);
+  const bool is_global = !is_max && window.covers({1, input.size.height, input.size.width});
+  Node node = {.inputs = {call.layers.select(input)}, .op = op::GlobalAveragePool()};
+  if (!is_global) node.op = is_max ? Op(op::MaxPool{window}) : Op(op::AveragePool{window});
+  const NodeId id = call.layers.add({.node = node, .needs_exported_size = !is_global});
+  return input.onto(id, size_of(call.layers[id].shape), input.channels.shape);
 }
 
 Value global_pool(const Call& call) {

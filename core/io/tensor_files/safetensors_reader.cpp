@@ -13,7 +13,7 @@ namespace qat {
 namespace {
 
 using Json = nlohmann::json;
-using ValueRange = std::array<int64_t, 2>;
+using Extent = std::array<int64_t, 2>;
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr int kMaxHeaderDepth = 4;
@@ -76,7 +76,7 @@ std::vector<int64_t> sizes_in(const Json& list) {
 }
 
 StoredTensor index_tensor(const std::string& name, const Json& entry, std::string_view data,
-                          std::vector<ValueRange>& extents) {
+                          std::vector<Extent>& extents) {
   const auto dtype = entry.at("dtype").get<std::string>();
   const auto type = std::ranges::find(kStoredTypes, dtype, &StoredType::safetensors_name);
   if (type == kStoredTypes.end()) {
@@ -94,7 +94,7 @@ StoredTensor index_tensor(const std::string& name, const Json& entry, std::strin
   return tensor;
 }
 
-void require_tiling(std::vector<ValueRange> extents, int64_t size) {
+void require_tiling(std::vector<Extent> extents, int64_t size) {
   std::ranges::sort(extents);
   extents.push_back({size, size});
   int64_t covered = 0;
@@ -122,7 +122,7 @@ StoredSafetensors index(std::string_view bytes) {
   const Json header = Json::parse(text);
 
   StoredSafetensors file;
-  std::vector<ValueRange> extents;
+  std::vector<Extent> extents;
   for (const auto& [name, entry] : header.items()) {
     if (name != kSafetensorsMetadataKey) {
       file.tensors.emplace(name, index_tensor(name, entry, reader.rest(), extents));

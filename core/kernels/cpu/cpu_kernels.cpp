@@ -77,8 +77,8 @@ class CpuKernels final : public Kernels {
     cpu::sum_range_gradients(instructions_, epilogue, static_cast<const float*>(gradient));
   }
 
-  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const BatchStatistics* norm,
-                const SumExchange& exchange) override {
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient,
+                const BatchStatistics* norm, const SumExchange& exchange) override {
     cpu::backward(instructions_, epilogue, gradient, norm, exchange);
   }
 

@@ -16,8 +16,8 @@ class ReferenceKernels final : public Kernels {
   void forward(const Epilogue& epilogue, void* output) override;
   void soften_gradient(const Epilogue& epilogue, void* gradient) override;
   void sum_range_gradients(const Epilogue& epilogue, const void* gradient) override;
-  void backward(const Epilogue& epilogue, const OutputGradient& gradient, const BatchStatistics* norm,
-                const SumExchange& exchange) override;
+  void backward(const Epilogue& epilogue, const OutputGradient& gradient,
+                const BatchStatistics* norm, const SumExchange& exchange) override;
 
   // In weights.cpp.
   void stage_weights(const ModelView& model, Mode mode) override;

@@ -112,11 +112,13 @@ void ReferenceKernels::collect_gradients(const ModelView& model, Mode mode, int 
     // The chain rule through FQ(W * k), and through "/ k" while batch norm is live.
     const at::Tensor quantized = staged * kCodeUnit / t.scale;
     const at::Tensor folded =
-        quantized *
-        (t.layer.has_soft_rounding ? soft_rounding_slope(t.positions(), t.lowest, t.highest) : t.unclipped());
+        quantized * (t.layer.has_soft_rounding
+                         ? soft_rounding_slope(t.positions(), t.lowest, t.highest)
+                         : t.unclipped());
     const at::Tensor shaped = folded * t.fold;
-    store(t.matrix(model.weight_gradients + t.layer.first_weight),
-          at::where(coded, t.layer.tanh_weights ? shaped * (1 - t.shaped.square()) : shaped, staged));
+    store(
+        t.matrix(model.weight_gradients + t.layer.first_weight),
+        at::where(coded, t.layer.tanh_weights ? shaped * (1 - t.shaped.square()) : shaped, staged));
     store(t.column(arrays.beta_gradient), t.column(arrays.gradient_sum));
     if (t.layer.learns_scale) {
       const at::Tensor inside = (t.codes() - t.positions()) * !t.layer.clips_only;

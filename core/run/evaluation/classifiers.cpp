@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/engine/network.h"
-#include "core/deploy/simulation.h"
 #include "core/run/machine.h"
 
 namespace qat {
@@ -19,18 +18,20 @@ Classifier float_classifier(const Model& model, const Preprocessing& preprocessi
   };
 }
 
-Classifier simulated_classifier(IntegerModel model, const Preprocessing& preprocessing,
-                                at::Device device) {
-  return [simulation = std::make_shared<Simulation>(std::move(model), device),
-          normalization = normalization_of(preprocessing), device](const at::Tensor& images) {
+Classifier simulated_classifier(const ModelCard& card, IntegerModel model, at::Device device) {
+  const auto simulation =
+      std::make_shared<Simulation>(backend_of(card.target).simulate(std::move(model), device));
+  return [simulation, normalization = normalization_of(card.preprocessing),
+          device](const at::Tensor& images) {
     return simulation->logits(normalize_images(images.to(device), normalization)).cpu();
   };
 }
 
-Classifier onnx_classifier(std::shared_ptr<const OnnxSession> session) {
-  return [session = std::move(session)](const at::Tensor& images) {
-    return session->logits(
-        normalize_images(images, normalization_of(session->card().preprocessing)));
+Classifier deployed_classifier(std::shared_ptr<const Runner> runner,
+                               const Preprocessing& preprocessing) {
+  return [runner = std::move(runner),
+          normalization = normalization_of(preprocessing)](const at::Tensor& images) {
+    return runner->logits(normalize_images(images, normalization));
   };
 }
 

@@ -5,8 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "core/deploy/integer_model.h"
-#include "core/backends/onnx_session.h"
+#include "core/backends/backend.h"
 #include "core/kernels/kernels.h"
 
 namespace qat {
@@ -18,9 +17,9 @@ using Classifier = std::function<at::Tensor(const at::Tensor& images)>;
 Classifier float_classifier(const Model& model, const Preprocessing& preprocessing,
                             Kernels& kernels);
 
-Classifier simulated_classifier(IntegerModel model, const Preprocessing& preprocessing,
-                                at::Device device);
+Classifier simulated_classifier(const ModelCard& card, IntegerModel model, at::Device device);
 
-Classifier onnx_classifier(std::shared_ptr<const OnnxSession> session);
+Classifier deployed_classifier(std::shared_ptr<const Runner> runner,
+                               const Preprocessing& preprocessing);
 
 }  // namespace qat

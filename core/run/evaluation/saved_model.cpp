@@ -1,10 +1,8 @@
 #include "core/run/evaluation/saved_model.h"
 
 #include "core/base/files.h"
-#include "core/state/initialization.h"
 #include "core/io/model_files.h"
 #include "core/run/storage/checkpoint.h"
-#include "core/run/deployed_model.h"
 
 namespace qat {
 
@@ -12,8 +10,10 @@ SavedModel load_saved_model(const std::filesystem::path& path, const Machine& ma
   const std::string source = path.string();
   const std::string bytes = read_file(path);
   if (!looks_like_safetensors(bytes) && path.extension() != ".safetensors") {
-    const auto session = std::make_shared<OnnxSession>(bytes, source, machine.cores);
-    return {session->card(), "int8", nullptr, onnx_classifier(session)};
+    const ModelCard card = card_in_deployed_file(bytes, source);
+    return {card, "int8", nullptr,
+            deployed_classifier(backend_of(card.target).open(card, bytes, source, machine.cores),
+                                card.preprocessing)};
   }
 
   const TensorFile file = parse_safetensors(bytes, source);
@@ -21,19 +21,19 @@ SavedModel load_saved_model(const std::filesystem::path& path, const Machine& ma
   const ModelCard& card = header.card;
   const auto simulated = [&](IntegerModel integers) -> SavedModel {
     return {card, "simulated", nullptr,
-            simulated_classifier(std::move(integers), card.preprocessing, machine.device)};
+            simulated_classifier(card, std::move(integers), machine.device)};
   };
   if (header.kind == FileKind::kInt8) return simulated(read_int8_file(card, file.tensors, source));
 
-  auto model = std::make_unique<Model>(make_model(card, machine.device));
-  if (header.kind == FileKind::kCheckpoint && to_checkpoint(file, source).progress.calibrated) {
-    restore_deployed(model->state(), file.tensors, source);
-    return simulated(to_integer_model(*model));
+  std::unique_ptr<Model> model;
+  if (header.kind == FileKind::kCheckpoint) {
+    const Checkpoint checkpoint = to_checkpoint(file, source);
+    model = std::make_unique<Model>(deployed_model(checkpoint, source, machine.device));
+    if (checkpoint.progress.calibrated) return simulated(to_integer_model(*model));
+  } else {
+    model =
+        std::make_unique<Model>(read_float_model(card.graph, file.tensors, source, machine.device));
   }
-  const NamedTensors weights = model->float_state();
-  restore_deployed(weights, file.tensors, source);
-  // For its checks of the values.
-  load_float_weights(*model, weights, source);
   Classifier classifier = float_classifier(*model, card.preprocessing, *machine.kernels);
   return {card, "float", std::move(model), std::move(classifier)};
 }

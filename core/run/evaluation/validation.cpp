@@ -7,8 +7,8 @@
 #include "core/base/error.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
-#include "core/run/loading.h"
 #include "core/run/machine.h"
+#include "core/sources/folder_source.h"
 
 namespace qat {
 namespace {

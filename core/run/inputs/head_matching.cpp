@@ -8,8 +8,8 @@
 #include <numeric>
 
 #include "core/base/error.h"
-#include "core/state/initialization.h"
 #include "core/graph/head.h"
+#include "core/state/initialization.h"
 #include "data/index/spelling.h"
 
 namespace qat {

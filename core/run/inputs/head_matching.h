@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "core/state/model.h"
 #include "core/recipe/recipe.h"
 #include "core/run/inputs/data_set.h"
+#include "core/state/model.h"
 
 namespace qat {
 

@@ -4,11 +4,11 @@
 #include <utility>
 
 #include "core/base/error.h"
-#include "core/launch/activity.h"
 #include "core/hub/pretrained.h"
 #include "core/hub/reference.h"
 #include "core/io/safetensors.h"
 #include "core/io/weights_file.h"
+#include "core/launch/activity.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/recipe_file.h"
@@ -21,7 +21,8 @@ constexpr const char* kWeightsName = "the content of model.weights";
 constexpr const char* kOnnxName = "the content of model.onnx";
 
 NamedTensors read_given_weights(const ModelOptions& options) {
-  return options.onnx.empty() ? read_weights(options.weights) : read_own_weights(options.weights);
+  const std::filesystem::path file = local_weights_file(options.weights);
+  return options.onnx.empty() ? read_weights(file) : read_own_weights(file);
 }
 
 // What a file of ours, or a hub model's config, says. The rest is as in `otherwise`.
@@ -107,7 +108,7 @@ void read_model(const Recipe& recipe, const ClassSelection& classes, Inputs& inp
 // The starting weights are read only to see that this is the same run.
 void reread_model(const Recipe& recipe, const ClassSelection& classes, const Checkpoint& resumed,
                   Inputs& inputs) {
-  const ModelOptions before = parse_recipe(resumed.recipe, "the checkpoint").model;
+  const ModelOptions before = parse_recipe(resumed.plan.recipe, "the checkpoint").model;
   const bool same_paths =
       before.weights == recipe.model.weights && before.onnx == recipe.model.onnx;
   try {
@@ -121,7 +122,7 @@ void reread_model(const Recipe& recipe, const ClassSelection& classes, const Che
       if (resumed.inputs.contains(name)) inputs.digests[name] = resumed.inputs.at(name);
     }
   }
-  inputs.card = resumed.card;
+  inputs.card = resumed.plan.card;
 }
 
 // New outputs are random, so what does not learn them from the labels would hand over noise.

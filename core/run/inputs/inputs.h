@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "core/state/initialization.h"
-#include "core/run/storage/checkpoint.h"
 #include "core/run/inputs/head_matching.h"
 #include "core/run/inputs/recipe_model.h"
+#include "core/run/storage/checkpoint.h"
+#include "core/state/initialization.h"
 #include "data/index/image_folder.h"
 
 namespace qat {

@@ -5,11 +5,12 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
+#include "core/backends/backend.h"
 #include "core/base/digest.h"
-#include "core/launch/activity.h"
 #include "core/io/graph_json.h"
 #include "core/io/onnx_import/import.h"
 #include "core/io/safetensors.h"
+#include "core/launch/activity.h"
 #include "core/models/registry.h"
 #include "core/recipe/blame.h"
 
@@ -23,7 +24,7 @@ Architecture make_architecture(const ModelOptions& options, int64_t classes, int
                                int64_t listed_classes) {
   if (options.onnx.empty()) {
     const bool small_stem = options.stem == Stem::kSmall;
-    return {.graph = build_model(options.name, {classes, small_stem, options.width})};
+    return {.graph = build_model(options.name, {classes, small_stem, options.width, image_size})};
   }
   report_activity("importing the model");
   ImportedModel model = import_onnx(
@@ -49,7 +50,7 @@ RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> cla
                     .preprocessing = recipe.data.preprocessing,
                     .target = recipe.quantization.target,
                     .full_range_weights = recipe.quantization.full_range_weights};
-  card.placement = place_quantizers(graph, recipe.quantization);
+  card.placement = place_for_backend(graph, recipe.quantization);
   card.graph = std::move(graph);
   return {std::move(card), std::move(imported)};
 }

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "core/state/named_tensors.h"
 #include "core/io/model_card.h"
 #include "core/recipe/recipe.h"
+#include "core/state/named_tensors.h"
 
 namespace qat {
 

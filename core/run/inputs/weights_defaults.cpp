@@ -4,8 +4,8 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
-#include "core/io/graph_json.h"
 #include "core/hub/pretrained.h"
+#include "core/io/graph_json.h"
 #include "core/io/onnx_import/import.h"
 #include "core/io/weights_file.h"
 #include "core/models/registry.h"
@@ -38,7 +38,8 @@ void take_preprocessing(const ModelCard& card, Recipe& recipe) {
 }  // namespace
 
 std::optional<ModelCard> own_card_of(const ModelOptions& options) {
-  if (!options.weights.empty() || options.onnx.empty()) return read_own_card(options.weights);
+  if (!options.weights.empty() || options.onnx.empty())
+    return read_own_card(local_weights_file(options.weights));
   const std::map<std::string, std::string> metadata = onnx_metadata(options.onnx);
   if (!is_own_file(metadata)) return std::nullopt;
   return parse_metadata(metadata, options.onnx).card;

@@ -5,6 +5,7 @@
 #include "core/base/digest.h"
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/io/model_files.h"
 
 namespace qat {
 
@@ -25,6 +26,7 @@ constexpr const char* kProgressKey = "qat_train.progress";
 constexpr const char* kRunKey = "qat_train.run";
 constexpr const char* kGivenKey = "qat_train.given_keys";
 constexpr const char* kChecksumKey = "qat_train.checksum";
+constexpr const char* kDeployedPrefix = "deployed.";
 
 std::string checksum_of(const TensorFile& file) {
   Digest digest;
@@ -37,14 +39,15 @@ std::string checksum_of(const TensorFile& file) {
 }  // namespace
 
 std::string serialize(const Checkpoint& checkpoint) {
-  TensorFile file = {checkpoint.tensors, to_metadata(FileKind::kCheckpoint, checkpoint.card)};
+  TensorFile file = {checkpoint.tensors, to_metadata(FileKind::kCheckpoint, checkpoint.plan.card)};
   // The header must be UTF-8, which a path need not be. A resume does not compare paths.
-  file.metadata[kRecipeKey] =
-      Json::parse(Json(checkpoint.recipe).dump(-1, ' ', false, Json::error_handler_t::replace));
+  file.metadata[kRecipeKey] = Json::parse(
+      Json(checkpoint.plan.recipe).dump(-1, ' ', false, Json::error_handler_t::replace));
   file.metadata[kInputsKey] = Json(checkpoint.inputs).dump();
   file.metadata[kProgressKey] = Json(checkpoint.progress).dump();
   file.metadata[kRunKey] = checkpoint.run_id;
-  if (checkpoint.given_keys) file.metadata[kGivenKey] = Json(*checkpoint.given_keys).dump();
+  if (checkpoint.plan.given_keys)
+    file.metadata[kGivenKey] = Json(*checkpoint.plan.given_keys).dump();
   file.metadata[kChecksumKey] = checksum_of(file);
   return to_safetensors(file);
 }
@@ -59,22 +62,33 @@ Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
     throw InputError("{}: damaged: its contents do not match their checksum. Copy it again",
                      source);
   }
-  Checkpoint checkpoint = {.card = std::move(header.card),
-                           .recipe = file.metadata.at(kRecipeKey),
+  Checkpoint checkpoint = {.plan = {file.metadata.at(kRecipeKey), std::move(header.card)},
                            .inputs = Json::parse(file.metadata.at(kInputsKey)),
                            .progress = Json::parse(file.metadata.at(kProgressKey)),
                            .tensors = file.tensors};
-  checkpoint.run_id = file.metadata.contains(kRunKey)
-                          ? file.metadata.at(kRunKey)
-                          : Digest().add(checkpoint.recipe).add(file.metadata.at(kInputsKey)).hex();
+  checkpoint.run_id =
+      file.metadata.contains(kRunKey)
+          ? file.metadata.at(kRunKey)
+          : Digest().add(checkpoint.plan.recipe).add(file.metadata.at(kInputsKey)).hex();
   if (file.metadata.contains(kGivenKey)) {
-    checkpoint.given_keys = Json::parse(file.metadata.at(kGivenKey)).get<std::set<std::string>>();
+    checkpoint.plan.given_keys =
+        Json::parse(file.metadata.at(kGivenKey)).get<std::set<std::string>>();
   }
   return checkpoint;
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {
   return to_checkpoint(parse_safetensors(read_file(path), path), path);
+}
+
+NamedTensors as_deployed(const Model& model) { return with_prefix(kDeployedPrefix, model.state()); }
+
+Model deployed_model(const Checkpoint& checkpoint, const std::string& source, at::Device device) {
+  Model model = make_model(checkpoint.plan.card, device);
+  const NamedTensors copy = as_deployed(model);
+  const bool has_copy = checkpoint.tensors.contains(copy.begin()->first);
+  restore_tensors(has_copy ? copy : model.state(), checkpoint.tensors, source);
+  return model;
 }
 
 }  // namespace qat

@@ -2,15 +2,14 @@
 
 #include <filesystem>
 #include <map>
-#include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 
-#include "core/io/model_card.h"
 #include "core/io/safetensors.h"
 #include "core/log/diagnosis.h"
 #include "core/run/loss_watch.h"
+#include "core/run/storage/plan.h"
+#include "core/state/model.h"
 
 namespace qat {
 
@@ -39,15 +38,12 @@ struct Progress {
 };
 
 struct Checkpoint {
-  ModelCard card;
-  std::string recipe;  // As YAML.
+  Plan plan;
   // Digests of what the recipe's paths led to, by what they are.
   std::map<std::string, std::string> inputs;
   Progress progress;
   NamedTensors tensors;  // The model's state and the optimizer's.
   std::string run_id;    // The same in all of a run's checkpoints.
-  // The recipe's keys that the user set. Not every checkpoint says.
-  std::optional<std::set<std::string>> given_keys;
 };
 
 std::string serialize(const Checkpoint& checkpoint);
@@ -55,5 +51,11 @@ std::string serialize(const Checkpoint& checkpoint);
 // Throws InputError, which names `source`, if the file is anything but a whole checkpoint.
 Checkpoint to_checkpoint(const TensorFile& file, const std::string& source);
 Checkpoint read_checkpoint(const std::filesystem::path& path);
+
+// The tensors with which a checkpoint deploys `model` in place of the trained one.
+NamedTensors as_deployed(const Model& model);
+// That model if the checkpoint has one, and else the trained one. Throws as to_checkpoint() does.
+Model deployed_model(const Checkpoint& checkpoint, const std::string& source,
+                     at::Device device = at::kCPU);
 
 }  // namespace qat

@@ -1,10 +1,7 @@
 #include "core/run/storage/model_outputs.h"
 
-#include <utility>
-
-#include "core/backends/companions.h"
+#include "core/backends/backend.h"
 #include "core/io/model_files.h"
-#include "core/backends/onnx_export.h"
 
 namespace qat {
 
@@ -13,17 +10,14 @@ OutputFiles float_outputs(const ModelCard& card, const Model& model, int64_t ste
 }
 
 OutputFiles int8_outputs(const ModelCard& card, const IntegerModel& model) {
-  OutputFiles files;
-  files.push_back({kInt8File, to_safetensors(to_int8_file(card, model))});
-  files.push_back({kOnnxFile, to_onnx(card, model).bytes});
-  for (auto& [name, bytes] : companion_files(card, model))
-    files.push_back({name, std::move(bytes)});
+  OutputFiles files = backend_of(card.target).files_for(card, model);
+  files.insert(files.begin(), {kInt8File, to_safetensors(to_int8_file(card, model))});
   return files;
 }
 
 std::vector<std::string> model_output_names() {
-  std::vector<std::string> names = {kFloatFile, kInt8File, kOnnxFile};
-  names.insert(names.end(), kCompanionFiles.begin(), kCompanionFiles.end());
+  std::vector<std::string> names = deployed_file_names();
+  names.insert(names.begin(), {kFloatFile, kInt8File});
   return names;
 }
 

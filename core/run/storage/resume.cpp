@@ -1,16 +1,12 @@
 #include "core/run/storage/resume.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <random>
-#include <span>
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
-#include "core/launch/activity.h"
 #include "core/dist/agreement.h"
-#include "core/recipe/defaults.h"
+#include "core/launch/activity.h"
 #include "core/recipe/recipe_file.h"
 #include "core/run/inputs/image_stamps.h"
 #include "core/run/inputs/weights_defaults.h"
@@ -18,54 +14,11 @@
 namespace qat {
 namespace {
 
-constexpr size_t kChangesShown = 5;
 // So many replaced images are repairs. More make another data set.
 constexpr int64_t kRepairsAlways = 3;
 constexpr int64_t kImagesPerRepair = 100;
 // With more gone, the data set is more likely half copied than cleaned.
 constexpr int64_t kImagesKeptPerRemoved = 3;
-
-[[noreturn]] void refuse(const std::filesystem::path& folder, const std::string& changes) {
-  throw InputError(
-      "{}: holds another run: {}. Undo the change to resume it, or choose another --output",
-      folder.string(), changes);
-}
-
-// All that decides a run's result. A resume must find these as they were.
-std::vector<Fact> result_facts(const Recipe& recipe,
-                               const std::map<std::string, std::string>& digests) {
-  std::vector<Fact> facts;
-  for (const RecipeSetting& setting : settings_of(recipe)) {
-    if (setting.shapes_result) facts.push_back({setting.key, setting.value});
-  }
-  for (const auto& [name, digest] : digests) facts.push_back({name, digest});
-  return facts;
-}
-
-void require_unchanged(const std::vector<Fact>& before, const std::vector<Fact>& now,
-                       const std::filesystem::path& folder) {
-  std::map<std::string, std::array<std::string, 2>> values;
-  for (const Fact& fact : before) values[fact.name][0] = fact.value;
-  for (const Fact& fact : now) values[fact.name][1] = fact.value;
-  std::vector<std::string> changes;
-  for (const auto& [name, pair] : values) {
-    const auto shown = [](const std::string& value) { return value.empty() ? "not set" : value; };
-    if (pair[0] == pair[1]) continue;
-    changes.push_back(fmt::format("{} was {} and is now {}", name, shown(pair[0]), shown(pair[1])));
-  }
-  if (changes.empty()) return;
-  refuse(folder,
-         fmt::format(
-             "{}{}",
-             fmt::join(std::span(changes).first(std::min(changes.size(), kChangesShown)), "; "),
-             changes.size() > kChangesShown ? "; and more" : ""));
-}
-
-// A checkpoint that does not say had every key in its recipe, set or not.
-bool was_given(const Checkpoint& checkpoint, const std::string& key) {
-  if (checkpoint.given_keys) return checkpoint.given_keys->contains(key);
-  return key != "data.exif_rotation" && std::ranges::count(kKeysFromWeights, key) == 0;
-}
 
 struct SplitInputs {
   const char* name;
@@ -148,31 +101,12 @@ std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder
   return to_checkpoint(parse_safetensors(bytes, source), source);
 }
 
-Recipe resumed_recipe(Recipe given, const Recipe& as_new, const Checkpoint& checkpoint) {
-  const std::string source = given.output / kCheckpointFile;
-  // Parsing the old recipe again gives it the defaults of any keys that are newer than it.
-  const std::vector<Fact> before = result_facts(parse_recipe(checkpoint.recipe, source), {});
-  const auto has = [](const std::vector<Fact>& facts, const Fact& wanted) {
-    const auto found = std::ranges::find(facts, wanted.name, &Fact::name);
-    return found == facts.end() || found->value == wanted.value;
-  };
-  const std::vector<Fact> plain = result_facts(given, {});
-  const std::vector<Fact> fresh = result_facts(as_new, {});
-  for (const Fact& saved : before) {
-    const std::string& key = saved.name;
-    if (key.find('.') == key.npos || key.starts_with("phases.") || has(plain, saved)) continue;
-    if (!was_given(checkpoint, key) || has(fresh, saved))
-      set_default(given, key, saved.value, source);
-  }
-  require_unchanged(before, result_facts(given, {}), given.output);
-  return given;
-}
-
 RunIdentity identify_run(const Recipe& given, const Inputs& inputs, const Checkpoint* resumed,
                          int threads, Group& group) {
-  RunIdentity identity;
-  for (const auto& [key, origin] : given.origins) {
-    if (resumed == nullptr || was_given(*resumed, key)) identity.given_keys.insert(key);
+  RunIdentity identity = {.given_keys = keys_given_in(given)};
+  if (resumed != nullptr) {
+    std::erase_if(identity.given_keys,
+                  [&](const std::string& key) { return !resumed->plan.was_given(key); });
   }
   const NamedTensors earlier = resumed != nullptr ? resumed->tensors : NamedTensors();
   for (const SplitInputs& split : splits_of(inputs)) {
@@ -196,18 +130,20 @@ std::vector<std::string> changes_since(const Checkpoint& checkpoint, const Recip
     const std::string line =
         fmt::format("of the {} images, {} have been removed and {} replaced since step {}",
                     split.name, changes.removed, changes.replaced, checkpoint.progress.steps);
-    if (!may_go_on(changes, split, checkpoint.progress, complete)) refuse(recipe.output, line);
+    if (!may_go_on(changes, split, checkpoint.progress, complete))
+      refuse_as_another_run(recipe.output, line);
     lines.push_back(line);
     before[split.list_name] = inputs.digests.at(split.list_name);
   }
   require_unchanged(result_facts(recipe, before), result_facts(recipe, inputs.digests),
                     recipe.output);
   if (const ClassNames& classes = inputs.train.class_names();
-      classes != checkpoint.card.class_names) {
-    refuse(recipe.output,
-           fmt::format("its {} classes were {}, and the {} now are {}",
-                       checkpoint.card.class_names.size(), first_few(checkpoint.card.class_names),
-                       classes.size(), first_few(classes)));
+      classes != checkpoint.plan.card.class_names) {
+    refuse_as_another_run(recipe.output,
+                          fmt::format("its {} classes were {}, and the {} now are {}",
+                                      checkpoint.plan.card.class_names.size(),
+                                      first_few(checkpoint.plan.card.class_names), classes.size(),
+                                      first_few(classes)));
   }
   if (const auto& source = weights_source(recipe.model); !source.empty() && !inputs.start) {
     lines.push_back(
@@ -222,7 +158,7 @@ void claim_folder(const RunFolder& folder, const Recipe& recipe) {
   if (const std::optional<std::string> earlier = folder.recipe_of_earlier_results()) {
     const Recipe before = parse_recipe(*earlier, recipe.output / kRecipeFile);
     if (!folder.drop_untrained_models(before.phases.front().kind == PhaseKind::kFloat)) {
-      require_unchanged(result_facts(before, {}), result_facts(recipe, {}), recipe.output);
+      require_unchanged(result_facts(before), result_facts(recipe), recipe.output);
     }
   }
   folder.claim_for_new_run();

@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "core/dist/group.h"
-#include "core/run/storage/checkpoint.h"
 #include "core/run/inputs/inputs.h"
+#include "core/run/storage/checkpoint.h"
 #include "core/run/storage/run_folder.h"
 
 namespace qat {
@@ -20,11 +20,6 @@ void require_same_state(Group& group, const NamedTensors& state, int64_t step);
 // A collective: the checkpoint in rank 0's `folder`, if it has one. Other ranks pass null.
 std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder,
                                            const Recipe& recipe);
-
-// `given`, with the checkpoint's value for each key that the user has left open then and now, so
-// that another default does not change a run that has begun. `as_new` is what a new run would get.
-// Throws InputError, naming what differs, if it is another run.
-Recipe resumed_recipe(Recipe given, const Recipe& as_new, const Checkpoint& checkpoint);
 
 // What a run's checkpoints hold to know it again.
 struct RunIdentity {

@@ -1,0 +1,55 @@
+#include "core/backends/backend.h"
+
+#include <set>
+#include <utility>
+
+#include "core/backends/onnx/builder.h"
+#include "core/backends/registry.h"
+#include "core/quant/named.h"
+
+namespace qat {
+
+Simulation Backend::simulate(IntegerModel integers, at::Device device) const {
+  return {lower(std::move(integers)), std::bind_front(&Backend::arithmetic, this), device};
+}
+
+OutputFiles Backend::files_for(const ModelCard& card, IntegerModel integers) const {
+  const LoweredModel model = lower(std::move(integers));
+  OutputFiles files = {{model_file(), write(card, model)}};
+  const std::vector<std::string> names = side_files();
+  for (std::string& bytes : write_side_files(card, model)) {
+    files.push_back({names.at(files.size() - 1), std::move(bytes)});
+  }
+  return files;
+}
+
+const Backend& backend_of(std::string_view target) {
+  return row_named(kBackends, find_target(target).backend, "backend").get();
+}
+
+Placement place_for_backend(const Graph& graph, const QuantizationOptions& options) {
+  return place_quantizers(graph, options,
+                          backend_of(options.target).constrain(graph, target_of(options)));
+}
+
+std::vector<std::string> deployed_file_names() {
+  std::set<std::string> names;
+  for (const NamedBackend& row : kBackends) {
+    names.insert(row.get().model_file());
+    for (const std::string& name : row.get().side_files()) names.insert(name);
+  }
+  return {names.begin(), names.end()};
+}
+
+ModelCard card_in_deployed_file(std::string_view bytes, const std::string& source) {
+  const std::optional<OnnxMetadata> metadata = read_onnx_metadata(bytes);
+  if (!metadata) {
+    throw InputError(
+        "{}: neither a safetensors file nor an ONNX model. Give one of the model files from a "
+        "run's output folder",
+        source);
+  }
+  return parse_metadata(*metadata, source).card;
+}
+
+}  // namespace qat

@@ -1,0 +1,85 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/deploy/simulation.h"
+#include "core/io/model_card.h"
+#include "core/io/output_file.h"
+
+namespace qat {
+
+// A deployed file, opened in the library that runs it.
+class Runner {
+ public:
+  virtual ~Runner() = default;
+
+  // From normalized float NHWC images on the CPU.
+  [[nodiscard]] virtual at::Tensor logits(const at::Tensor& images) const = 0;
+  // With its version, for people.
+  [[nodiscard]] virtual std::string library() const = 0;
+  // If not, it only stands in for the target's runtime, and its speed says nothing of that one's.
+  [[nodiscard]] virtual bool is_target_runtime() const = 0;
+};
+
+// All that the program knows of one runtime. No code outside core/backends asks which it is.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  // Before training: the grids that the runtime ties together or fixes.
+  [[nodiscard]] virtual GridConstraints constrain(const Graph& graph, const Target& target) const {
+    return usual_constraints(graph, target);
+  }
+
+  // The trained model, in the runtime's own operations.
+  [[nodiscard]] virtual LoweredModel lower(IntegerModel integers) const {
+    return qat::lower(std::move(integers));
+  }
+
+  // How it computes one of them.
+  [[nodiscard]] virtual Routine arithmetic(const LoweredModel& model, const LoweredOp& op,
+                                           at::Device device) const {
+    return exact_routine(model, op, device);
+  }
+
+  // The file that open() runs.
+  [[nodiscard]] virtual const char* model_file() const = 0;
+  [[nodiscard]] virtual std::string write(const ModelCard& card,
+                                          const LoweredModel& model) const = 0;
+
+  // What the runtime's toolchain reads besides: the names, and the bytes in the same order.
+  [[nodiscard]] virtual std::vector<std::string> side_files() const { return {}; }
+  [[nodiscard]] virtual std::vector<std::string> write_side_files(
+      const ModelCard& /*card*/, const LoweredModel& /*model*/) const {
+    return {};
+  }
+
+  // Throws InputError, which names `source`, if the bytes do not load.
+  [[nodiscard]] virtual std::unique_ptr<Runner> open(const ModelCard& card, std::string_view bytes,
+                                                     const std::string& source,
+                                                     int threads) const = 0;
+
+  // Whether that runner, on this CPU, must give the simulation's logits bit for bit.
+  [[nodiscard]] virtual bool is_exact(const LoweredModel& /*model*/) const { return false; }
+
+  [[nodiscard]] Simulation simulate(IntegerModel integers, at::Device device) const;
+  // The model file, and then the side files.
+  [[nodiscard]] OutputFiles files_for(const ModelCard& card, IntegerModel integers) const;
+};
+
+// Throws InputError if there is no such target.
+const Backend& backend_of(std::string_view target);
+
+// place_quantizers(), under the constraints of the target's backend.
+Placement place_for_backend(const Graph& graph, const QuantizationOptions& options);
+
+// Of all backends.
+std::vector<std::string> deployed_file_names();
+
+// Throws InputError, which names `source`, unless a backend wrote these bytes as its model file.
+ModelCard card_in_deployed_file(std::string_view bytes, const std::string& source);
+
+}  // namespace qat

@@ -1,0 +1,158 @@
+#include "core/backends/onnx/builder.h"
+
+#include <ATen/ops/scalar_tensor.h>
+
+#include "onnx.pb.h"
+
+namespace qat {
+namespace {
+
+struct Version {
+  int64_t opset;
+  int64_t ir;
+};
+
+// The first to have per-channel scales, and so the most widely read; and the first with 16 bits.
+constexpr Version kByteVersion = {13, 7};
+constexpr Version kWideVersion = {21, 10};
+
+void describe_batch(onnx::Value& value, const char* name, const std::vector<int64_t>& shape) {
+  value.set_name(name);
+  onnx::Value::TensorType& type = *value.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(onnx::FLOAT);
+  type.mutable_shape()->add_dim()->set_dim_param("batch");
+  for (const int64_t extent : shape) type.mutable_shape()->add_dim()->set_dim_value(extent);
+}
+
+onnx::Node& last_node(onnx::Model& model) {
+  return *model.mutable_graph()->mutable_node()->rbegin();
+}
+
+onnx::Attribute& new_attribute(onnx::Model& model, const char* name, onnx::Attribute::Kind kind) {
+  onnx::Attribute& attribute = *last_node(model).add_attribute();
+  attribute.set_name(name);
+  attribute.set_type(kind);
+  return attribute;
+}
+
+onnx::DataType data_type_of(const at::Tensor& tensor) {
+  switch (tensor.scalar_type()) {
+    case at::kByte:
+      return onnx::UINT8;
+    case at::kChar:
+      return onnx::INT8;
+    case at::kUInt16:
+      return onnx::UINT16;
+    case at::kShort:
+      return onnx::INT16;
+    case at::kInt:
+      return onnx::INT32;
+    case at::kLong:
+      return onnx::INT64;
+    default:
+      TORCH_CHECK(tensor.scalar_type() == at::kFloat);
+      return onnx::FLOAT;
+  }
+}
+
+}  // namespace
+
+std::optional<OnnxMetadata> read_onnx_metadata(std::string_view bytes) {
+  onnx::Model model;
+  if (bytes.size() > INT32_MAX ||
+      !model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
+    return std::nullopt;
+  }
+  OnnxMetadata metadata;
+  for (const onnx::Entry& entry : model.metadata_props()) metadata[entry.key()] = entry.value();
+  return metadata;
+}
+
+OnnxBuilder::OnnxBuilder() : model_(std::make_unique<onnx::Model>()) {}
+OnnxBuilder::~OnnxBuilder() = default;
+
+void OnnxBuilder::declare_input(const char* name, const std::vector<int64_t>& shape) {
+  names_.insert(name);
+  describe_batch(*model_->mutable_graph()->add_input(), name, shape);
+}
+
+void OnnxBuilder::declare_output(const char* name, const std::vector<int64_t>& shape) {
+  names_.insert(name);
+  describe_batch(*model_->mutable_graph()->add_output(), name, shape);
+}
+
+std::string OnnxBuilder::unique(std::string name) {
+  while (!names_.insert(name).second) name += '_';
+  return name;
+}
+
+std::string OnnxBuilder::constant(const std::string& name, const at::Tensor& values) {
+  onnx::Tensor& tensor = *model_->mutable_graph()->add_initializer();
+  tensor.set_name(unique(name));
+  tensor.set_data_type(data_type_of(values));
+  for (const int64_t extent : values.sizes()) tensor.add_dims(extent);
+  const at::Tensor dense = values.contiguous();
+  tensor.set_raw_data(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
+  uses_16_bits_ = uses_16_bits_ || values.element_size() == 2;
+  return tensor.name();
+}
+
+std::string OnnxBuilder::scalar(const std::string& name, double value, at::ScalarType type) {
+  return constant(name, at::scalar_tensor(value, at::kDouble).to(type));
+}
+
+std::string OnnxBuilder::node(const char* op, const std::string& name,
+                              const std::vector<std::string>& inputs) {
+  onnx::Node& node = *model_->mutable_graph()->add_node();
+  node.set_op_type(op);
+  node.set_name(unique(name));
+  node.add_output(node.name());
+  for (const std::string& input : inputs) node.add_input(input);
+  return node.name();
+}
+
+void OnnxBuilder::set_int(const char* name, int64_t value) {
+  new_attribute(*model_, name, onnx::Attribute::INT).set_i(value);
+}
+
+void OnnxBuilder::set_float(const char* name, double value) {
+  new_attribute(*model_, name, onnx::Attribute::FLOAT).set_f(static_cast<float>(value));
+}
+
+void OnnxBuilder::set_window(const Window& window) {
+  const auto set_ints = [&](const char* name, const std::vector<int64_t>& values) {
+    new_attribute(*model_, name, onnx::Attribute::INTS)
+        .mutable_ints()
+        ->Add(values.begin(), values.end());
+  };
+  const auto& [height, width, ceil_mode, counts_padding] = window;
+  set_ints("kernel_shape", {height.size, width.size});
+  set_ints("strides", {height.stride, width.stride});
+  set_ints("pads", {height.padding_before, width.padding_before, height.padding_after,
+                    width.padding_after});
+  if (window.is_dilated()) {
+    set_ints("dilations", {height.dilation, width.dilation});
+  }
+  if (ceil_mode) set_int("ceil_mode", 1);
+  if (counts_padding) set_int("count_include_pad", 1);
+}
+
+void OnnxBuilder::rename_output(const std::string& name) { last_node(*model_).set_output(0, name); }
+
+std::string OnnxBuilder::serialize(const std::string& graph_name, const OnnxMetadata& metadata) {
+  model_->set_producer_name("qat-train");
+  model_->mutable_graph()->set_name(graph_name);
+  for (const auto& [key, value] : metadata) {
+    onnx::Entry& entry = *model_->add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+  const Version version = uses_16_bits_ ? kWideVersion : kByteVersion;
+  model_->set_ir_version(version.ir);
+  onnx::OperatorSet& opset = *model_->add_opset_import();
+  opset.set_domain("");
+  opset.set_version(version.opset);
+  return model_->SerializeAsString();
+}
+
+}  // namespace qat

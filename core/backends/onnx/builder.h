@@ -1,0 +1,60 @@
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/graph/window.h"
+
+namespace qat {
+
+namespace onnx {
+class Model;
+}  // namespace onnx
+
+using OnnxMetadata = std::map<std::string, std::string>;
+
+// Nothing if `bytes` are no ONNX model.
+std::optional<OnnxMetadata> read_onnx_metadata(std::string_view bytes);
+
+// Builds an ONNX model. Each call that makes a tensor returns its name, which is the one asked for
+// unless that is taken.
+class OnnxBuilder {
+ public:
+  OnnxBuilder();
+  OnnxBuilder(const OnnxBuilder&) = delete;
+  OnnxBuilder& operator=(const OnnxBuilder&) = delete;
+  ~OnnxBuilder();
+
+  // Floats. `shape` is that of one image of a batch.
+  void declare_input(const char* name, const std::vector<int64_t>& shape);
+  void declare_output(const char* name, const std::vector<int64_t>& shape);
+
+  std::string constant(const std::string& name, const at::Tensor& values);
+  std::string scalar(const std::string& name, double value, at::ScalarType type = at::kFloat);
+  std::string node(const char* op, const std::string& name, const std::vector<std::string>& inputs);
+
+  // These apply to the last node.
+  void set_int(const char* name, int64_t value);
+  void set_float(const char* name, double value);
+  void set_window(const Window& window);
+  void rename_output(const std::string& name);
+
+  // In the oldest opset that has the types in use.
+  std::string serialize(const std::string& graph_name, const OnnxMetadata& metadata);
+
+ private:
+  std::string unique(std::string name);
+
+  std::unique_ptr<onnx::Model> model_;
+  std::set<std::string> names_;
+  bool uses_16_bits_ = false;
+};
+
+}  // namespace qat

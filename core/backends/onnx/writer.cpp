@@ -1,0 +1,117 @@
+#include "core/backends/onnx/writer.h"
+
+#include <utility>
+
+#include "core/backends/onnx/layout.h"
+
+namespace qat {
+namespace {
+
+bool fills_storage(const Grid& grid) {
+  const float steps = grid.code_max - grid.code_min;
+  return steps == 255 || steps == 65535;
+}
+
+}  // namespace
+
+at::ScalarType storage_type(float code_min, float code_max) {
+  if (code_max - code_min > 255) return code_min < 0 ? at::kShort : at::kUInt16;
+  return code_min < 0 ? at::kChar : at::kByte;
+}
+
+OnnxWriter::OnnxWriter(const LoweredModel& model, OnnxStyle style)
+    : model_(model), style_(style), in_head_(find_head(model.integers.graph, is_fusable())) {}
+
+OnnxFile OnnxWriter::write(const ModelCard& card) && {
+  const Graph& graph = model_.integers.graph;
+  const TensorShape& image = graph.shape(0);
+  onnx_.declare_input(kOnnxInput, {image.channels, image.height, image.width});
+  onnx_.declare_output(kOnnxOutput, {graph.classes()});
+  std::vector<std::string> outputs;
+  for (const LoweredOp& op : model_.ops) {
+    std::vector<std::string> inputs;
+    inputs.reserve(op.node.inputs.size());
+    for (const OpId read : op.node.inputs) inputs.push_back(outputs[read]);
+    outputs.push_back(write_op(*this, op, std::move(inputs)));
+  }
+  if (!in_head_.back()) onnx_.node("Flatten", "flatten", {outputs.back()});
+  onnx_.rename_output(kOnnxOutput);
+  for (RangedTensor& tensor : file_.activations) {
+    if (in_head_.back() && tensor.name == outputs.back()) tensor.name = kOnnxOutput;
+  }
+  file_.bytes = onnx_.serialize(card.architecture, to_metadata(FileKind::kInt8, card));
+  return std::move(file_);
+}
+
+bool OnnxWriter::fuses(std::initializer_list<std::optional<Grid>> grids) const {
+  return is_fusable() && are_bytes(grids);
+}
+
+std::string OnnxWriter::clip(const std::string& name, const std::string& value, double low,
+                             double high, at::ScalarType type) {
+  return onnx_.node(
+      "Clip", name,
+      {value, onnx_.scalar(name + ".min", low, type), onnx_.scalar(name + ".max", high, type)});
+}
+
+std::string OnnxWriter::round_trip(const std::string& name, std::string value, const Grid& grid,
+                                   at::ScalarType type, bool clips, float read_scale) {
+  // A Clip on floats would keep ONNX Runtime from fusing the operator before it.
+  const bool clips_codes = clips && fuses({grid}) && type == at::kByte;
+  if (clips && !clips_codes) {
+    value = clip(name + ".clip", value, grid.lowest_step() * grid.scale,
+                 grid.highest_step() * grid.scale);
+  }
+  const std::string scale =
+      onnx_.scalar(name + (read_scale > 0 ? ".write_scale" : ".scale"), grid.scale);
+  const std::string zero_point = onnx_.scalar(name + ".zero_point", grid.zero_point, type);
+  value = onnx_.node("QuantizeLinear", name + ".codes", {value, scale, zero_point});
+  if (clips_codes) value = clip(name + ".clip", value, grid.code_min, grid.code_max, type);
+  std::string real = onnx_.node(
+      "DequantizeLinear", name,
+      {value, read_scale > 0 ? onnx_.scalar(name + ".scale", read_scale) : scale, zero_point});
+  codes_[real] = {value, zero_point};
+  return real;
+}
+
+std::string OnnxWriter::quantized(const LoweredOp& op, std::string value, Activation clamp) {
+  if (!op.grid) return value;
+  const Grid& grid = *op.grid;
+  if (is_qdq()) {
+    const Grid kept = narrowed(grid, clamp);
+    return round_trip(op.output_name, value, kept, storage_type(grid.code_min, grid.code_max),
+                      !fills_storage(kept));
+  }
+  // TIDL takes the threshold, which is one step past the last code.
+  if (style_ == OnnxStyle::kClips) {
+    value = clip(op.output_name, value, grid.lowest_step() * grid.scale,
+                 (grid.highest_step() + 1) * grid.scale);
+  }
+  file_.activations.push_back(
+      {value, model_.integers.placement.quantizers[op.quantizer].spec, {grid}});
+  return value;
+}
+
+std::string OnnxWriter::requantized(const std::string& name, const std::string& value,
+                                    const std::optional<Grid>& grid) {
+  if (!grid || !is_qdq()) return value;
+  return round_trip(name, value, *grid, storage_type(grid->code_min, grid->code_max), false);
+}
+
+std::string OnnxWriter::rescaled(const std::string& name, const std::string& value,
+                                 const Grid& grid, float read_scale) {
+  return round_trip(name, value, grid, at::kByte, !fills_storage(grid),
+                    read_scale != grid.scale ? read_scale : 0);
+}
+
+std::string OnnxWriter::steps_of(const std::string& name, const std::string& value) {
+  const Codes& codes = codes_.at(value);
+  return onnx_.node("DequantizeLinear", name + ".steps",
+                    {codes.values, onnx_.scalar(name + ".step", 1), codes.zero_point});
+}
+
+OnnxFile to_onnx(const ModelCard& card, const LoweredModel& model, OnnxStyle style) {
+  return OnnxWriter(model, style).write(card);
+}
+
+}  // namespace qat

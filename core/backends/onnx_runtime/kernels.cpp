@@ -1,0 +1,77 @@
+#include "core/backends/onnx_runtime/kernels.h"
+
+#include <ATen/ops/empty.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/backends/onnx/layout.h"
+
+namespace qat::onnx_runtime {
+namespace {
+
+using Inputs = std::span<const at::Tensor>;
+
+// QLinearMul and QLinearAveragePool add the zero point before they round.
+at::Tensor snap_as_codes(const at::Tensor& steps, const Grid& grid) {
+  return steps.add(grid.zero_point)
+      .round_()
+      .clamp_(grid.code_min, grid.code_max)
+      .sub_(grid.zero_point);
+}
+
+Routine add(const Grid& a, const Grid& b, const Grid& sum, at::Device device) {
+  return [a, b, sums = tabulate_sums(a, b, sum).to(device)](Inputs inputs) {
+    const at::Tensor pairs =
+        inputs[0].add(a.zero_point).mul_(kCodes).add_(inputs[1]).add_(b.zero_point);
+    return sums.take(pairs.to(at::kLong));
+  };
+}
+
+Routine multiply(const Grid& a, const Grid& b, const Grid& product) {
+  return [factor = a.scale * b.scale / product.scale, product](Inputs inputs) {
+    return snap_as_codes(inputs[0].mul(inputs[1]).mul_(factor), product);
+  };
+}
+
+}  // namespace
+
+// With its fused multiply-adds in their order.
+at::Tensor tabulate_sums(const Grid& a, const Grid& b, const Grid& sum) {
+  const float ratio_a = a.scale / sum.scale;
+  const float ratio_b = b.scale / sum.scale;
+  const float offset = sum.zero_point - std::fma(ratio_a, a.zero_point, ratio_b * b.zero_point);
+  at::Tensor table = at::empty({kCodes, kCodes}, at::kFloat);
+  auto* entry = table.data_ptr<float>();
+  for (int code_a = 0; code_a < kCodes; ++code_a) {
+    for (int code_b = 0; code_b < kCodes; ++code_b) {
+      const float value = std::fma(static_cast<float>(code_a), ratio_a,
+                                   std::fma(static_cast<float>(code_b), ratio_b, offset));
+      *entry++ = std::clamp(std::nearbyint(value), sum.code_min, sum.code_max) - sum.zero_point;
+    }
+  }
+  return table;
+}
+
+Routine routine_for(const LoweredModel& model, const LoweredOp& op, at::Device device) {
+  const Node& node = op.node;
+  const auto is_on_bytes = [&](OpId read) { return are_bytes({model.ops[read].grid}); };
+  if (!op.grid || !are_bytes({op.grid}) || !std::ranges::all_of(node.inputs, is_on_bytes)) {
+    return exact_routine(model, op, device);
+  }
+  const Grid& output = *op.grid;
+  const auto input = [&](size_t index) { return model.input_grid(op, index).value_or(Grid()); };
+  if (node.residual() != kNoNode) {
+    return add(input(0), input(1), narrowed(output, node.activation()), device);
+  }
+  if (node.is<op::Multiply>()) return multiply(input(0), input(1), output);
+  if (const auto* pool = std::get_if<op::AveragePool>(&node.op);
+      pool != nullptr && !pool->window.covers(model.input_shape(op))) {
+    return [means = float_routine(model, op, device), output](Inputs inputs) {
+      return snap_as_codes(in_steps(means(inputs), output), output);
+    };
+  }
+  return exact_routine(model, op, device);
+}
+
+}  // namespace qat::onnx_runtime

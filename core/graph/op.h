@@ -1,0 +1,30 @@
+#pragma once
+
+// The table of operators. Each is a struct with:
+//   kTraits
+//   output_shape(inputs)       its shape rule, which throws Misfit. There is at least one input
+//   visit_fields(visit)        if it has fields: what model files hold of it
+//   parameters(name, inputs)   if it has any
+// Members called `weights` and `nonlinearity` give it a weight quantizer, batch norm, a residual
+// and an activation. Its forward and backward are in core/ops, in a file of the same name.
+
+#include <variant>
+
+#include "core/graph/nodes/average_pool.h"
+#include "core/graph/nodes/channel_select.h"
+#include "core/graph/nodes/concat.h"
+#include "core/graph/nodes/conv.h"
+#include "core/graph/nodes/global_average_pool.h"
+#include "core/graph/nodes/input.h"
+#include "core/graph/nodes/linear.h"
+#include "core/graph/nodes/max_pool.h"
+#include "core/graph/nodes/multiply.h"
+#include "core/graph/nodes/pointwise.h"
+
+namespace qat {
+
+using Op =
+    std::variant<op::Input, op::Conv, op::Linear, op::MaxPool, op::GlobalAveragePool,
+                 op::AveragePool, op::Pointwise, op::Multiply, op::Concat, op::ChannelSelect>;
+
+}  // namespace qat

@@ -1,0 +1,24 @@
+#pragma once
+
+// The importer's table. Each of these is in the file of its name.
+
+#include "core/io/onnx_import/call.h"
+
+namespace qat::onnx_import {
+
+Operators arithmetic_operators();
+Operators layout_operators();
+Operators window_operators();
+
+inline const Operators& all_operators() {
+  static const Operators operators = [] {
+    Operators all;
+    for (const auto group : {arithmetic_operators, layout_operators, window_operators}) {
+      all.merge(group());
+    }
+    return all;
+  }();
+  return operators;
+}
+
+}  // namespace qat::onnx_import

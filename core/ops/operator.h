@@ -1,0 +1,85 @@
+#pragma once
+
+// What a node computes before its epilogue, the fused kernel that applies batch norm, the residual,
+// the activation and the quantizers. Tensors are contiguous NHWC.
+
+#include <ATen/core/Tensor.h>
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "core/graph/node.h"
+#include "core/kernels/kernels.h"
+
+namespace qat {
+
+// One of a node's inputs. A quantized one is stored in units of its scale; see kCodeUnit.
+struct Operand {
+  at::Tensor stored;
+  at::Tensor scale;  // Undefined if the stored values are the real ones.
+  bool needs_gradient = true;
+
+  [[nodiscard]] at::Tensor real() const { return to_real_units(stored); }
+  // For any tensor that is in the units of `stored`.
+  [[nodiscard]] at::Tensor to_real_units(const at::Tensor& values) const {
+    return scale.defined() ? values.mul(scale.div(kCodeUnit)) : values;
+  }
+};
+
+using Operands = std::span<const Operand>;
+
+struct Forward {
+  at::Tensor result;              // It shares no memory with an input.
+  std::vector<at::Tensor> saved;  // For backward().
+};
+
+// Those of real values, whatever the units of what is stored.
+struct Gradients {
+  std::vector<at::Tensor> inputs;  // Without a residual's. Undefined where none was needed.
+  // In the order of OperatorSetup::parameters. That of staged weights is by their stored product,
+  // and contiguous with channels last.
+  std::vector<at::Tensor> parameters;
+};
+
+class Operator {
+ public:
+  virtual ~Operator() = default;
+
+  // Otherwise its result is in the units of its first input.
+  [[nodiscard]] virtual bool gives_real_values() const { return false; }
+
+  // `dropout_keys` has an int64 for each image in training, and is undefined otherwise.
+  [[nodiscard]] virtual Forward forward(Operands inputs, const at::Tensor& dropout_keys) const = 0;
+
+  // It may overwrite `gradient`, and return it.
+  [[nodiscard]] virtual Gradients backward(const at::Tensor& gradient, Operands inputs,
+                                           std::span<const at::Tensor> saved) const = 0;
+};
+
+struct OperatorSetup {
+  NodeId id = kNoNode;
+  // Views of the node's staged weights, or of its plain parameters, which are fp32.
+  std::vector<at::Tensor> parameters;
+  at::Device device = at::kCPU;
+  Kernels* kernels = nullptr;  // Null: libtorch computes everything.
+};
+
+// Each operator's file defines this for its own kind, so one that lacks it fails to link.
+template <class Kind>
+std::unique_ptr<Operator> implement(const Kind& kind, const OperatorSetup& setup);
+
+// Null for the input node.
+inline std::unique_ptr<Operator> make_operator(const Op& op, const OperatorSetup& setup) {
+  return std::visit(
+      [&]<class Kind>(const Kind& kind) -> std::unique_ptr<Operator> {
+        if constexpr (std::is_same_v<Kind, op::Input>) {
+          return nullptr;
+        } else {
+          return implement(kind, setup);
+        }
+      },
+      op);
+}
+
+}  // namespace qat

@@ -1,0 +1,41 @@
+#include "core/ptq/passes.h"
+
+#include <algorithm>
+#include <array>
+
+namespace qat {
+namespace {
+
+struct Pass {
+  void (*run)(const PassContext&);
+  bool QuantizationOptions::* asked_for;  // Null: it always runs.
+  bool moves_weights;
+
+  [[nodiscard]] bool is_wanted(const QuantizationOptions& options) const {
+    return asked_for == nullptr || options.*asked_for;
+  }
+};
+
+constexpr auto kPasses = std::to_array<Pass>({
+    {passes::clamp_outliers, &QuantizationOptions::clamp_outliers, true},
+    {passes::calibrate, nullptr, false},
+    {passes::balance_rounding, &QuantizationOptions::balance_rounding, true},
+});
+
+}  // namespace
+
+void run_passes(const PassContext& context) {
+  for (const Pass& pass : kPasses) {
+    if (!pass.is_wanted(context.options.quantization)) continue;
+    pass.run(context);
+    // Processors of different models may break a near tie differently.
+    if (pass.moves_weights) context.group.all_reduce(context.model.parameters(), Reduction::kMax);
+  }
+}
+
+bool passes_move_weights(const QuantizationOptions& options) {
+  return std::ranges::any_of(
+      kPasses, [&](const Pass& pass) { return pass.moves_weights && pass.is_wanted(options); });
+}
+
+}  // namespace qat

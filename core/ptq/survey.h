@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+
+#include "core/engine/network.h"
+#include "core/ptq/passes.h"
+
+namespace qat {
+
+// Puts a pass's batches through its model, forward only, for what they leave in the tally.
+class Survey {
+ public:
+  Survey(const PassContext& context, Mode mode);
+
+  [[nodiscard]] const Workspace& workspace() const { return workspace_; }
+  // Set here what the batches are to record.
+  [[nodiscard]] ForwardOptions& options() { return options_; }
+
+  // After each batch the tally holds its extremes over all ranks, and `after` is called with the
+  // number of batches so far. `activity` is as for report_activity(). Returns the number of images,
+  // over all ranks.
+  int64_t run(const char* activity, const std::function<void(int64_t batches)>& after = {});
+
+ private:
+  const PassContext& context_;
+  Workspace workspace_;
+  Network network_;
+  ForwardOptions options_;
+};
+
+// Sets the model's running statistics to the mean of those that its batch norms see.
+void reestimate_norms(const PassContext& context, bool quantized);
+
+}  // namespace qat

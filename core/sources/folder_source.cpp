@@ -1,0 +1,54 @@
+#include "core/sources/folder_source.h"
+
+#include <ATen/ops/from_blob.h>
+
+#include <utility>
+
+#include "core/engine/device.h"
+
+namespace qat {
+namespace {
+
+LoaderOptions with_upload_buffers(LoaderOptions options, at::Device device) {
+  options.allocate = [device](size_t bytes) { return allocate_upload_buffer(device, bytes); };
+  return options;
+}
+
+}  // namespace
+
+StepInput as_tensors(const Batch& batch, int64_t image_size) {
+  const auto view = [](const void* data, at::IntArrayRef shape, at::ScalarType type) {
+    return at::from_blob(const_cast<void*>(data), shape, type);
+  };
+  return {view(batch.pixels, {batch.size, image_size, image_size, 3}, at::kByte),
+          view(batch.labels, {batch.size}, at::kLong), view(batch.keys, {batch.size}, at::kLong)};
+}
+
+FolderSource::FolderSource(const ImageFolder& images, const FolderSourceOptions& options)
+    : shard_{.images = images.size(),
+             .seed = options.seed,
+             .batch_size = options.loader.max_batch_size,
+             .rank = options.rank,
+             .world_size = options.world_size},
+      image_size_(options.loader.preprocessing.image_size),
+      loader_(images, with_upload_buffers(options.loader, options.device)),
+      uploads_(options.device) {}
+
+int64_t FolderSource::start(const Sweep& sweep) {
+  shard_.epoch = sweep.epoch;
+  shard_.images_per_epoch = sweep.images_per_epoch;
+  shard_.first_position = sweep.first_position;
+  shard_.max_batches = sweep.max_batches;
+  BatchPlan plan = plan_training(shard_);
+  const int64_t batches = std::ssize(plan);
+  loader_.start(std::move(plan));
+  return batches;
+}
+
+std::optional<StepInput> FolderSource::next() {
+  const std::optional<Batch> batch = loader_.next();
+  if (!batch) return std::nullopt;
+  return uploads_.send(as_tensors(*batch, image_size_));
+}
+
+}  // namespace qat

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/kernels/arguments.h"
+#include "core/quant/options.h"
+#include "core/state/normalization.h"
+
+namespace qat {
+
+struct LossOptions {
+  double label_smoothing = 0;
+  double teacher_share = 0;  // Of the loss, once there is a teacher.
+  double temperature = 1;
+};
+
+// What stays the same for all of a run's steps, and for its post-training passes.
+struct StepOptions {
+  Normalization normalization;
+  QuantizationOptions quantization;
+  ElementType type = ElementType::kFloat32;
+  int64_t accumulation = 1;  // A batch goes through the model in so many parts.
+  bool sync_bn = false;
+  LossOptions loss;
+  double clip_grad_norm = 0;  // 0: no clipping.
+  bool cuda_graph = false;
+  bool second_moments = false;  // Some phase's optimizer is not SGD.
+};
+
+}  // namespace qat
