@@ -20,11 +20,12 @@
 #include "core/graph/nodes/max_pool.h"
 #include "core/graph/nodes/multiply.h"
 #include "core/graph/nodes/pointwise.h"
+#include "core/graph/nodes/prelu.h"
 
 namespace qat {
 
-using Op =
-    std::variant<op::Input, op::Conv, op::Linear, op::MaxPool, op::GlobalAveragePool,
-                 op::AveragePool, op::Pointwise, op::Multiply, op::Concat, op::ChannelSelect>;
+using Op = std::variant<op::Input, op::Conv, op::Linear, op::MaxPool, op::GlobalAveragePool,
+                        op::AveragePool, op::Pointwise, op::Multiply, op::Concat, op::ChannelSelect,
+                        op::PRelu>;
 
 }  // namespace qat

@@ -63,7 +63,18 @@ class OperatorTable {
     return along_channels("Gather", {inputs_[0], integers("channels", select.selection)});
   }
 
+  std::string operator()(const op::PRelu& /*kind*/) {
+    return onnx_.node("PRelu", name_, {inputs_[0], channel_parameter(0)});
+  }
+
  private:
+  // One of the operator's plain parameters, shaped to broadcast over a map.
+  std::string channel_parameter(size_t index) {
+    const IntegerModel& model = writer_.model().integers;
+    return onnx_.constant(model.graph.parameters(op_.source).at(index).name,
+                          model.nodes[op_.source].plain_parameters.at(index).view({-1, 1, 1}));
+  }
+
   std::string integers(const char* suffix, const std::vector<int64_t>& values) {
     return onnx_.constant(name_ + "." + suffix, at::tensor(values, at::kLong));
   }

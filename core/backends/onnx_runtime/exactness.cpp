@@ -44,6 +44,8 @@ class IsExact {
   bool operator()(const op::Multiply& /*kind*/) const { return fits_int32(reach(0) * reach(1)); }
   bool operator()(const op::Concat& /*kind*/) const { return true; }
   bool operator()(const op::ChannelSelect& /*kind*/) const { return true; }
+  // It runs in float, but takes one product and no sum.
+  bool operator()(const op::PRelu& /*kind*/) const { return true; }
 
   bool operator()(const op::GlobalAveragePool& /*kind*/) const {
     const auto area = static_cast<double>(model_.input_shape(op_).pixels());

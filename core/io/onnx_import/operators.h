@@ -8,12 +8,14 @@ namespace qat::onnx_import {
 
 Operators arithmetic_operators();
 Operators layout_operators();
+Operators prelu_operators();
 Operators window_operators();
 
 inline const Operators& all_operators() {
   static const Operators operators = [] {
     Operators all;
-    for (const auto group : {arithmetic_operators, layout_operators, window_operators}) {
+    for (const auto group :
+         {arithmetic_operators, layout_operators, prelu_operators, window_operators}) {
       all.merge(group());
     }
     return all;
