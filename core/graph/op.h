@@ -16,6 +16,7 @@
 #include "core/graph/nodes/conv.h"
 #include "core/graph/nodes/global_average_pool.h"
 #include "core/graph/nodes/input.h"
+#include "core/graph/nodes/layer_norm.h"
 #include "core/graph/nodes/linear.h"
 #include "core/graph/nodes/max_pool.h"
 #include "core/graph/nodes/multiply.h"
@@ -26,6 +27,6 @@ namespace qat {
 
 using Op = std::variant<op::Input, op::Conv, op::Linear, op::MaxPool, op::GlobalAveragePool,
                         op::AveragePool, op::Pointwise, op::Multiply, op::Concat, op::ChannelSelect,
-                        op::PRelu>;
+                        op::PRelu, op::LayerNorm>;
 
 }  // namespace qat

@@ -1,4 +1,5 @@
 qat_library(qat_ops TORCH
-  SOURCES average_pool.cpp channel_select.cpp concat.cpp conv.cpp global_average_pool.cpp linear.cpp
-          max_pool.cpp multiply.cpp pointwise.cpp prelu.cpp product.cpp windows.cpp
+  SOURCES average_pool.cpp channel_select.cpp concat.cpp conv.cpp global_average_pool.cpp
+          layer_norm.cpp linear.cpp max_pool.cpp multiply.cpp pointwise.cpp prelu.cpp product.cpp
+          windows.cpp
   PUBLIC qat_state)

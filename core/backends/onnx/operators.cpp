@@ -67,6 +67,26 @@ class OperatorTable {
     return onnx_.node("PRelu", name_, {inputs_[0], channel_parameter(0)});
   }
 
+  // Opset 13 has no LayerNormalization, and its ReduceMean takes axes in a way that 21 does not.
+  std::string operator()(const op::LayerNorm& norm) {
+    const auto step = [&](const char* type, const std::vector<std::string>& inputs) {
+      return onnx_.node(type, name_ + "." + type, inputs);
+    };
+    const std::string axes = integers("axes", {1});
+    const auto channels = static_cast<double>(writer_.model().input_shape(op_).channels);
+    const std::string count = onnx_.scalar(name_ + ".count", channels);
+    const auto mean = [&](const std::string& x) {
+      return step("Div", {step("ReduceSum", {x, axes}), count});
+    };
+    const std::string centred = step("Sub", {inputs_[0], mean(inputs_[0])});
+    const std::string variance = mean(step("Mul", {centred, centred}));
+    const std::string deviation =
+        step("Sqrt", {step("Add", {variance, onnx_.scalar(name_ + ".eps", norm.eps)})});
+    const std::string scaled =
+        step("Mul", {step("Div", {centred, deviation}), channel_parameter(0)});
+    return onnx_.node("Add", name_, {scaled, channel_parameter(1)});
+  }
+
  private:
   // One of the operator's plain parameters, shaped to broadcast over a map.
   std::string channel_parameter(size_t index) {

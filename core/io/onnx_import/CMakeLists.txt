@@ -1,6 +1,6 @@
 qat_library(qat_onnx_import
   SOURCES arithmetic_operators.cpp array.cpp call.cpp curves.cpp fusion.cpp import.cpp
-          interpreter.cpp layers.cpp layout_operators.cpp names.cpp new_head.cpp onnx_file.cpp
-          prelu_operators.cpp view.cpp window_operators.cpp
+          interpreter.cpp layer_norm_operators.cpp layers.cpp layout_operators.cpp names.cpp
+          new_head.cpp onnx_file.cpp prelu_operators.cpp view.cpp window_operators.cpp
   PUBLIC qat_graph
   PRIVATE qat_onnx_proto)
