@@ -123,6 +123,12 @@ def rectifier(d: Draft, x: str) -> str:
     return d.node("Gelu", x, approximate=d.maybe(d.pick("none", "tanh", "tanh")))
 
 
+def prelu(d: Draft, x: str) -> str:
+    channels = d.shape(x)[1]
+    extents = d.pick([], [1], [channels, 1, 1], [1, channels, 1, 1])
+    return d.node("PRelu", x, d.given(d.numbers.uniform(-0.5, 1.5, extents)))
+
+
 def squash(d: Draft, x: str) -> str:
     options = {"alpha": d.maybe(d.pick(1 / 6, 0.4, -0.3)), "beta": d.maybe(d.pick(0.5, 0.3))}
     return d.node(d.pick("Sigmoid", "Tanh", "HardSigmoid"), x, **options)
@@ -219,6 +225,7 @@ BLOCKS = (
     *(convolution, max_pool, average_pool, average_pool, rectifier, joined) * 2,
     *(strip_pool, batch_norm, squash, clamp, scaled, gated, selected, selected),
     *(shuffled, channels_last, unchanged, unchanged),
+    prelu,
 )
 
 
