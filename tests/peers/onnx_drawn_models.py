@@ -209,6 +209,18 @@ def channels_last(d: Draft, x: str) -> str:
     return d.node("Transpose", d.node("Add", pixels, biases(d, [channels])), perm=[0, 3, 1, 2])
 
 
+def layer_norm(d: Draft, x: str) -> str:
+    channels = d.shape(x)[1]
+    d.require(channels > 2)
+    arrays = [d.given(d.numbers.uniform(0.5, 1.5, channels))]
+    if d.chance(0.7):
+        arrays.append(weights(d, [channels]))
+    options = {"axis": d.maybe(d.axis(3, 4)), "epsilon": d.pick(1e-3, 0.2), "stash_type": d.maybe(1)}
+    pixels = d.node("Transpose", x, perm=[0, 2, 3, 1])
+    pixels = d.node("LayerNormalization", pixels, *arrays, **options)
+    return d.node("Transpose", pixels, perm=[0, 3, 1, 2])
+
+
 def unchanged(d: Draft, x: str) -> str:
     match d.between(0, 3):
         case 0:
@@ -225,7 +237,7 @@ BLOCKS = (
     *(convolution, max_pool, average_pool, average_pool, rectifier, joined) * 2,
     *(strip_pool, batch_norm, squash, clamp, scaled, gated, selected, selected),
     *(shuffled, channels_last, unchanged, unchanged),
-    prelu,
+    *(prelu, layer_norm),
 )
 
 

@@ -276,7 +276,7 @@ class Unusual(nn.Module):
         super().__init__()
         self.first = nn.Conv2d(3, 4, 3, padding=1, padding_mode="reflect")
         self.second = nn.Conv2d(3, 4, 1)
-        self.norm = nn.LayerNorm(4)
+        self.norm = nn.LayerNorm([SIZE, 4])
         self.across = nn.Conv1d(1, 1, 3, padding=1)
         self.up = nn.Upsample(scale_factor=2)
 
