@@ -30,6 +30,15 @@ class Conv final : public Product {
     return input.is_cuda() && window_ == Window() && groups_ == 1;
   }
 
+  // oneDNN's weight gradient of a strided 1x1 layer writes past its workspace if the input is
+  // channels-last and has fewer channels than a vector. It then crashes, hangs or is wrong.
+  [[nodiscard]] bool trips_onednn(const at::Tensor& input) const {
+    constexpr int64_t kWidestVector = 16;
+    const TorchWindow& w = torch_window_;
+    return input.is_cpu() && window_.area() == 1 && w.stride != TorchWindow::Pair{1, 1} &&
+           w.padding == TorchWindow::Pair{0, 0} && input.size(3) / groups_ < kWidestVector;
+  }
+
   [[nodiscard]] std::optional<WindowShape> depthwise_shape(const at::Tensor& input) const {
     const bool is_depthwise = groups_ == outputs_ && groups_ == input.size(3);
     return is_depthwise ? window_shape(window_, input, kernels_) : std::nullopt;
@@ -94,10 +103,27 @@ class Conv final : public Product {
       return result;
     }
     const TorchWindow& w = torch_window_;
-    const auto [of_input, of_weights, of_bias] = at::convolution_backward(
-        as_nchw(gradient), w.padded(input), weights, std::nullopt, w.stride, w.padding, w.dilation,
-        false, {0, 0}, groups_, {wants_input, true, false});
-    return {wants_input ? w.unpadded(of_input) : at::Tensor(), as_nhwc(of_weights)};
+    const at::Tensor padded = w.padded(input);
+    const auto backward = [&](const at::Tensor& read, TorchWindow::Pair stride) {
+      const auto [of_input, of_weights, of_bias] = at::convolution_backward(
+          as_nchw(gradient), read, weights, std::nullopt, stride, w.padding, w.dilation, false,
+          {0, 0}, groups_, {wants_input, true, false});
+      return ProductGradients{of_input, as_nhwc(of_weights)};
+    };
+    const auto strided = [&](const at::Tensor& map) {
+      return map.slice(2, 0, std::nullopt, w.stride[0]).slice(3, 0, std::nullopt, w.stride[1]);
+    };
+    const bool strides_first = trips_onednn(input);
+    auto [of_input, of_weights] =
+        strides_first ? backward(strided(padded).contiguous(at::MemoryFormat::ChannelsLast), {1, 1})
+                      : backward(padded, w.stride);
+    if (!wants_input) return {{}, of_weights};
+    if (strides_first) {
+      const at::Tensor spread = padded.new_zeros(padded.sizes());
+      strided(spread).copy_(of_input);
+      of_input = spread;
+    }
+    return {w.unpadded(of_input), of_weights};
   }
 
   Window window_;

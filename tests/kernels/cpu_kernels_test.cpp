@@ -45,6 +45,25 @@ std::vector<at::Tensor> convolved(const op::Conv& conv, const std::vector<at::Te
   return {convolution->forward(inputs, {}).result, gradients.inputs[0], gradients.parameters[0]};
 }
 
+TEST_CASE("a strided 1x1 layer of few channels has the gradients of a matrix product") {
+  for (const int64_t channels : {2, 3, 7, 12}) {
+    CAPTURE(channels);
+    const std::vector operands = {at::randint(-4, 5, {12, 64, 63, channels}, at::kFloat),
+                                  at::randint(-4, 5, {48, 1, 1, channels}, at::kFloat),
+                                  at::randint(-4, 5, {12, 32, 32, 48}, at::kFloat)};
+    const auto strided = [](const at::Tensor& map) {
+      return map.slice(1, 0, 64, 2).slice(2, 0, 64, 2);
+    };
+    const at::Tensor of_input = operands[0].new_zeros(operands[0].sizes());
+    strided(of_input).copy_(operands[2].matmul(operands[1].flatten(1)));
+    const at::Tensor of_weights =
+        operands[2].flatten(0, 2).t().mm(strided(operands[0]).flatten(0, 2));
+    const std::vector<at::Tensor> ours = convolved({{48}, square_window(1, 2)}, operands, nullptr);
+    CHECK(ours[1].equal(of_input));
+    CHECK(ours[2].flatten(1).equal(of_weights));
+  }
+}
+
 TEST_CASE("dense layers of many tasks give libtorch's sums, and the same bits on any threads") {
   Random random(11);
   const auto between = [&](int64_t low, int64_t high) {
