@@ -53,7 +53,8 @@ class Tests {
   }
 
   // Each step starts from the CPU's state, since one flipped code would grow from step to step.
-  void steps_match_the_cpu(ElementType type, double tolerance) {
+  void steps_match_the_cpu(ElementType type) {
+    const double tolerance = gradient_tolerance(type);
     const StepInput input = synthetic_input(32, 32, kClasses, kGpu);
     SmallRun cpu(tiny_graph(), alone_);
     SmallRun gpu(tiny_graph(), alone_, {.type = type}, kGpu);
@@ -158,9 +159,7 @@ int run_tests(Group& group, bool brief) {
   tests.kernels_match_the_reference(brief ? brief_check_sizes() : thorough_check_sizes());
   if (brief) return tests.finish();
   tests.expect(collectives_work(group, kGpu), "NCCL collectives");
-  tests.steps_match_the_cpu(ElementType::kFloat32, 0.02);
-  tests.steps_match_the_cpu(ElementType::kFloat16, 0.1);
-  tests.steps_match_the_cpu(ElementType::kBFloat16, 0.2);
+  for (const ElementType type : element_types_of(kGpu)) tests.steps_match_the_cpu(type);
   tests.overflow_lowers_the_loss_scale();
   tests.replays_equal_eager_steps("mobilenet_v2", ElementType::kBFloat16);
   tests.replays_equal_eager_steps("resnet18", ElementType::kFloat16);

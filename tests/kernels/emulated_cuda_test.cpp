@@ -31,8 +31,7 @@ TEST_CASE("every CUDA kernel matches the reference") {
 }
 
 TEST_CASE("steps on the CUDA kernels follow those on the CPU's") {
-  const auto [type, tolerance] =
-      GENERATE(std::pair(ElementType::kFloat32, 0.02), std::pair(ElementType::kBFloat16, 0.25));
+  const ElementType type = GENERATE(ElementType::kFloat32, ElementType::kBFloat16);
   SingleProcess alone;
   const StepInput input = synthetic_input(16, 16, kClasses, at::kCPU);
   SmallRun cpu(tiny_graph(), alone);
@@ -44,7 +43,8 @@ TEST_CASE("steps on the CUDA kernels follow those on the CPU's") {
     copy_state(cpu.model, emulated.model);
     cpu.step(input);
     REQUIRE(emulated.step(input).accepted);
-    CHECK(relative_error(emulated.stepper.gradients(), cpu.stepper.gradients()) < tolerance);
+    CHECK(relative_error(emulated.stepper.gradients(), cpu.stepper.gradients()) <
+          gradient_tolerance(type));
   }
 }
 

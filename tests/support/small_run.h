@@ -60,6 +60,14 @@ inline double relative_error(const at::Tensor& actual, const at::Tensor& expecte
   return actual.cpu().to(at::kDouble).sub(wanted).norm().div(wanted.norm()).item<double>();
 }
 
+// For relative_error() of a step's gradients in `type` from those in fp32. Rounding to p bits flips
+// about 2^-p of the gates of ReLUs and max pools. Each flip adds or drops a whole term, so the
+// error is the root of that share. In fp32, it is codes on the edge of a tie that flip.
+inline double gradient_tolerance(ElementType type) {
+  if (type == ElementType::kBFloat16) return 0x1p-4;     // 8 bits.
+  return type == ElementType::kFloat16 ? 0x1p-5 : 0.02;  // 11 bits, rounded up.
+}
+
 // A seeded model, and all that it takes to step it.
 struct SmallRun {
   SmallRun(const Graph& graph, Group& group, const StepOptions& options = {},
