@@ -15,16 +15,21 @@ target_link_libraries(qat_torch_pch PRIVATE qat_options torch)
 target_precompile_headers(qat_torch_pch PRIVATE <ATen/core/Tensor.h> <filesystem> <fmt/format.h>)
 
 function(qat_configure target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "TORCH" "" "SOURCES;PUBLIC;PRIVATE")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "TORCH;UNITY" "" "SOURCES;PUBLIC;PRIVATE")
   target_sources(${target} PRIVATE ${ARG_SOURCES})
   target_link_libraries(${target} PUBLIC qat_options ${ARG_PUBLIC} PRIVATE ${ARG_PRIVATE})
   if(ARG_TORCH)
     target_link_libraries(${target} PUBLIC torch)
     target_precompile_headers(${target} REUSE_FROM qat_torch_pch)
   endif()
+  # Even with that header, a file that uses libtorch costs seconds before its first line.
+  if(ARG_UNITY)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
+  endif()
 endfunction()
 
-# qat_library(NAME [TORCH] SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...])
+# qat_library(NAME [TORCH] [UNITY] SOURCES ... [PUBLIC libraries...] [PRIVATE libraries...])
+# UNITY compiles its files a few at a time, so their private names must differ.
 function(qat_library name)
   add_library(${name} STATIC)
   qat_configure(${name} ${ARGN})

@@ -49,14 +49,16 @@ def read_units(builds: list[Path]) -> dict[Path, Unit]:
     """Finds each hand-written source's command in the first build that gives it to GCC.
 
     For the CUDA sources that is the CPU build, which compiles them as C++ for the tests' emulator.
+    Sources that are compiled a few at a time are checked so too, through the file that joins them.
     """
     units: dict[Path, Unit] = {}
     for build in builds:
         for entry in json.loads((build / "compile_commands.json").read_text()):
             source = Path(entry["file"]).resolve()
             command = entry["command"]
-            is_cpp = source.suffix == ".cpp" or " -x c++ " in command
-            if is_cpp and not source.is_relative_to(build) and source.exists():
+            is_cpp = source.suffix in (".cpp", ".cxx") or " -x c++ " in command
+            is_ours = source.parent.name == "Unity" or not source.is_relative_to(build)
+            if is_cpp and is_ours and source.exists():
                 unit = Unit(source, build, clang_arguments(command), "cmake_pch" in command)
                 units.setdefault(source, unit)
     return units

@@ -1,3 +1,3 @@
-qat_library(qat_ptq TORCH
+qat_library(qat_ptq TORCH UNITY
   SOURCES balance_rounding.cpp calibrate.cpp clamp_outliers.cpp passes.cpp survey.cpp
   PUBLIC qat_step)

@@ -1,4 +1,4 @@
-qat_library(qat_run TORCH
+qat_library(qat_run TORCH UNITY
   SOURCES batching.cpp deployed_model.cpp distillation.cpp machine.cpp recorder.cpp schedule.cpp
           step_meter.cpp summary.cpp trainer.cpp evaluation/answers.cpp evaluation/classifiers.cpp
           evaluation/saved_model.cpp evaluation/skipped_images.cpp evaluation/validation.cpp

@@ -1,4 +1,4 @@
-qat_library(qat_sources TORCH SOURCES repeated_batch.cpp uploads.cpp PUBLIC qat_step)
+qat_library(qat_sources TORCH UNITY SOURCES repeated_batch.cpp uploads.cpp PUBLIC qat_step)
 
 if(NOT QAT_CORE_ONLY)
   target_sources(qat_sources PRIVATE folder_source.cpp)

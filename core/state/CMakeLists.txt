@@ -1,3 +1,3 @@
-qat_library(qat_state TORCH
+qat_library(qat_state TORCH UNITY
   SOURCES initialization.cpp model.cpp normalization.cpp workspace.cpp
   PUBLIC qat_kernels)

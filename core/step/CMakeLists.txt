@@ -1,4 +1,4 @@
-qat_library(qat_step TORCH
+qat_library(qat_step TORCH UNITY
   SOURCES buckets.cpp loss.cpp observers.cpp optimizer.cpp oscillation_control.cpp
           quantizer_control.cpp range_keeper.cpp range_learner.cpp range_observers.cpp
           step_timing.cpp stepper.cpp
