@@ -57,7 +57,7 @@ def write_colour_model(
 
 
 def colour_recipe(path: Path, images: Path, /, **sections: Any) -> Recipe:
-    """It only calibrates, unless `sections` has phases. A key of `data` that is None is left out."""
+    """It only calibrates, unless `sections` has phases. None leaves a key of `data` out."""
     model = {"onnx": path} | sections.pop("model", {})
     data = {"image_size": SIZE, "crop_scale": [0.7, 1]} | sections.pop("data", {})
     recipe = make_recipe(images, data=data, **{"phases": CALIBRATE, **sections})
