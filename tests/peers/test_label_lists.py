@@ -51,7 +51,9 @@ def test_one_list_with_both_splits_trains_like_class_folders(images, tmp_path):
     data = {"root": tmp_path, "train": "all.csv", "val": "all.csv"}
     assert "data.label_column" in train(tmp_path / "one", brief(images, data=data), code=2).stderr
     one = train(tmp_path / "one", brief(images, data=data | {"label_column": "kind"})).output
-    assert differences(one, train(tmp_path / "usual", brief(images)).output) == []
+    usual = train(tmp_path / "usual", brief(images)).output
+    # The checkpoint's stamps hold the images' names, which this list spells in full.
+    assert differences(one, usual) == ["images.training", "images.validation"]
     model = one / "float.safetensors"
     score, _ = evaluate(model, tmp_path / "all.csv", tmp_path, "--label-column", "kind")
     assert score["images"] == 5 * len(CLASSES)
