@@ -110,6 +110,7 @@ def test_torchvision_loads_the_float_file_and_gets_our_logits(
         model={
             "name": name,
             "width": width,
+            "head": "keep",
             "weights": write_tensors(tmp_path / "w.safetensors", start.state_dict()),
         },
         data={"image_size": SIZE},

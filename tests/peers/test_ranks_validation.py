@@ -44,7 +44,7 @@ def scores(run, images, tmp_path_factory):
 
 def test_training_reports_what_one_process_measures(run, scores):
     for name, model in zip(MODELS, ("float", "simulated", "int8"), strict=True):
-        (row,) = read_metrics(run, event="eval", model=model)
+        row = read_metrics(run, event="eval", model=model)[-1]
         assert {key: row[key] for key in ("images", "top1", "top5")} == scores[name]
 
 
