@@ -215,7 +215,11 @@ def layer_norm(d: Draft, x: str) -> str:
     arrays = [d.given(d.numbers.uniform(0.5, 1.5, channels))]
     if d.chance(0.7):
         arrays.append(weights(d, [channels]))
-    options = {"axis": d.maybe(d.axis(3, 4)), "epsilon": d.pick(1e-3, 0.2), "stash_type": d.maybe(1)}
+    options = {
+        "axis": d.maybe(d.axis(3, 4)),
+        "epsilon": d.pick(1e-3, 0.2),
+        "stash_type": d.maybe(1),
+    }
     pixels = d.node("Transpose", x, perm=[0, 2, 3, 1])
     pixels = d.node("LayerNormalization", pixels, *arrays, **options)
     return d.node("Transpose", pixels, perm=[0, 3, 1, 2])
