@@ -5,7 +5,7 @@
 #include <random>
 #include <string>
 
-#include "core/io/onnx_import/call.h"
+#include "core/io/onnx_import/operators.h"
 #include "onnx.pb.h"
 
 namespace qat::testing {
