@@ -13,8 +13,12 @@ inline NodeId head_of(const Graph& graph) {
   return id;
 }
 
+// Also if it comes after the head, where it has a row for each class as well.
 inline bool belongs_to_head(const std::string& parameter, const Graph& graph) {
-  return std::ranges::count(graph.parameters(head_of(graph)), parameter, &Parameter::name) > 0;
+  for (NodeId id = head_of(graph); id < graph.size(); ++id) {
+    if (std::ranges::count(graph.parameters(id), parameter, &Parameter::name) > 0) return true;
+  }
+  return false;
 }
 
 }  // namespace qat

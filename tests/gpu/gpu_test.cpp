@@ -53,8 +53,7 @@ class Tests {
   }
 
   // Each step starts from the CPU's state, since one flipped code would grow from step to step.
-  void steps_match_the_cpu(ElementType type) {
-    const double tolerance = gradient_tolerance(type);
+  void steps_match_the_cpu(ElementType type, double loss_tolerance) {
     const StepInput input = synthetic_input(32, 32, kClasses, kGpu);
     SmallRun cpu(tiny_graph(), alone_);
     SmallRun gpu(tiny_graph(), alone_, {.type = type}, kGpu);
@@ -71,7 +70,8 @@ class Tests {
       const double range_error =
           kind == PhaseKind::kFloat ? 0 : relative_error(gpu.model.ranges(), cpu.model.ranges());
       expect(
-          loss_error < tolerance / 10 && error < tolerance && range_error < tolerance / 100,
+          loss_error < loss_tolerance && error < gradient_tolerance(type) &&
+              range_error < loss_tolerance / 10,
           fmt::format("{} phase {} matches the CPU: loss {:.1e}, gradients {:.1e}, ranges {:.1e}",
                       name_of(type), static_cast<int>(kind), loss_error, error, range_error));
     }
@@ -159,7 +159,9 @@ int run_tests(Group& group, bool brief) {
   tests.kernels_match_the_reference(brief ? brief_check_sizes() : thorough_check_sizes());
   if (brief) return tests.finish();
   tests.expect(collectives_work(group, kGpu), "NCCL collectives");
-  for (const ElementType type : element_types_of(kGpu)) tests.steps_match_the_cpu(type);
+  tests.steps_match_the_cpu(ElementType::kFloat32, 0.002);
+  tests.steps_match_the_cpu(ElementType::kFloat16, 0.01);
+  tests.steps_match_the_cpu(ElementType::kBFloat16, 0.02);
   tests.overflow_lowers_the_loss_scale();
   tests.replays_equal_eager_steps("mobilenet_v2", ElementType::kBFloat16);
   tests.replays_equal_eager_steps("resnet18", ElementType::kFloat16);

@@ -4,7 +4,7 @@ import pytest
 import torch
 from learned_operators import EXPORTS, SIZE, UNFOLDED, Checked, around
 from onnx_models import export, onnx_recipe
-from support import refusal, write_recipe
+from support import CLASSES, read_tensors, refusal, train, write_recipe
 from torch import nn
 from torchvision.models.convnext import LayerNorm2d
 
@@ -39,6 +39,19 @@ def test_its_gradients_in_qat_are_by_real_values(checked, tmp_path):
 
 def test_two_ranks_that_accumulate_get_the_gradients_of_one(checked, tmp_path):
     checked.compare_ranks(tmp_path)
+
+
+def test_one_after_the_head_follows_its_classes_into_another_order(images, tmp_path):
+    model = around(*[nn.ReLU()] * 4).append(varied(nn.LayerNorm(len(CLASSES)))).eval()
+    path = export(model, tmp_path / "model.onnx", SIZE, UNFOLDED)
+    recipe = onnx_recipe(path, images, SIZE, phases=[{"kind": "ptq"}])
+    first = train(tmp_path / "first", recipe).output / "float.safetensors"
+    (tmp_path / "classes.txt").write_text("\n".join(reversed(CLASSES)))
+    recipe["model"] = {"onnx": path, "weights": first}
+    recipe["data"]["classes"] = tmp_path / "classes.txt"
+    turned = read_tensors(train(tmp_path, recipe).output / "float.safetensors")
+    for name in ("8.bias", "9.weight", "9.bias"):
+        assert torch.equal(turned[name], read_tensors(first)[name].flip(0)), name
 
 
 @pytest.mark.parametrize("shape", [[SIZE], [3, SIZE, SIZE]], ids=str)

@@ -154,6 +154,18 @@ def test_a_half_finished_run_of_format_1_goes_on_with_its_own_defaults(tmp_path)
     assert top1(run.output) == 100
 
 
+def test_a_half_finished_default_training_of_format_1_goes_on_as_it_began(tmp_path):
+    saved = Path(__file__).parents[1] / "io" / "version1" / "half_finished_by_default"
+    model = write_colour_model(tmp_path / "colours.onnx", shape=(24, 24))
+    shutil.copytree(saved, tmp_path / "run")
+    recipe = colour_recipe(model, write_image_folders(tmp_path / "data"))
+    del recipe["phases"]
+    run = train(tmp_path, recipe)
+    assert resumed_step(run.stderr) == progress_of(saved, CHECKPOINT)["steps"] > 0
+    began, ended = (yaml.safe_load((at / "recipe.yaml").read_text()) for at in (saved, run.output))
+    assert (ended["phases"], ended["distillation"]["share"]) == (began["phases"], 1)
+
+
 def test_a_half_copied_data_set_does_not_take_over_the_run(model, root, tmp_path):
     recipe = colour_recipe(model, root, phases=PHASES, runtime=EVERY_STEP)
     interrupt(tmp_path, recipe)

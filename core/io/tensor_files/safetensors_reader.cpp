@@ -13,7 +13,7 @@ namespace qat {
 namespace {
 
 using Json = nlohmann::json;
-using Extent = std::array<int64_t, 2>;
+using ByteRange = std::array<int64_t, 2>;
 
 constexpr uint64_t kMaxHeaderBytes = 100'000'000;  // The format's own limit.
 constexpr int kMaxHeaderDepth = 4;
@@ -76,7 +76,7 @@ std::vector<int64_t> sizes_in(const Json& list) {
 }
 
 StoredTensor index_tensor(const std::string& name, const Json& entry, std::string_view data,
-                          std::vector<Extent>& extents) {
+                          std::vector<ByteRange>& ranges) {
   const auto dtype = entry.at("dtype").get<std::string>();
   const auto type = std::ranges::find(kStoredTypes, dtype, &StoredType::safetensors_name);
   if (type == kStoredTypes.end()) {
@@ -90,15 +90,15 @@ StoredTensor index_tensor(const std::string& name, const Json& entry, std::strin
   if (tensor.dense_size() != bytes.size()) {
     throw InputError("the shape of '{}' does not match its size", brief_name(name));
   }
-  if (!bytes.empty()) extents.push_back({offsets[0], offsets[1]});
+  if (!bytes.empty()) ranges.push_back({offsets[0], offsets[1]});
   return tensor;
 }
 
-void require_tiling(std::vector<Extent> extents, int64_t size) {
-  std::ranges::sort(extents);
-  extents.push_back({size, size});
+void require_tiling(std::vector<ByteRange> ranges, int64_t size) {
+  std::ranges::sort(ranges);
+  ranges.push_back({size, size});
   int64_t covered = 0;
-  for (const auto& [begin, end] : extents) {
+  for (const auto& [begin, end] : ranges) {
     if (begin < covered) throw InputError("its tensors overlap");
     if (begin > covered) throw InputError("it has bytes that belong to no tensor");
     covered = end;
@@ -122,15 +122,15 @@ StoredSafetensors index(std::string_view bytes) {
   const Json header = Json::parse(text);
 
   StoredSafetensors file;
-  std::vector<Extent> extents;
+  std::vector<ByteRange> ranges;
   for (const auto& [name, entry] : header.items()) {
     if (name != kSafetensorsMetadataKey) {
-      file.tensors.emplace(name, index_tensor(name, entry, reader.rest(), extents));
+      file.tensors.emplace(name, index_tensor(name, entry, reader.rest(), ranges));
     } else if (!entry.is_null()) {
       entry.get_to(file.metadata);
     }
   }
-  require_tiling(std::move(extents), std::ssize(reader.rest()));
+  require_tiling(std::move(ranges), std::ssize(reader.rest()));
   return file;
 }
 

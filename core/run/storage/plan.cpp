@@ -29,7 +29,9 @@ bool agree_with(const std::vector<Fact>& facts, const Fact& wanted) {
 bool asks_for_same_phases(const Recipe& given, const std::vector<Fact>& saved, const Plan& plan) {
   if (!plan.given_keys) return false;
   const auto of_phases = [](std::set<std::string> keys) {
-    std::erase_if(keys, std::not_fn(is_of_phases));
+    // The bare key tells a list of the user's from the default training.
+    std::erase_if(keys,
+                  [](const std::string& key) { return key != "phases" && !is_of_phases(key); });
     return keys;
   };
   const std::set<std::string> keys = of_phases(keys_given_in(given));
