@@ -15,10 +15,12 @@ stand_in() {
 #include <string.h>
 int cuDriverGetVersion(int* version) { *version = $1; return 0; }
 int cuInit(unsigned flags) { return $2; }
+static int unsupported(void) { return 801; }
 int cuGetProcAddress_v2(const char* name, void** found, int version, long flags, int* status) {
   *found = !strcmp(name, "cuDriverGetVersion") ? (void*)cuDriverGetVersion
            : !strcmp(name, "cuGetProcAddress") ? (void*)cuGetProcAddress_v2
-                                               : (void*)cuInit;
+           : !strcmp(name, "cuInit")           ? (void*)cuInit
+                                               : (void*)unsupported;
   return 0;
 }
 END
