@@ -64,7 +64,7 @@ struct RowGradients {
 };
 
 // `rounded(i)` is the gradient of a rounded weight, and `store(i, g)` takes that of the float one.
-template <bool kSoftens, class Lanes, class Shaped, class Rounded, class Store>
+template <bool kRoundsSoftly, class Lanes, class Shaped, class Rounded, class Store>
 QAT_HOST_DEVICE RowGradients unround(const Lanes& lanes, const WeightRow& row, const Grid grid,
                                      bool divides, Shaped shaped, Rounded rounded, Store store) {
   const Coder coder(grid, row.layer.rounding);
@@ -76,7 +76,7 @@ QAT_HOST_DEVICE RowGradients unround(const Lanes& lanes, const WeightRow& row, c
   result.fold = lanes.sum(row.layer.fan_in, [=](int i) {
     const float weight = shaped(i);
     const float gradient = rounded(i);
-    const float passed = kSoftens
+    const float passed = kRoundsSoftly
                              ? gradient * soft_rounding_slope(coder.position(weight * fold), grid)
                              : coder.pass(weight * fold, gradient, margin);
     store(i, passed * fold * shaped.slope(weight));
