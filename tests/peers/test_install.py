@@ -53,7 +53,7 @@ def cache_hub_model(home, name, weights_file):
 
 
 def without_figures(text):
-    return re.sub(r"\s+", " ", re.sub(r"[\d.]+(%| MB)", "N", text)).strip()
+    return re.sub(r"\s+", " ", re.sub(r"[\d.]+(%| MB)|[+-]\d+\.\d+", "N", text)).strip()
 
 
 def test_the_readmes_commands(images, weights, tmp_path):
@@ -139,7 +139,8 @@ def completions(unpacked, *words, cwd):
 
 def test_completion_knows_subcommands_options_and_keys(unpacked, tmp_path):
     assert completions(unpacked, "e", cwd=tmp_path) == ["eval", "export"]
-    assert completions(unpacked, "eval", "m.onnx", "--l", cwd=tmp_path) == ["--labels", "--logits"]
+    options = completions(unpacked, "eval", "m.onnx", "--l", cwd=tmp_path)
+    assert options == ["--labels", "--label-column", "--logits"]
     assert completions(unpacked, "r.yaml", "--dr", cwd=tmp_path) == ["--dry-run"]
     assert completions(unpacked, "r.yaml", "--set", "data.ro", cwd=tmp_path) == ["data.root="]
     assert completions(unpacked, "doctor", "--device", "", cwd=tmp_path) == ["cpu", "cuda"]
