@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "core/kernels/reference/activation.h"
-#include "core/ops/operator.h"
+#include "core/ops/make_operator.h"
 #include "core/quant/narrowed_grid.h"
 
 namespace qat {

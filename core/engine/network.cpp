@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "core/kernels/element_type.h"
+#include "core/ops/make_operator.h"
 
 namespace qat {
 namespace {

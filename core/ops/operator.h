@@ -69,17 +69,4 @@ struct OperatorSetup {
 template <class Kind>
 std::unique_ptr<Operator> implement(const Kind& kind, const OperatorSetup& setup);
 
-// Null for the input node.
-inline std::unique_ptr<Operator> make_operator(const Op& op, const OperatorSetup& setup) {
-  return std::visit(
-      [&]<class Kind>(const Kind& kind) -> std::unique_ptr<Operator> {
-        if constexpr (std::is_same_v<Kind, op::Input>) {
-          return nullptr;
-        } else {
-          return implement(kind, setup);
-        }
-      },
-      op);
-}
-
 }  // namespace qat

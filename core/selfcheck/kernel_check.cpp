@@ -12,7 +12,7 @@
 #include "core/kernels/element_type.h"
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/kernels/window_kernels.h"
-#include "core/ops/operator.h"
+#include "core/ops/make_operator.h"
 #include "core/selfcheck/check_scene.h"
 
 namespace qat {

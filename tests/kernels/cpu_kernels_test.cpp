@@ -7,7 +7,7 @@
 
 #include "core/base/random.h"
 #include "core/kernels/dense_kernels.h"
-#include "core/ops/operator.h"
+#include "core/ops/make_operator.h"
 #include "core/selfcheck/check_scene.h"
 
 namespace qat {
