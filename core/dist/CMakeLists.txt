@@ -1,4 +1,4 @@
-qat_library(qat_dist TORCH
+qat_library(qat_dist TORCH UNITY
   SOURCES agreement.cpp backend_group.cpp collective_check.cpp current_failure.cpp gloo_backend.cpp
   PUBLIC qat_launch)
 

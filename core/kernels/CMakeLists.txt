@@ -12,7 +12,7 @@ target_compile_options(qat_cpu_kernels PRIVATE -Wno-psabi)
 set_source_files_properties(cpu/dense.cpp cpu/depthwise.cpp cpu/winograd.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
-qat_library(qat_kernels TORCH
+qat_library(qat_kernels TORCH UNITY
   SOURCES reference/activation.cpp reference/epilogue.cpp reference/updates.cpp reference/weights.cpp
   PUBLIC qat_cpu_kernels qat_quant)
 

@@ -1,3 +1,3 @@
-qat_library(qat_selfcheck TORCH
+qat_library(qat_selfcheck TORCH UNITY
   SOURCES check_scene.cpp kernel_check.cpp
   PUBLIC qat_ops)

@@ -1,4 +1,4 @@
-qat_library(qat_onnx_import
+qat_library(qat_onnx_import UNITY
   SOURCES arithmetic_operators.cpp array.cpp call.cpp curves.cpp fusion.cpp import.cpp
           interpreter.cpp layer_norm_operators.cpp layers.cpp layout_operators.cpp names.cpp
           new_head.cpp onnx_file.cpp prelu_operators.cpp view.cpp window_operators.cpp
