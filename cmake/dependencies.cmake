@@ -56,6 +56,11 @@ if(QAT_CUDA)
   target_include_directories(qat_cuda_deps SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
   target_link_libraries(qat_cuda_deps INTERFACE CUDA::cudart)
   add_compile_definitions(QAT_CUDA)
+  # In the toolkit, or in the wheel nvidia-nvjpeg. Without it the CPU decodes all images.
+  set(wheel ${TORCH_INSTALL_PREFIX}/../nvidia/cu${CUDAToolkit_VERSION_MAJOR})
+  find_path(NVJPEG_INCLUDE_DIR nvjpeg.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${wheel}/include)
+  find_library(NVJPEG_LIBRARY NAMES nvjpeg libnvjpeg.so.${CUDAToolkit_VERSION_MAJOR}
+    HINTS ${CUDAToolkit_LIBRARY_DIR} ${wheel}/lib)
 endif()
 
 # PyTorch's own builds carry fmt's headers without its library, and those would hide any other's.

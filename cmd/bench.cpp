@@ -26,6 +26,8 @@ using Json = nlohmann::ordered_json;
 
 constexpr size_t kImageNetClasses = 1000;
 constexpr double kLoaderSeconds = 2;
+// For each synthetic step, since waits for images come in bursts.
+constexpr int64_t kFedSteps = 4;
 
 double loader_images_per_s(const Recipe& recipe, const Machine& machine, const ImageFolder& images,
                            int64_t batch_size) {
@@ -38,6 +40,8 @@ double loader_images_per_s(const Recipe& recipe, const Machine& machine, const I
     while (watch.seconds() < kLoaderSeconds && source.next()) {
       report_activity("timing the loader");
       loaded += batch_size;
+      // A GPU reads each batch until then.
+      if (machine.device.is_cuda()) cuda::wait_for_stream();
     }
   }
   return static_cast<double>(loaded) / watch.seconds();
@@ -81,7 +85,8 @@ void print_text(const Json& result) {
                100 * milliseconds.get<double>() / total);
   }
   for (const auto& [key, label, unit] :
-       {std::tuple("loader_images_per_s", "loader", "images/s a rank"),
+       {std::tuple("fed_images_per_s", "qat, on images", "images/s"),
+        std::tuple("loader_images_per_s", "loader", "images/s a rank"),
         std::tuple("peak_rss_mb", "host memory", "MB at most"),
         std::tuple("peak_gpu_mb", "GPU memory", "MB at most")}) {
     if (result.contains(key))
@@ -89,9 +94,10 @@ void print_text(const Json& result) {
   }
 }
 
-int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank& rank) {
+int benchmark(const BenchArguments& arguments, Recipe recipe, const Rank& rank) {
   const std::optional<ImageFolder> images = training_images_if_present(recipe);
   const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
+  choose_gpu_share(recipe, machine, rank.group);
   const ModelCard card = make_card(
       recipe, images ? images->class_names() : std::vector<std::string>(kImageNetClasses));
   const Model model = make_model(card, rank.device);
@@ -123,6 +129,12 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
     result["step_ms"][name_of(kPhaseKinds[i])] = milliseconds[i];
   }
   for (size_t i = 0; i < parts.size(); ++i) result["qat_parts_ms"][kStepPartNames.at(i)] = parts[i];
+  // A CPU's steps are slow enough for any loader.
+  if (images && rank.device.is_cuda() && images->size() >= batch_size * rank.group.size()) {
+    FolderSource real(*images, source_options(recipe, machine, rank.group, batch_size));
+    result["fed_images_per_s"] = 1000 * result["images_per_step"].get<double>() /
+                                 time_fed_steps(stepper, real, optimizer, kFedSteps * steps);
+  }
   if (images)
     result["loader_images_per_s"] = loader_images_per_s(recipe, machine, *images, batch_size);
   result["peak_rss_mb"] = peak_rss_mb();

@@ -1,7 +1,13 @@
+# What needs no codec, and so builds on a bare GPU host.
+qat_library(qat_geometry
+  SOURCES image.cpp augment/crop_geometry.cpp augment/exact_resize.cpp augment/resize_taps.cpp
+  PUBLIC qat_base)
+if(QAT_CORE_ONLY)
+  return()
+endif()
+
 qat_library(qat_data
-  SOURCES image.cpp
-          augment/crop_geometry.cpp augment/exact_resize.cpp augment/fast_resize.cpp
-          augment/image_cache.cpp augment/resize_taps.cpp augment/transform.cpp
+  SOURCES augment/fast_resize.cpp augment/handover.cpp augment/image_cache.cpp augment/transform.cpp
           codecs/decode.cpp codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp
           codecs/opencv.cpp codecs/other_formats.cpp codecs/png.cpp codecs/raster.cpp
           codecs/tiff.cpp
@@ -11,7 +17,7 @@ qat_library(qat_data
           index/lists/column_names.cpp index/lists/columns.cpp index/lists/csv.cpp
           index/lists/label_file.cpp index/lists/table.cpp index/lists/text_file.cpp
           loader/full_scale.cpp loader/inspection.cpp loader/loader.cpp loader/sampling.cpp
-  PUBLIC qat_base
+  PUBLIC qat_geometry
   PRIVATE lib::exif lib::jpeg lib::matio lib::png lib::tiff lib::utf8proc
           opencv_core opencv_imgcodecs opencv_imgproc)
 

@@ -8,6 +8,7 @@ constexpr auto kInterpolationNames = names("bilinear", "bicubic");
 constexpr auto kCropModeNames = names("center", "squash", "border");
 constexpr auto kHeadNames = names("whole", "subset");
 constexpr auto kBadImageNames = names("stop", "skip");
+constexpr auto kDecoderNames = names("auto", "cpu", "gpu");
 constexpr auto kCaseVariantNames = names("stop", "merge", "keep");
 
 Value optional_texts(std::vector<std::string>& field) {
@@ -117,6 +118,12 @@ Keys data_keys(DataOptions& data) {
                       "Images per process in validation."}),
       free_on_resume({"workers", integer(data.workers, 0, kMaxThreads),
                       "Decoding threads per process. 0 chooses from the cores that it has."}),
+      free_on_resume({"decoder", one_of(data.decoder, kDecoderNames),
+                      "What decodes the training JPEGs on a GPU host. `auto` gives the GPU "
+                      "`gpu_share` of them."}),
+      {"gpu_share", number(data.gpu_share, kZeroToOne),
+       "The share of the training images that `decoder: auto` offers to a GPU.",
+       "chosen when the run begins"},
       free_on_resume({"cache_mb", integer(data.cache_mb, 0, kMaxCount),
                       "Memory per process for decoded training images. It changes no result."}),
   };

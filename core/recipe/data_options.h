@@ -11,6 +11,8 @@ namespace qat {
 // Which of a class list's classes the model has outputs for.
 enum class HeadClasses : uint8_t { kWhole, kSubset };
 
+enum class DecoderChoice : uint8_t { kAuto, kCpu, kGpu };
+
 struct DataOptions {
   std::filesystem::path root;  // Empty if the layout names both splits.
   DataLayout layout;
@@ -18,6 +20,8 @@ struct DataOptions {
   double epoch_fraction = 1;
   BadImages bad_images = BadImages::kStop;
   int64_t cache_mb = 0;
+  DecoderChoice decoder = DecoderChoice::kAuto;
+  double gpu_share = 0;  // Of the training images, with kAuto. A new run's machine has a default.
   Preprocessing preprocessing;
   Augmentation augmentation;
   int64_t batch_size = 32;        // Per process and per accumulated pass.

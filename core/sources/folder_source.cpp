@@ -9,8 +9,11 @@
 namespace qat {
 namespace {
 
-LoaderOptions with_upload_buffers(LoaderOptions options, at::Device device) {
+LoaderOptions for_device(LoaderOptions options, at::Device device, const CropDecoder* decoder) {
   options.allocate = [device](size_t bytes) { return allocate_upload_buffer(device, bytes); };
+  if (decoder != nullptr) {
+    options.other_decoder_takes = std::bind_front(&CropDecoder::takes, decoder);
+  }
   return options;
 }
 
@@ -31,7 +34,10 @@ FolderSource::FolderSource(const ImageFolder& images, const FolderSourceOptions&
              .rank = options.rank,
              .world_size = options.world_size},
       image_size_(options.loader.preprocessing.image_size),
-      loader_(images, with_upload_buffers(options.loader, options.device)),
+      decoder_(options.loader.offered_share > 0
+                   ? std::make_unique<CropDecoder>(*options.jpeg_device)
+                   : nullptr),
+      loader_(images, for_device(options.loader, options.device, decoder_.get())),
       uploads_(options.device) {}
 
 int64_t FolderSource::start(const Sweep& sweep) {
@@ -48,7 +54,9 @@ int64_t FolderSource::start(const Sweep& sweep) {
 std::optional<StepInput> FolderSource::next() {
   const std::optional<Batch> batch = loader_.next();
   if (!batch) return std::nullopt;
-  return uploads_.send(as_tensors(*batch, image_size_));
+  return uploads_.send(as_tensors(*batch, image_size_), [&](const at::Tensor& images) {
+    if (decoder_) decoder_->decode(batch->encoded, images);
+  });
 }
 
 }  // namespace qat

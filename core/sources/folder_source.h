@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/sources/gpu/crop_decoder.h"
 #include "core/sources/uploads.h"
 #include "data/loader/loader.h"
 
@@ -14,9 +15,10 @@ struct FolderSourceOptions {
   int rank = 0;
   int world_size = 1;
   at::Device device = at::kCPU;
+  JpegDevice* jpeg_device = nullptr;  // It decodes the loader's offered_share, and must outlive it.
 };
 
-// One rank's share of the image files that class folders or a label list give, decoded on the CPU.
+// One rank's share of the image files that class folders or a label list give.
 class FolderSource final : public BatchSource {
  public:
   // `images` must outlive it.
@@ -29,6 +31,7 @@ class FolderSource final : public BatchSource {
  private:
   TrainingShard shard_;
   int64_t image_size_;
+  std::unique_ptr<CropDecoder> decoder_;  // The loader's threads consult it.
   Loader loader_;
   Uploads uploads_;
 };

@@ -25,8 +25,12 @@ Uploads::Uploads(at::Device device) : device_(device) {
   side_stream_ = c10::impl::VirtualGuardImpl(device.type()).getStreamFromGlobalPool(device, true);
 }
 
-StepInput Uploads::send(const StepInput& batch) {
-  if (!side_stream_) return batch;
+StepInput Uploads::send(const StepInput& batch,
+                        const std::function<void(const at::Tensor&)>& complete) {
+  if (!side_stream_) {
+    if (complete) complete(batch.images);
+    return batch;
+  }
   // A full queue waits for the device, and so for its collectives.
   const WaitingForPeers waiting;
   StepInput& landing = landing_[turn_++ % landing_.size()];
@@ -34,6 +38,7 @@ StepInput Uploads::send(const StepInput& batch) {
   {
     const c10::StreamGuard guard(*side_stream_);
     copy_all(landing, batch, device_);
+    if (complete) complete(landing.images);
     arrival.record(*side_stream_);
   }
   arrival.block(c10::impl::VirtualGuardImpl(device_.type()).getStream(device_));

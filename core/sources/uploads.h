@@ -3,6 +3,7 @@
 #include <c10/core/Stream.h>
 
 #include <array>
+#include <functional>
 #include <optional>
 
 #include "core/step/batch_source.h"
@@ -16,8 +17,10 @@ class Uploads {
   explicit Uploads(at::Device device);
 
   // A batch travels on a side stream while the step before it runs, and is read until its own step
-  // has finished. All batches must have the same shapes.
-  StepInput send(const StepInput& batch);
+  // has finished. All batches must have the same shapes. `complete` is given the images as they
+  // arrive, on that stream, to fill in those that the host did not make.
+  StepInput send(const StepInput& batch,
+                 const std::function<void(const at::Tensor& images)>& complete = {});
 
  private:
   at::Device device_;

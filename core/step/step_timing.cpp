@@ -21,13 +21,21 @@ void run_steps(Stepper& stepper, BatchSource& source, int64_t untimed, int64_t s
     const StepProfile::Scope timed(profile, StepPart::kData);
     return source.next();
   };
-  source.start({.max_batches = untimed + steps});
-  for (int64_t step = -untimed; const std::optional<StepInput> input = next_input(); ++step) {
+  int64_t epoch = 0;
+  int64_t left_in_sweep = 0;
+  for (int64_t step = -untimed; step < steps; ++step, --left_in_sweep) {
+    if (left_in_sweep == 0) {
+      // The steps under way may still be reading the sweep before.
+      stepper.finish();
+      left_in_sweep = source.start({.epoch = epoch++, .max_batches = steps - step});
+    }
+    const std::optional<StepInput> input = next_input();
+    if (!input) throw RunError("there are too few images to time a step");
     report_activity("timing steps");
     stepper.launch(*input, 0, requested_stop_signal());
     const std::optional<StepReport> report = stepper.take_report();
     if (report && report->request != 0) throw Stopped{report->request};
-    if (report && report->diverged) throw RunError("the loss is not finite on synthetic images");
+    if (report && report->diverged) throw RunError("the loss is not finite in a timed step");
     lap(step >= 0);
   }
   stepper.finish();
@@ -80,6 +88,19 @@ std::vector<double> time_parts(Stepper& stepper, BatchSource& source,
   });
   stepper.profile_with(nullptr);
   return medians(samples);
+}
+
+double time_fed_steps(Stepper& stepper, BatchSource& source, const OptimizerOptions& optimizer,
+                      int64_t steps) {
+  stepper.begin_phase(usual_rules(PhaseKind::kQat, optimizer));
+  Stopwatch watch;
+  double seconds = 0;
+  // The first steps live on the batches that were made ahead.
+  run_steps(stepper, source, 2 * warm_up_steps(stepper), steps, nullptr, [&](bool is_timed) {
+    const double lap = watch.lap();
+    if (is_timed) seconds += lap;
+  });
+  return 1000 * seconds / static_cast<double>(steps);
 }
 
 }  // namespace qat

@@ -28,4 +28,9 @@ std::vector<double> time_phases(Stepper& stepper, BatchSource& source,
 std::vector<double> time_parts(Stepper& stepper, BatchSource& source,
                                const OptimizerOptions& optimizer, int64_t steps);
 
+// The mean milliseconds of a qat step, waits included, on the batches of a source of real images.
+// Call it after time_phases().
+double time_fed_steps(Stepper& stepper, BatchSource& source, const OptimizerOptions& optimizer,
+                      int64_t steps);
+
 }  // namespace qat

@@ -9,19 +9,27 @@
 
 namespace qat {
 
-ImageHeader Transform::apply(const std::filesystem::path& file, Random random, uint8_t* pixels) {
+ImageHeader Transform::apply(const std::filesystem::path& file, Random random, uint8_t* pixels,
+                             const Handover* handover) {
   if (!augmentation_) {
     const ImageHeader header = reader_.open(file);
     resize_and_crop_centre(reader_.decode(all_of(header.extent)), pixels);
     return header;
   }
   const Augmentation& augmentation = *augmentation_;
-  const std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file) : std::nullopt;
+  std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file) : std::nullopt;
+  // Only a JPEG is reducible. Its cached pixels are not the other decoder's.
+  if (handover != nullptr && known && known->reducible) known.reset();
   const ImageHeader header = known ? *known : reader_.open(file);
-  const ImageView crop =
-      read_crop(file, header, !known, random_crop(header.extent, augmentation, random));
-  const ImageSize square = {preprocessing_.image_size, preprocessing_.image_size};
+  const CropBox box = random_crop(header.extent, augmentation, random);
   const bool mirror = random.uniform() < augmentation.flip_probability;
+  if (handover != nullptr && !known &&
+      handover->offer(reader_, header.extent, box, preprocessing_)) {
+    handover->crop.mirror = mirror;
+    return header;
+  }
+  const ImageView crop = read_crop(file, header, !known, box);
+  const ImageSize square = {preprocessing_.image_size, preprocessing_.image_size};
   fast_resize(crop, {square, all_of(square), preprocessing_.interpolation, mirror}, pixels,
               square.width * kImageChannels, scratch_);
   return header;

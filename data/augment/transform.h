@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "core/base/random.h"
+#include "data/augment/handover.h"
 #include "data/augment/image_cache.h"
 #include "data/codecs/decode.h"
 #include "data/preprocessing.h"
@@ -24,7 +25,9 @@ class Transform {
         reader_(preprocessing) {}
 
   // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is bad.
-  ImageHeader apply(const std::filesystem::path& file, Random random, uint8_t* pixels);
+  // With an augmentation, an image that a `handover` takes is left to that, and none are written.
+  ImageHeader apply(const std::filesystem::path& file, Random random, uint8_t* pixels,
+                    const Handover* handover = nullptr);
 
  private:
   ImageView read_crop(const std::filesystem::path& file, const ImageHeader& header, bool is_open,

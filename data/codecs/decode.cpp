@@ -94,6 +94,10 @@ ImageView ImageReader::decode_stored(const CropBox& window, int reduction) {
   return image_.view().part(window);
 }
 
+bool ImageReader::is_plain_jpeg() {
+  return naming(path_, [&] { return jpeg_.is_plain(bytes_); });
+}
+
 std::string opencv_version() { return CV_VERSION; }
 
 }  // namespace qat

@@ -35,6 +35,12 @@ class ImageReader {
 
   ImageView read(const std::filesystem::path& path) { return decode(all_of(open(path).extent)); }
 
+  // The open file, or nothing if it is no JPEG; and how it must be turned.
+  [[nodiscard]] std::string_view jpeg() const { return deferred_ ? bytes_ : std::string_view(); }
+  [[nodiscard]] int orientation() const { return orientation_; }
+  // As JpegWindowDecoder::is_plain, of the open JPEG.
+  bool is_plain_jpeg();
+
  private:
   void decode_or_defer();
   ImageView decode_stored(const CropBox& window, int reduction);

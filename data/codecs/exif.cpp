@@ -16,19 +16,6 @@ namespace {
 constexpr int kTopToBottom = 0;
 constexpr int kLeftToRight = 1;
 
-// What makes a stored image upright, in this order.
-struct Turn {
-  bool mirrored = false;  // Left to right.
-  bool flipped = false;   // Top to bottom.
-  bool transposed = false;
-};
-
-Turn turn_for(int orientation) {
-  return {.mirrored = orientation == 2 || orientation == 3 || orientation >= 7,
-          .flipped = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7,
-          .transposed = orientation >= 5};
-}
-
 }  // namespace
 
 int exif_orientation(std::string_view exif) {
@@ -43,18 +30,6 @@ int exif_orientation(std::string_view exif) {
   if (entry == nullptr || entry->size < sizeof(ExifShort)) return kUpright;
   const int orientation = exif_get_short(entry->data, exif_data_get_byte_order(data.get()));
   return orientation >= 1 && orientation <= 8 ? orientation : kUpright;
-}
-
-ImageSize upright_extent(ImageSize extent, int orientation) {
-  return turn_for(orientation).transposed ? ImageSize{extent.height, extent.width} : extent;
-}
-
-CropBox stored_window(CropBox window, ImageSize stored, int orientation) {
-  const auto [mirrored, flipped, transposed] = turn_for(orientation);
-  if (transposed) window = {window.top, window.left, window.height, window.width};
-  if (mirrored) window.left = stored.width - window.left - window.width;
-  if (flipped) window.top = stored.height - window.top - window.height;
-  return window;
 }
 
 Image turned_upright(const ImageView& image, int orientation) {

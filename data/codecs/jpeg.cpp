@@ -232,4 +232,12 @@ std::optional<ImageView> JpegWindowDecoder::decode(std::string_view bytes, int r
   return image.view().part({window.left - left, 0, window.width, window.height});
 }
 
+bool JpegWindowDecoder::is_plain(std::string_view bytes) {
+  Decompressor jpeg(bytes);
+  const J_COLOR_SPACE space = jpeg.info.jpeg_color_space;
+  if (!is_baseline(jpeg.info) || (space != JCS_YCbCr && space != JCS_GRAYSCALE)) return false;
+  jpeg.start(1);
+  return coefficients_->attach(jpeg.info, 0, 1) && coefficients_->finish(jpeg.info);
+}
+
 }  // namespace qat

@@ -36,6 +36,9 @@ class JpegWindowDecoder {
   std::optional<ImageView> decode(std::string_view bytes, int reduction, const CropBox& window,
                                   Image& image);
 
+  // Whether all of the file is a flawless baseline JPEG, grey or YCbCr. It computes no pixel.
+  bool is_plain(std::string_view bytes);
+
  private:
   class Coefficients;
   std::unique_ptr<Coefficients> coefficients_;

@@ -19,6 +19,7 @@ namespace {
 constexpr uint64_t kAugmentationStream = 0;
 constexpr uint64_t kDropoutStream = 1;
 constexpr uint64_t kStandInStream = 2;
+constexpr uint64_t kDecoderStream = 7;
 
 // If half of the images are bad, this many in a row happen once in 10^19 draws.
 constexpr size_t kMaxBadInARow = 64;
@@ -61,6 +62,7 @@ struct Slot {
   std::shared_ptr<int64_t> labels;
   std::shared_ptr<int64_t> keys;
   std::vector<std::vector<std::string>> skipped;  // For each position, why images were skipped.
+  std::vector<EncodedCrop> encoded;
   Progress progress;
 };
 
@@ -75,7 +77,10 @@ struct Place {
 class Loader::Pipeline {
  public:
   Pipeline(const ImageFolder& images, LoaderOptions options)
-      : images_(images), options_(std::move(options)), cache_(options_.cache_bytes) {
+      : images_(images),
+        options_(std::move(options)),
+        cache_(options_.cache_bytes),
+        flawless_bytes_(options_.offered_share > 0 ? images.size() : 0) {
     if (options_.workers < 1 || options_.max_batch_size < 1) {
       throw RunError("cannot load batches of {} with {} workers", options_.max_batch_size,
                      options_.workers);
@@ -86,6 +91,7 @@ class Loader::Pipeline {
       slot.labels = allocate_array<int64_t>(options_, options_.max_batch_size);
       slot.keys = allocate_array<int64_t>(options_, options_.max_batch_size);
       slot.skipped.resize(options_.max_batch_size);
+      if (options_.offered_share > 0) slot.encoded.resize(options_.max_batch_size);
     }
     for (int worker = 0; worker < options_.workers; ++worker) {
       workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
@@ -122,7 +128,8 @@ class Loader::Pipeline {
     return Batch{.pixels = slot.pixels.get(),
                  .labels = slot.labels.get(),
                  .keys = slot.keys.get(),
-                 .size = account_for_skipped(slot, size)};
+                 .size = account_for_skipped(slot, size),
+                 .encoded = std::span(slot.encoded).first(slot.encoded.empty() ? 0 : size)};
   }
 
   std::vector<std::string> take_skipped() { return std::exchange(skipped_, {}); }
@@ -172,6 +179,15 @@ class Loader::Pipeline {
       throw InputError("{}", ask_for_full_scale(images_.path(index), header));
   }
 
+  std::optional<Handover> handover_for(Place place, int64_t index) {
+    if (options_.offered_share == 0) return std::nullopt;
+    EncodedCrop& crop = slot_of(place.batch).encoded[place.position];
+    crop.jpeg.clear();
+    Random lot(derive_key(plan_[place.batch][place.position].key, kDecoderStream));
+    if (lot.uniform() >= options_.offered_share) return std::nullopt;
+    return Handover{options_.other_decoder_takes, flawless_bytes_[index], crop};
+  }
+
   // Runs without the lock: the place is this worker's alone, and start() waits for busy workers.
   void load(Place place, Transform& transform) {
     const PlannedImage& sample = plan_[place.batch][place.position];
@@ -183,11 +199,13 @@ class Loader::Pipeline {
     for (int64_t index = sample.index; skipped.size() < kMaxBadInARow;
          index = stand_ins.below(images_.size())) {
       ImageHeader header;
+      const std::optional<Handover> handover = handover_for(place, index);
       try {
         slot.labels.get()[place.position] = images_.label(index);
         header = transform.apply(images_.path(index),
                                  Random(derive_key(sample.key, kAugmentationStream)),
-                                 slot.pixels.get() + place.position * image_bytes());
+                                 slot.pixels.get() + place.position * image_bytes(),
+                                 handover ? &*handover : nullptr);
       } catch (const InputError& error) {
         if (options_.bad_images == BadImages::kStop) {
           throw InputError(
@@ -236,6 +254,7 @@ class Loader::Pipeline {
   const ImageFolder& images_;
   const LoaderOptions options_;
   ImageCache cache_;
+  std::vector<std::atomic<uint32_t>> flawless_bytes_;  // For each image, as in Handover.
   std::vector<std::string> skipped_;  // Workers never touch it.
   std::once_flag surveyed_;
   bool uses_sixteen_bits_ = false;

@@ -5,9 +5,11 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "data/augment/handover.h"
 #include "data/index/image_folder.h"
 #include "data/loader/sampling.h"
 #include "data/preprocessing.h"
@@ -19,6 +21,8 @@ struct Batch {
   const int64_t* labels = nullptr;
   const int64_t* keys = nullptr;  // For dropout; independent of the augmentation's random numbers.
   int64_t size = 0;
+  // For each image, if the options hand some over. One that has a JPEG here has no pixels yet.
+  std::span<const EncodedCrop> encoded;
 };
 
 struct LoaderOptions {
@@ -32,6 +36,10 @@ struct LoaderOptions {
   int64_t cache_bytes = 0;  // For decoded images, if there is an augmentation.
   // If set, the constructor takes all batch memory from it: pinned memory for a GPU, say.
   std::function<std::shared_ptr<void>(size_t bytes)> allocate;
+  // With an augmentation, this share of the images is offered to another decoder. Their keys say
+  // which, so no thread or rank affects that.
+  double offered_share = 0;
+  JpegFilter other_decoder_takes;
 };
 
 // Prepares batches ahead of their use. Worker threads share the work image by image, so even the
