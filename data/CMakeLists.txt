@@ -1,13 +1,15 @@
 # What needs no codec, and so builds on a bare GPU host.
 qat_library(qat_geometry
-  SOURCES image.cpp augment/crop_geometry.cpp augment/exact_resize.cpp augment/resize_taps.cpp
+  SOURCES image.cpp augment/crop_geometry.cpp augment/edits.cpp augment/exact_resize.cpp
+          augment/resize_taps.cpp
   PUBLIC qat_base)
 if(QAT_CORE_ONLY)
   return()
 endif()
 
 qat_library(qat_data
-  SOURCES augment/fast_resize.cpp augment/handover.cpp augment/image_cache.cpp augment/transform.cpp
+  SOURCES augment/apply_edits.cpp augment/fast_resize.cpp augment/handover.cpp
+          augment/image_cache.cpp augment/transform.cpp
           codecs/decode.cpp codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp
           codecs/opencv.cpp codecs/other_formats.cpp codecs/png.cpp codecs/raster.cpp
           codecs/tiff.cpp

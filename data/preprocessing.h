@@ -27,11 +27,23 @@ struct Preprocessing {
   bool operator==(const Preprocessing&) const = default;
 };
 
-// torchvision's RandomResizedCrop and RandomHorizontalFlip.
+// torchvision's RandAugment and TrivialAugmentWide.
+enum class AugmentPolicy : uint8_t { kNone, kRand, kTrivial };
+
+inline constexpr int64_t kMaxMagnitude = 30;
+
+// torchvision's RandomResizedCrop and RandomHorizontalFlip, and what may follow them.
 struct Augmentation {
   std::array<double, 2> crop_scale = {0.08, 1.0};
   std::array<double, 2> crop_ratio = {3.0 / 4.0, 4.0 / 3.0};
   double flip_probability = 0.5;
+  AugmentPolicy policy = AugmentPolicy::kNone;
+  int64_t magnitude = 9;  // RandAugment's.
+  double erase_probability = 0;
+  // These are for whole batches, so a Transform passes over them.
+  double mixup_alpha = 0;  // 0: off.
+  double cutmix_alpha = 0;
+  int64_t repeats = 1;  // How often a step holds each of its images.
 };
 
 // What becomes of a file that cannot be read or decoded.

@@ -47,7 +47,7 @@ int64_t FolderSource::start(const Sweep& sweep) {
   shard_.max_batches = sweep.max_batches;
   BatchPlan plan = plan_training(shard_);
   const int64_t batches = std::ssize(plan);
-  loader_.start(std::move(plan));
+  loader_.start(std::move(plan), /*edits=*/sweep.epoch >= 0);
   return batches;
 }
 

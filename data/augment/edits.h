@@ -6,7 +6,9 @@
 #include <array>
 #include <cstdint>
 
+#include "core/base/random.h"
 #include "data/image.h"
+#include "data/preprocessing.h"
 
 namespace qat {
 
@@ -36,5 +38,10 @@ struct Edits {
   CropBox erased;  // Filled last. It may be empty.
   std::array<uint8_t, kImageChannels> erased_colour = {};
 };
+
+// The policy's operations, then RandomErasing's box, for a crop of image_size. An operation that
+// would change nothing is kNone. With neither of the two, it takes no number from `random`.
+Edits draw_edits(const Augmentation& augmentation, const Preprocessing& preprocessing,
+                 Random& random);
 
 }  // namespace qat

@@ -23,15 +23,18 @@ ImageHeader Transform::apply(const std::filesystem::path& file, Random random, u
   const ImageHeader header = known ? *known : reader_.open(file);
   const CropBox box = random_crop(header.extent, augmentation, random);
   const bool mirror = random.uniform() < augmentation.flip_probability;
+  const Edits edits = edits_allowed_ ? draw_edits(augmentation, preprocessing_, random) : Edits();
   if (handover != nullptr && !known &&
       handover->offer(reader_, header.extent, box, preprocessing_)) {
     handover->crop.mirror = mirror;
+    handover->crop.edits = edits;
     return header;
   }
   const ImageView crop = read_crop(file, header, !known, box);
   const ImageSize square = {preprocessing_.image_size, preprocessing_.image_size};
   fast_resize(crop, {square, all_of(square), preprocessing_.interpolation, mirror}, pixels,
               square.width * kImageChannels, scratch_);
+  editor_.apply(edits, pixels, square.width);
   return header;
 }
 

@@ -6,6 +6,7 @@
 
 #include "core/base/random.h"
 #include "data/augment/handover.h"
+#include "data/augment/apply_edits.h"
 #include "data/augment/image_cache.h"
 #include "data/codecs/decode.h"
 #include "data/preprocessing.h"
@@ -15,7 +16,7 @@ namespace qat {
 // Turns image files into the model's input. It keeps its scratch memory, so a thread needs its own.
 class Transform {
  public:
-  // With an augmentation: RandomResizedCrop, RandomHorizontalFlip. Without: Resize, CenterCrop.
+  // With an augmentation: a random crop, a flip and the edits. Without: Resize, CenterCrop.
   // Only the former uses `cache`, which may be null, and changes no pixel.
   Transform(const Preprocessing& preprocessing, const std::optional<Augmentation>& augmentation,
             ImageCache* cache = nullptr)
@@ -29,6 +30,9 @@ class Transform {
   ImageHeader apply(const std::filesystem::path& file, Random random, uint8_t* pixels,
                     const Handover* handover = nullptr);
 
+  // Without them, an augmentation ends after the same crop and flip.
+  void allow_edits(bool allowed) { edits_allowed_ = allowed; }
+
  private:
   ImageView read_crop(const std::filesystem::path& file, const ImageHeader& header, bool is_open,
                       const CropBox& crop);
@@ -39,6 +43,8 @@ class Transform {
   ImageCache* cache_;
   ImageReader reader_;
   Image scratch_;
+  Editor editor_;
+  bool edits_allowed_ = true;
 };
 
 }  // namespace qat

@@ -98,7 +98,7 @@ class Loader::Pipeline {
     }
   }
 
-  void start(BatchPlan plan) {
+  void start(BatchPlan plan, bool edits) {
     for (const std::vector<PlannedImage>& batch : plan) {
       if (batch.empty() || std::ssize(batch) > options_.max_batch_size) {
         throw RunError("cannot load a batch of {} images; the loader was made for 1 to {}",
@@ -110,6 +110,7 @@ class Loader::Pipeline {
     work_done_.wait(lock, [&] { return busy_workers_ == 0; });
     for (Slot& slot : ring_) slot.progress = {};
     plan_ = std::move(plan);
+    edits_ = edits;
     unclaimed_ = {};
     delivered_ = 0;
     work_available_.notify_all();
@@ -239,6 +240,7 @@ class Loader::Pipeline {
     std::unique_lock lock(mutex_);
     while (work_available_.wait(lock, stop, [&] { return has_work(); }) && !stop.stop_requested()) {
       const Place place = claim();
+      transform.allow_edits(edits_);
       ++busy_workers_;
       lock.unlock();
       const std::exception_ptr error = try_to_load(place, transform);
@@ -264,6 +266,7 @@ class Loader::Pipeline {
   std::condition_variable work_done_;
   std::vector<Slot> ring_;
   BatchPlan plan_;
+  bool edits_ = true;
   Place unclaimed_;        // The next image that a worker will take.
   int64_t delivered_ = 0;  // The batches that next() has been called for.
   int busy_workers_ = 0;
@@ -278,7 +281,7 @@ Loader::Loader(Loader&&) noexcept = default;
 Loader& Loader::operator=(Loader&&) noexcept = default;
 Loader::~Loader() = default;
 
-void Loader::start(BatchPlan plan) { pipeline_->start(std::move(plan)); }
+void Loader::start(BatchPlan plan, bool edits) { pipeline_->start(std::move(plan), edits); }
 
 std::optional<Batch> Loader::next() { return pipeline_->next(); }
 

@@ -53,8 +53,9 @@ class Loader {
   Loader& operator=(Loader&&) noexcept;
   ~Loader();
 
-  // Abandons what is left of the plan before, and ends the life of its batches.
-  void start(BatchPlan plan);
+  // Abandons what is left of the plan before, and ends the life of its batches. Without
+  // `edits`, the augmentation leaves out its policy and its erasing.
+  void start(BatchPlan plan, bool edits = true);
 
   // The plan's next batch, or nothing after its last. The batch stays valid until the second
   // following call, so an upload may still be reading it while the next one is fetched.
