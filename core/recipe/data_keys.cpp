@@ -1,11 +1,14 @@
 #include "core/base/error.h"
 #include "core/recipe/key_helpers.h"
+#include "core/recipe/map_reader.h"
+#include "core/recipe/nested_values.h"
 
 namespace qat::schema {
 namespace {
 
 constexpr auto kInterpolationNames = names("bilinear", "bicubic");
 constexpr auto kCropModeNames = names("center", "squash", "border");
+constexpr auto kPolicyNames = names("none", "rand", "trivial");
 constexpr auto kHeadNames = names("whole", "subset");
 constexpr auto kBadImageNames = names("stop", "skip");
 constexpr auto kDecoderNames = names("auto", "cpu", "gpu");
@@ -39,7 +42,43 @@ Value optional_text(std::string& field) {
               }};
 }
 
+Value augment_map(Augmentation& augmentation) {
+  Value value = map_of(kAugmentKey, [&augmentation] { return augment_keys(augmentation); });
+  // The policy comes first, since it decides whether there is a magnitude.
+  value.read = [&augmentation, read_all = value.read](const Node& node) {
+    if (const Node* policy = node.find("policy")) {
+      read_value(*policy, kAugmentKey, augment_keys(augmentation).front());
+    }
+    return read_all(node);
+  };
+  return value;
+}
+
 }  // namespace
+
+Keys augment_keys(Augmentation& augmentation) {
+  // At this, every image is already mixed nearly half and half.
+  constexpr Range kAlpha = {.high = 100};
+  constexpr int64_t kMaxRepeats = 64;
+  return {
+      {"policy", one_of(augmentation.policy, kPolicyNames),
+       "RandAugment, with two operations an image, or TrivialAugmentWide."},
+      {.name = "magnitude",
+       .value = integer(augmentation.magnitude, 0, kMaxMagnitude),
+       .help = "The strength of each operation.",
+       .only_for = {"rand"},
+       .in_use = augmentation.policy == AugmentPolicy::kRand},
+      {"erase", number(augmentation.erase_probability, kZeroToOne),
+       "The chance that a box of an image is filled with the colour of `data.mean`."},
+      {"mixup", number(augmentation.mixup_alpha, kAlpha),
+       "The alpha of mixup, which blends pairs of images and their labels. 0 is off."},
+      {"cutmix", number(augmentation.cutmix_alpha, kAlpha),
+       "The alpha of CutMix, which swaps a box between them. With both, each step takes one of the "
+       "two."},
+      {"repeats", integer(augmentation.repeats, 1, kMaxRepeats),
+       "How often a step holds each of its images, augmented anew each time."},
+  };
+}
 
 Keys data_keys(DataOptions& data) {
   DataLayout& layout = data.layout;
@@ -107,6 +146,9 @@ Keys data_keys(DataOptions& data) {
        "A training crop's width over its height."},
       {"flip_probability", number(augmentation.flip_probability, kZeroToOne),
        "The chance that a training image is mirrored left to right."},
+      {"augment", augment_map(augmentation),
+       "What follows the crop and the flip; see [Augmentation](data.md#augmentation).",
+       "see below"},
       used_if(data.global_batch_size == 0,
               {"batch_size", integer(data.batch_size, 1, kMaxBatchSize),
                "Images per process and per accumulated pass."}),

@@ -38,6 +38,9 @@ inline Key used_if(bool condition, Key key) {
 
 Keys data_keys(DataOptions& data);
 
+inline constexpr const char* kAugmentKey = "data.augment";
+Keys augment_keys(Augmentation& augmentation);
+
 // Throws InputError, which names `origin`, unless both splits have a place.
 void require_data_paths(const DataOptions& data, const std::string& origin);
 

@@ -6,6 +6,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/recipe/key_helpers.h"
 
 namespace qat::schema {
 namespace {
@@ -15,6 +16,7 @@ std::string misplaced_hint(std::string_view name) {
   Recipe recipe;
   Phase phase;
   std::vector<Section> places = sections_of(recipe);
+  places.push_back({kAugmentKey, augment_keys(recipe.data.augmentation)});
   places.push_back({"the top level", top_level_keys(recipe)});
   places.push_back({"a phase", phase_keys(phase)});
   places.back().keys.push_back({kOptimizerKey});

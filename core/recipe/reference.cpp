@@ -1,6 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "core/recipe/default_training.h"
+#include "core/recipe/key_helpers.h"
 #include "core/recipe/quantization_keys.h"
 #include "core/recipe/recipe_file.h"
 #include "core/recipe/schema.h"
@@ -50,6 +51,7 @@ std::string all_chapters() {
   for (const Section& section : sections_of(recipe)) {
     chapters.push_back(chapter(section.name, "", section.name, section.keys));
   }
+  chapters.push_back(chapter("Augmentation", "", kAugmentKey, augment_keys(recipe.data.augmentation)));
   Rule rule;
   chapters.push_back(chapter("Weights and activations",
                              "Activations have the same keys but `per_channel`, and also the "

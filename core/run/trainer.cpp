@@ -10,6 +10,7 @@
 #include "core/launch/stop_signal.h"
 #include "core/run/inputs/weights_defaults.h"
 #include "core/run/schedule.h"
+#include "core/sources/mixing.h"
 
 namespace qat {
 namespace {
@@ -39,6 +40,11 @@ Trainer::Trainer(const Run& run)
           source_options(run.recipe, run.machine, run.group, batching_.images_per_rank))),
       skipped_("training", run.inputs.train),
       recorder_(run, progress_) {
+  const Augmentation& augmentation = run.recipe.data.augmentation;
+  source_ = with_mixing(std::move(source_), {.mixup_alpha = augmentation.mixup_alpha,
+                                             .cutmix_alpha = augmentation.cutmix_alpha,
+                                             .seed = run.recipe.seed,
+                                             .world_size = run.group.size()});
   progress_.images_per_step = batching_.images_per_step;
 }
 

@@ -1,4 +1,5 @@
-qat_library(qat_sources TORCH UNITY SOURCES gpu/crop_decoder.cpp repeated_batch.cpp uploads.cpp
+qat_library(qat_sources TORCH UNITY
+  SOURCES gpu/crop_decoder.cpp mixing.cpp repeated_batch.cpp uploads.cpp
   PUBLIC qat_geometry qat_step)
 
 if(NVJPEG_INCLUDE_DIR AND NVJPEG_LIBRARY)

@@ -32,7 +32,8 @@ FolderSource::FolderSource(const ImageFolder& images, const FolderSourceOptions&
              .seed = options.seed,
              .batch_size = options.loader.max_batch_size,
              .rank = options.rank,
-             .world_size = options.world_size},
+             .world_size = options.world_size,
+             .repeats = options.loader.augmentation.value_or(Augmentation()).repeats},
       image_size_(options.loader.preprocessing.image_size),
       decoder_(options.loader.offered_share > 0
                    ? std::make_unique<CropDecoder>(*options.jpeg_device)

@@ -10,8 +10,9 @@ namespace qat {
 namespace {
 
 void copy_all(StepInput& to, const StepInput& from, at::Device device) {
-  for (const auto member : {&StepInput::images, &StepInput::labels, &StepInput::dropout_keys}) {
+  for (const auto member : kStepInputTensors) {
     const at::Tensor& source = from.*member;
+    if (!source.defined()) continue;
     at::Tensor& copy = to.*member;
     if (!copy.defined()) copy = source.new_empty(source.sizes(), source.options().device(device));
     copy.copy_(source, /*non_blocking=*/true);

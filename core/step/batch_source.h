@@ -2,6 +2,7 @@
 
 #include <ATen/core/Tensor.h>
 
+#include <array>
 #include <optional>
 #include <string>
 #include <vector>
@@ -13,7 +14,14 @@ struct StepInput {
   at::Tensor images;  // uint8, NHWC.
   at::Tensor labels;
   at::Tensor dropout_keys;
+  // Soft targets, or both undefined: a second label for each image, and its share, as a float.
+  at::Tensor second_labels;
+  at::Tensor second_shares;
 };
+
+inline constexpr std::array kStepInputTensors = {
+    &StepInput::images, &StepInput::labels, &StepInput::dropout_keys, &StepInput::second_labels,
+    &StepInput::second_shares};
 
 // Which of its images a source is to give. The same sweep gives the same batches each time.
 struct Sweep {

@@ -4,10 +4,14 @@
 
 namespace qat {
 
-Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing) {
+Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing,
+                   const at::Tensor& second_labels, const at::Tensor& second_shares) {
   const double spread = label_smoothing / static_cast<double>(logits.size(1));
-  const at::Tensor wanted =
-      at::full_like(logits, spread).scatter_(1, labels.unsqueeze(1), 1 - label_smoothing + spread);
+  const auto smoothed = [&](const at::Tensor& hard) {
+    return at::full_like(logits, spread).scatter_(1, hard.unsqueeze(1), 1 - label_smoothing + spread);
+  };
+  const at::Tensor wanted = smoothed(labels);
+  if (second_labels.defined()) wanted.lerp_(smoothed(second_labels), second_shares.unsqueeze(1));
   const at::Tensor log_probabilities = logits.log_softmax(1);
   return {wanted.mul(log_probabilities).sum().neg_(), log_probabilities.exp().sub_(wanted)};
 }

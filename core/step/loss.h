@@ -9,7 +9,9 @@ struct Loss {
   at::Tensor gradient;  // Of the sum, by the logits.
 };
 
-Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing);
+// If `second_labels` is defined, each takes its share of an image's target from the first.
+Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double label_smoothing,
+                   const at::Tensor& second_labels = {}, const at::Tensor& second_shares = {});
 
 // Hinton et al., "Distilling the Knowledge in a Neural Network" (2015): temperature^2 times the KL
 // divergence of the softened distributions.

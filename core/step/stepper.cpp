@@ -16,6 +16,14 @@ struct RawReport {
   float request;
 };
 
+StepInput part_of(StepInput input, int64_t first, int64_t size) {
+  for (const auto member : kStepInputTensors) {
+    at::Tensor& tensor = input.*member;
+    if (tensor.defined()) tensor = tensor.narrow(0, first, size);
+  }
+  return input;
+}
+
 }  // namespace
 
 ForwardOptions forward_options(Mode mode, const StepOptions& options, Group& group) {
@@ -102,10 +110,8 @@ void Stepper::run_step(const StepInput& input) {
   Exchanges exchanges;
   for (int64_t part = 0; part < parts; ++part) {
     const int64_t size = input.images.size(0) / parts;
-    const auto own = [&](const at::Tensor& all) { return all.narrow(0, part * size, size); };
-    const at::Tensor images = own(input.images);
-    const Loss loss = loss_of(network_.forward(images, own(input.dropout_keys), forward), images,
-                              own(input.labels));
+    const StepInput own = part_of(input, part * size, size);
+    const Loss loss = loss_of(network_.forward(own.images, own.dropout_keys, forward), own);
     tally.loss.add_(loss.sum, image_weight);
     if (part + 1 == parts) {
       const at::Tensor& sums = rules_.mode.batch_statistics ? tally.sums : tally.loss;
@@ -137,12 +143,11 @@ ForwardOptions Stepper::begin_forward() {
   return forward;
 }
 
-Loss Stepper::loss_of(const at::Tensor& logits, const at::Tensor& images,
-                      const at::Tensor& labels) {
+Loss Stepper::loss_of(const at::Tensor& logits, const StepInput& input) {
   const LossOptions& options = options_.loss;
-  Loss loss = cross_entropy(logits, labels, options.label_smoothing);
+  Loss loss = cross_entropy(logits, input.labels, options.label_smoothing, input.second_labels, input.second_shares);
   if (teacher_ == nullptr) return loss;
-  const Loss taught = distillation(logits, teacher_->logits(images), options.temperature);
+  const Loss taught = distillation(logits, teacher_->logits(input.images), options.temperature);
   return {loss.sum.lerp_(taught.sum, options.teacher_share),
           loss.gradient.lerp_(taught.gradient, options.teacher_share)};
 }

@@ -65,8 +65,7 @@ class Stepper {
 
   void run_step(const StepInput& input);
   [[nodiscard]] ForwardOptions begin_forward();
-  [[nodiscard]] Loss loss_of(const at::Tensor& logits, const at::Tensor& images,
-                             const at::Tensor& labels);
+  [[nodiscard]] Loss loss_of(const at::Tensor& logits, const StepInput& input);
   void run_backward(const at::Tensor& logit_gradient, int64_t part, Exchanges& exchanges);
   void apply_gradients(Exchanges& exchanges);
 

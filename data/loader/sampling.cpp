@@ -10,7 +10,7 @@
 namespace qat {
 namespace {
 
-// An image's stream is its index, so no image has this one.
+// An image's stream is its index, or for a repeat follows all indices, so none has this one.
 constexpr uint64_t kOrderStream = UINT64_MAX;
 
 void check_sharding(int64_t batch_size, int rank, int world_size) {
@@ -42,13 +42,18 @@ BatchPlan plan_training(const TrainingShard& shard) {
   int64_t steps = std::max<int64_t>(end - shard.first_position, 0) / images_per_step;
   if (shard.max_batches > 0) steps = std::min(steps, shard.max_batches);
 
+  const int64_t repeats = shard.epoch < 0 ? 1 : shard.repeats;
+  const int64_t distinct = (images_per_step + repeats - 1) / repeats;
+
   BatchPlan plan(steps);
   int64_t first = shard.first_position + shard.rank * shard.batch_size;
   for (std::vector<PlannedImage>& batch : plan) {
     batch.reserve(shard.batch_size);
     for (int64_t position = first; position < first + shard.batch_size; ++position) {
-      const int64_t index = order.at(position);
-      batch.push_back({.index = index, .key = derive_key(epoch_key, index)});
+      const int64_t in_step = position % images_per_step;
+      const int64_t index = order.at(position / images_per_step * distinct + in_step % distinct);
+      const int64_t stream = index + in_step / distinct * shard.images;
+      batch.push_back({.index = index, .key = derive_key(epoch_key, stream)});
     }
     first += images_per_step;
   }

@@ -27,10 +27,12 @@ struct TrainingShard {
   int64_t max_batches = 0;     // 0: to the end of the epoch.
   int rank = 0;
   int world_size = 1;
+  int64_t repeats = 1;  // How often a step of a training epoch holds each of its images.
 };
 
 // The order depends on the seed and the epoch alone. A step takes the next batch_size * world_size
-// images of it, and rank r the r-th slice of those. A last, partial step is dropped.
+// images of it, and rank r the r-th slice of those. A last, partial step is dropped. With repeats,
+// a step takes as many times fewer, and goes round them until it is full.
 BatchPlan plan_training(const TrainingShard& shard);
 
 // Deals whole batches to the ranks in turn, so each image counts once and is in the same batch at
