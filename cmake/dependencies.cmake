@@ -90,6 +90,7 @@ if(NOT TARGET yaml-cpp::yaml-cpp)  # Before 0.8.
   add_library(yaml-cpp::yaml-cpp ALIAS yaml-cpp)
 endif()
 
+qat_find_library(archive archive.h)
 qat_find_library(exif libexif/exif-data.h)
 qat_find_library(jpeg jpeglib.h)
 qat_find_library(matio matio.h)

@@ -22,7 +22,7 @@ function(qat_configure target)
     target_link_libraries(${target} PUBLIC torch)
     target_precompile_headers(${target} REUSE_FROM qat_torch_pch)
   endif()
-  # Even with that header, a file that uses libtorch costs seconds before its first line.
+  # A file with heavy headers, libtorch's or JSON's, costs seconds before its first line.
   if(ARG_UNITY)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 7)
   endif()

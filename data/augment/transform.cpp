@@ -9,7 +9,7 @@
 
 namespace qat {
 
-ImageHeader Transform::apply(const std::filesystem::path& file, Random random, uint8_t* pixels,
+ImageHeader Transform::apply(const ImageFile& file, Random random, uint8_t* pixels,
                              const Handover* handover) {
   if (!augmentation_) {
     const ImageHeader header = reader_.open(file);
@@ -17,7 +17,7 @@ ImageHeader Transform::apply(const std::filesystem::path& file, Random random, u
     return header;
   }
   const Augmentation& augmentation = *augmentation_;
-  std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file) : std::nullopt;
+  std::optional<ImageHeader> known = cache_ != nullptr ? cache_->header(file.path) : std::nullopt;
   // Only a JPEG is reducible. Its cached pixels are not the other decoder's.
   if (handover != nullptr && known && known->reducible) known.reset();
   const ImageHeader header = known ? *known : reader_.open(file);
@@ -38,22 +38,22 @@ ImageHeader Transform::apply(const std::filesystem::path& file, Random random, u
   return header;
 }
 
-ImageView Transform::read_crop(const std::filesystem::path& file, const ImageHeader& header,
+ImageView Transform::read_crop(const ImageFile& file, const ImageHeader& header,
                                bool is_open, const CropBox& crop) {
   const int reduction = header.reducible ? reduction_for(crop, preprocessing_.image_size) : 1;
   const CropBox window = reduced_window(crop, reduction);
   if (cache_ == nullptr) return reader_.decode(window, reduction);
 
-  if (const std::optional<ImageView> cached = cache_->find(file, reduction)) {
+  if (const std::optional<ImageView> cached = cache_->find(file.path, reduction)) {
     return cached->part(window);
   }
   if (!is_open && reader_.open(file).extent != header.extent) {
-    throw InputError("{}: this file changed during the run. Run again to resume", file.string());
+    throw InputError("{}: this file changed during the run. Run again to resume", file.path.string());
   }
   const ImageSize extent = header.reduced(reduction);
-  if (!cache_->has_room(file, extent)) return reader_.decode(window, reduction);
+  if (!cache_->has_room(file.path, extent)) return reader_.decode(window, reduction);
   const ImageView whole = reader_.decode(all_of(extent), reduction);
-  cache_->add(file, header, reduction, whole);
+  cache_->add(file.path, header, reduction, whole);
   return whole.part(window);
 }
 

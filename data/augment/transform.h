@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
 #include <optional>
 
 #include "core/base/random.h"
@@ -27,14 +26,14 @@ class Transform {
 
   // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is bad.
   // With an augmentation, an image that a `handover` takes is left to that, and none are written.
-  ImageHeader apply(const std::filesystem::path& file, Random random, uint8_t* pixels,
+  ImageHeader apply(const ImageFile& file, Random random, uint8_t* pixels,
                     const Handover* handover = nullptr);
 
   // Without them, an augmentation ends after the same crop and flip.
   void allow_edits(bool allowed) { edits_allowed_ = allowed; }
 
  private:
-  ImageView read_crop(const std::filesystem::path& file, const ImageHeader& header, bool is_open,
+  ImageView read_crop(const ImageFile& file, const ImageHeader& header, bool is_open,
                       const CropBox& crop);
   void resize_and_crop_centre(const ImageView& image, uint8_t* pixels);
 

@@ -2,7 +2,6 @@
 
 #include <opencv2/core/version.hpp>
 
-#include "core/base/files.h"
 #include "data/codecs/codec.h"
 #include "data/codecs/exif.h"
 #include "data/codecs/other_formats.h"
@@ -16,13 +15,11 @@ namespace {
 // An uncompressed image at the pixel limit has up to this many.
 constexpr int64_t kMaxFileBytes = 4 * kMaxPixels + (1 << 20);
 
-std::string read_bytes(const std::filesystem::path& path) {
-  std::error_code unknown;
-  const uintmax_t size = std::filesystem::file_size(path, unknown);
-  if (!unknown && size > kMaxFileBytes) {
+std::string read_bytes(const ImageFile& file) {
+  if (const int64_t size = file.byte_count(); size > kMaxFileBytes) {
     throw DecodeError("its {} bytes are past the limit of {}", size, kMaxFileBytes);
   }
-  std::string bytes = read_file(path);
+  std::string bytes = file.bytes();
   if (bytes.empty()) throw DecodeError("it is empty");
   return bytes;
 }
@@ -38,10 +35,10 @@ auto naming(const std::filesystem::path& path, const auto& decode) {
 
 }  // namespace
 
-ImageHeader ImageReader::open(const std::filesystem::path& path) {
-  path_ = path;
+ImageHeader ImageReader::open(const ImageFile& file) {
+  path_ = file.path;
   naming(path_, [&] {
-    bytes_ = read_bytes(path_);
+    bytes_ = read_bytes(file);
     decode_or_defer();
   });
   ImageHeader header = stored_;

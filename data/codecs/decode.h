@@ -6,6 +6,7 @@
 #include "data/codecs/jpeg.h"
 #include "data/codecs/raster.h"
 #include "data/image.h"
+#include "data/index/image_file.h"
 
 namespace qat {
 
@@ -27,13 +28,13 @@ class ImageReader {
   explicit ImageReader(const Preprocessing& steps = {})
       : exif_rotation_(steps.exif_rotation), full_scale_(steps.full_scale) {}
 
-  ImageHeader open(const std::filesystem::path& path);
+  ImageHeader open(const ImageFile& file);
 
   // `window` of the open image at 1/`reduction` of its size: 1, or if it is reducible 2, 4 or 8.
   // Whether the file is bad does not depend on these. The view lasts until the next call.
   ImageView decode(const CropBox& window, int reduction = 1);
 
-  ImageView read(const std::filesystem::path& path) { return decode(all_of(open(path).extent)); }
+  ImageView read(const ImageFile& file) { return decode(all_of(open(file).extent)); }
 
   // The open file, or nothing if it is no JPEG; and how it must be turned.
   [[nodiscard]] std::string_view jpeg() const { return deferred_ ? bytes_ : std::string_view(); }

@@ -13,17 +13,32 @@ void ImageFolder::add(std::string_view relative_path, int64_t label) {
   labels_.push_back(static_cast<int32_t>(label));
 }
 
+void ImageFolder::add_member(std::string_view shard, std::string_view name, int64_t offset,
+                             int64_t size, int64_t label) {
+  add(std::string(shard).append("/").append(name), label);
+  members_.push_back({shard.size(), offset, size});
+}
+
+void ImageFolder::arrange(const std::vector<int64_t>& order) {
+  const auto arranged = [&]<class Values>(const Values& before) {
+    Values after(before.empty() ? 0 : order.size());
+    for (size_t at = 0; at < after.size(); ++at) after[at] = before[order[at]];
+    return after;
+  };
+  path_starts_ = arranged(path_starts_);
+  labels_ = arranged(labels_);
+  members_ = arranged(members_);
+}
+
 void ImageFolder::relabel(ClassNames class_names, const std::vector<int64_t>& new_labels) {
   class_names_ = std::move(class_names);
-  size_t kept = 0;
-  for (size_t index = 0; index < labels_.size(); ++index) {
-    const int64_t label = new_labels.at(labels_[index]);
-    if (label < 0) continue;
-    path_starts_[kept] = path_starts_[index];
-    labels_[kept++] = static_cast<int32_t>(label);
+  for (int32_t& label : labels_) label = static_cast<int32_t>(new_labels.at(label));
+  if (std::ranges::all_of(labels_, [](int32_t label) { return label >= 0; })) return;
+  std::vector<int64_t> kept;
+  for (int64_t index = 0; index < size(); ++index) {
+    if (labels_[index] >= 0) kept.push_back(index);
   }
-  path_starts_.resize(kept);
-  labels_.resize(kept);
+  arrange(kept);
 }
 
 void ImageFolder::keep_classes(const std::vector<int64_t>& labels) {
@@ -40,12 +55,7 @@ void ImageFolder::sort_by_path() {
   std::vector<int64_t> order(size());
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [this](int64_t index) { return relative_path(index); });
-  const auto arrange = [&](auto& values) {
-    const auto before = values;
-    std::ranges::transform(order, values.begin(), [&](int64_t index) { return before[index]; });
-  };
-  arrange(path_starts_);
-  arrange(labels_);
+  arrange(order);
 }
 
 std::string_view ImageFolder::relative_path(int64_t index) const {
@@ -54,6 +64,16 @@ std::string_view ImageFolder::relative_path(int64_t index) const {
 
 std::filesystem::path ImageFolder::path(int64_t index) const {
   return root_ / relative_path(index);
+}
+
+ImageFile ImageFolder::file(int64_t index) const {
+  ImageFile file(path(index));
+  if (members_.empty()) return file;
+  const InShard& member = members_[index];
+  file.shard = root_ / relative_path(index).substr(0, member.shard_length);
+  file.offset = member.offset;
+  file.size = member.size;
+  return file;
 }
 
 std::vector<int64_t> ImageFolder::images_per_class() const {

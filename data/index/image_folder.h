@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "data/index/class_list.h"
+#include "data/index/image_file.h"
 
 namespace qat {
 
@@ -23,6 +24,10 @@ class ImageFolder {
 
   void add(std::string_view relative_path, int64_t label);
 
+  // For an image in a shard. A split has only such images, or none.
+  void add_member(std::string_view shard, std::string_view name, int64_t offset, int64_t size,
+                  int64_t label);
+
   // Notes a picture that belongs to the split and cannot be used. It gets no index.
   void leave_out(BadFile file) { left_out_.push_back(std::move(file)); }
 
@@ -36,6 +41,7 @@ class ImageFolder {
 
   [[nodiscard]] int64_t size() const { return static_cast<int64_t>(labels_.size()); }
   [[nodiscard]] std::filesystem::path path(int64_t index) const;
+  [[nodiscard]] ImageFile file(int64_t index) const;
   [[nodiscard]] std::string_view relative_path(int64_t index) const;
   [[nodiscard]] int64_t label(int64_t index) const { return labels_.at(index); }
   [[nodiscard]] const ClassNames& class_names() const { return class_names_; }
@@ -46,6 +52,15 @@ class ImageFolder {
   [[nodiscard]] std::string digest() const;
 
  private:
+  struct InShard {
+    size_t shard_length;  // Of the start of the image's path.
+    int64_t offset;
+    int64_t size;
+  };
+
+  // Keeps the images at these indices, in this order.
+  void arrange(const std::vector<int64_t>& order);
+
   std::filesystem::path root_;
   ClassNames class_names_;
   // End to end, each with a final NUL, since a million separate std::filesystem::paths take ten
@@ -53,6 +68,7 @@ class ImageFolder {
   std::string relative_paths_;
   std::vector<size_t> path_starts_;
   std::vector<int32_t> labels_;
+  std::vector<InShard> members_;
   std::vector<BadFile> left_out_;
 };
 

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "data/index/listing.h"
+#include "data/index/shards/pattern.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -47,6 +48,12 @@ Split training_split(const fs::path& root, const DataLayout& layout) {
 
 Split validation_split(const fs::path& root, const DataLayout& layout) {
   return with_usual_labels(resolve(root, layout, SplitRole::kValidation));
+}
+
+bool is_present(const Split& split) {
+  if (!names_shards(split.images)) return fs::exists(split.images);
+  const ShardList shards = expand_shards(split.images);
+  return fs::exists(shards.folder / shards.names.front());
 }
 
 Split split_to_evaluate(const fs::path& root_or_split, const fs::path& labels,

@@ -22,7 +22,7 @@ enum class SplitRole : uint8_t { kTraining, kValidation };
 enum class CaseVariants : uint8_t { kStop, kMerge, kKeep };
 
 struct Split {
-  std::filesystem::path images;  // A folder, or a file that lists images.
+  std::filesystem::path images;  // A folder, a file that lists images, or a pattern of shards.
   std::filesystem::path labels;  // For a folder without class folders.
   ListColumns columns;
   SplitRole role = SplitRole::kValidation;  // Chooses the rows of a list that holds both splits.
@@ -43,6 +43,9 @@ struct DataLayout {
 // usual distributions have.
 Split training_split(const std::filesystem::path& root, const DataLayout& layout);
 Split validation_split(const std::filesystem::path& root, const DataLayout& layout);
+
+// Whether its folder, its list or its first shard is there.
+bool is_present(const Split& split);
 
 // The val/ in `root_or_split` if there is one, else `root_or_split` itself. `labels` may be empty.
 Split split_to_evaluate(const std::filesystem::path& root_or_split,

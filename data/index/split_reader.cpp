@@ -11,6 +11,8 @@
 #include "data/index/devkit.h"
 #include "data/index/listing.h"
 #include "data/index/lists/label_file.h"
+#include "data/index/shards/pattern.h"
+#include "data/index/shards/samples.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -24,7 +26,8 @@ constexpr const char* kInNoClass = "it lies beside the class folders. Move it in
 [[noreturn]] void reject_folder(const fs::path& folder, std::string_view problem) {
   throw InputError(
       "{}: {}. It must hold one folder a class, such as {}, or come with a label file "
-      "(data.train_labels, data.val_labels)",
+      "(data.train_labels, data.val_labels). For shards, set data.train and data.val as in "
+      "a-{{000..146}}.tar",
       folder.string(), problem, (folder / "cat" / "1.jpg").string());
 }
 
@@ -288,6 +291,11 @@ RawSplit read_labelled_folder(const Split& split, const ProblemHandler& on_probl
 RawSplit read_split(const Split& split, const ProblemHandler& on_problem) {
   std::error_code error;
   const fs::file_status status = fs::status(split.images, error);
+  if (names_shards(split.images) && !fs::is_directory(status)) {
+    if (split.labels.empty()) return read_shards(split.images);
+    throw InputError("{}: shards hold their own classes. Leave out the label file {}",
+                     split.images.string(), split.labels.string());
+  }
   if (status.type() == fs::file_type::not_found) {
     reject_folder(split.images, "there is no such folder or list");
   }

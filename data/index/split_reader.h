@@ -27,8 +27,8 @@ struct RawSplit {
   bool may_be_numbers = false;  // The labels were written in a file, so they may count classes.
 };
 
-// Class folders give torchvision's order, and the other layouts that of the paths. Throws
-// InputError if there are no images, or if the split is in none of the layouts.
+// Class folders give torchvision's order, shards their own, and the other layouts that of the
+// paths. Throws InputError if there are no images, or if the split is in none of the layouts.
 RawSplit read_split(const Split& split, const ProblemHandler& on_problem);
 
 }  // namespace qat

@@ -23,7 +23,7 @@ bool uses_sixteen_bits(const ImageFolder& images) {
   const int64_t count = std::min(images.size(), kSampleSize);
   for (int64_t at = 0; at < count; ++at) {
     try {
-      const ImageHeader header = reader.open(images.path(at * images.size() / count));
+      const ImageHeader header = reader.open(images.file(at * images.size() / count));
       if (header.unscaled_peak > 0) ++(is_dim(header) ? dim : bright);
     } catch (const InputError&) {
       continue;  // It is reported when its turn comes.

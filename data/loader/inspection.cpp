@@ -46,9 +46,9 @@ Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
   const auto work = [&](bool shows_progress) {
     ImageReader reader({.full_scale = full_scale});
     for (int64_t index = next++; index < images.size(); index = next++) {
-      const fs::path path = images.path(index);
+      const ImageFile file = images.file(index);
       try {
-        const ImageHeader header = reader.open(path);
+        const ImageHeader header = reader.open(file);
         const size_t hash = hash_of(reader.decode(all_of(header.extent)));
         const std::scoped_lock lock(mutex);
         // Dim images lose too much here to be compared.
@@ -60,7 +60,7 @@ Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
       } catch (const InputError& error) {
         const std::scoped_lock lock(mutex);
         decoded.bad_files.push_back(
-            {path, std::string(error.what()).substr((path.string() + ": ").size())});
+            {file.path, std::string(error.what()).substr((file.path.string() + ": ").size())});
       }
       if (shows_progress) progress(index + 1);
     }
@@ -77,8 +77,8 @@ Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
 
 void check_full_scale(const Decoded& decoded, const ProblemHandler& on_problem) {
   if (decoded.dim_image < 0 || uses_sixteen_bits(decoded.images)) return;
-  const fs::path path = decoded.images.path(decoded.dim_image);
-  on_problem(ask_for_full_scale(path, ImageReader().open(path)));
+  const ImageFile file = decoded.images.file(decoded.dim_image);
+  on_problem(ask_for_full_scale(file.path, ImageReader().open(file)));
 }
 
 std::vector<Copy> find_copies(const Decoded& train, const Decoded& validation) {

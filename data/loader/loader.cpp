@@ -203,7 +203,7 @@ class Loader::Pipeline {
       const std::optional<Handover> handover = handover_for(place, index);
       try {
         slot.labels.get()[place.position] = images_.label(index);
-        header = transform.apply(images_.path(index),
+        header = transform.apply(images_.file(index),
                                  Random(derive_key(sample.key, kAugmentationStream)),
                                  slot.pixels.get() + place.position * image_bytes(),
                                  handover ? &*handover : nullptr);

@@ -1,10 +1,7 @@
-"""PyTorch's training steps, as the benchmarks' peers. Prints one JSON object of median ms."""
+"""PyTorch's training steps, as the benchmarks' peers."""
 
-import argparse
-import json
 import statistics
 import time
-import warnings
 
 import torch
 import torchvision
@@ -29,7 +26,7 @@ def prepared_for_pt2e(model, images):
     return prepare_qat_pt2e(torch.export.export(model, (images,)).module(), quantizer)
 
 
-def make_model(name, kind, images):
+def make_model(name, kind, images, device):
     if kind in ("x86", "qnnpack"):
         model = getattr(torchvision.models.quantization, name)(quantize=False)
         model.fuse_model(is_qat=True)
@@ -38,6 +35,8 @@ def make_model(name, kind, images):
     model = getattr(torchvision.models, name)()
     if kind == "pt2e":
         return prepared_for_pt2e(model, images)
+    if kind == "compiled" and device == "cuda":
+        return torch.compile(model)
     if kind == "compiled":
         # conda-forge's PyTorch keeps Sleef in a library of its own, which fails the compiler's
         # probe for vector instructions. It would then write scalar code, several times slower.
@@ -49,7 +48,7 @@ def make_step(name, batch_size, device, variant):
     """`variant` joins with '-': float|compiled|x86|qnnpack|pt2e, a layout, maybe bf16 and graph."""
     kind, layout, *options = variant.split("-")
     images = torch.randn(batch_size, 3, IMAGE_SIZE, IMAGE_SIZE)
-    model = make_model(name, kind, images)
+    model = make_model(name, kind, images, device)
     if "bf16" in options:
         # The fused observer refuses a bf16 tensor while its ranges are fp32.
         for module in model.modules():
@@ -94,27 +93,3 @@ def median_ms(step, device, samples):
             torch.cuda.synchronize()
         milliseconds.append(1000 * (time.perf_counter() - start) / steps)
     return statistics.median(milliseconds[2:])
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model")
-    parser.add_argument("variants", nargs="+")
-    parser.add_argument("--batch-size", type=int, default=32)
-    parser.add_argument("--device", default="cpu")
-    parser.add_argument("--samples", type=int, default=3)
-    args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high" if args.device == "cuda" else "highest")
-    results = {}
-    for variant in args.variants:
-        step = make_step(args.model, args.batch_size, args.device, variant)
-        results[variant] = median_ms(step, args.device, args.samples)
-        del step
-        torch.cuda.empty_cache()
-    print(json.dumps(results))
-
-
-if __name__ == "__main__":
-    main()

@@ -13,6 +13,7 @@
 #include "core/engine/cuda.h"
 #include "core/kernels/element_type.h"
 #include "core/selfcheck/kernel_check.h"
+#include "tests/support/raw_crops.h"
 #include "tests/support/small_run.h"
 
 namespace qat::testing {
@@ -157,6 +158,11 @@ int run_tests(Group& group, bool brief) {
   fmt::print("{}; {}\n", cuda::facts_of(kGpu).name, cuda::versions());
   Tests tests(group);
   tests.kernels_match_the_reference(brief ? brief_check_sizes() : thorough_check_sizes());
+  if (const std::unique_ptr<JpegDevice> jpeg_device = open_jpeg_device(kGpu)) {
+    tests.expect(resizes_as_pillow_does(*jpeg_device, kGpu), "crops are resized as Pillow does");
+  } else {
+    fmt::print("this build has no nvJPEG, so the CPU decodes all images\n");
+  }
   if (brief) return tests.finish();
   tests.expect(collectives_work(group, kGpu), "NCCL collectives");
   tests.steps_match_the_cpu(ElementType::kFloat32, 0.002);

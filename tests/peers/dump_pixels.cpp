@@ -26,7 +26,7 @@ constexpr size_t kFirstImage = 4;
 void dump_whole(std::span<const std::string> images, const Preprocessing& steps) {
   ImageReader reader(steps);
   for (const std::string& path : images) {
-    const Image image(reader.read(path));
+    const Image image(reader.read({path}));
     write_file_atomically(path + ".rgb",
                           std::string(image.row(0), image.row(image.extent().height)));
   }
@@ -61,7 +61,7 @@ void dump(std::vector<std::string> argv) {
   Transform transform(steps, std::nullopt);
   std::vector<uint8_t> pixels(steps.image_size * steps.image_size * kImageChannels);
   for (const std::string& image : std::span(argv).subspan(kFirstImage)) {
-    transform.apply(image, Random(0), pixels.data());
+    transform.apply({image}, Random(0), pixels.data());
     write_file_atomically(image + ".rgb", std::string(pixels.begin(), pixels.end()));
   }
 }

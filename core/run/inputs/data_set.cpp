@@ -106,9 +106,7 @@ DataSet read_data_set(const Recipe& recipe) {
 }
 
 std::optional<ImageFolder> training_images_if_present(const Recipe& recipe) {
-  if (!std::filesystem::exists(training_split(recipe.data.root, recipe.data.layout).images)) {
-    return std::nullopt;
-  }
+  if (!is_present(training_split(recipe.data.root, recipe.data.layout))) return std::nullopt;
   const ClassNames listed = listed_classes(recipe);
   ImageFolder train = index_training(recipe, listed);
   const ClassSelection classes = select_classes(recipe, listed, train);

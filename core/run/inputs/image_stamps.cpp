@@ -31,12 +31,13 @@ int64_t half_of(const Digest& digest) {
 }
 
 // Evenly spread, and so all of a small file.
-void add_pieces(const std::filesystem::path& path, uintmax_t size, Digest& digest) {
-  std::ifstream file(path, std::ios::binary);
+void add_pieces(const ImageFile& image, uintmax_t size, Digest& digest) {
+  std::ifstream file(image.holder(), std::ios::binary);
   std::array<char, kPieceBytes> piece = {};
   for (uintmax_t index = 0; index < kPieces && index * kPieceBytes < size; ++index) {
-    file.seekg(static_cast<std::streamoff>(index * std::max(kPieceBytes, size / kPieces)));
-    file.read(piece.data(), piece.size());
+    const uintmax_t start = index * std::max(kPieceBytes, size / kPieces);
+    file.seekg(image.offset + static_cast<std::streamoff>(start));
+    file.read(piece.data(), static_cast<std::streamsize>(std::min(kPieceBytes, size - start)));
     digest.add(piece.data(), file.gcount());
   }
 }
@@ -45,12 +46,11 @@ void add_pieces(const std::filesystem::path& path, uintmax_t size, Digest& diges
 int64_t stamp_of(const ImageFolder& images, int64_t index, int64_t read_one_in) {
   const int64_t label = images.label(index);
   const int64_t name = half_of(Digest().add(images.relative_path(index)).add(&label, sizeof label));
-  const std::filesystem::path path = images.path(index);
-  std::error_code unreadable;
-  const uintmax_t size = std::filesystem::file_size(path, unreadable);
+  const ImageFile file = images.file(index);
+  const int64_t size = file.byte_count();
   Digest content;
   content.add(&size, sizeof size);
-  if (!unreadable && name % read_one_in == 0) add_pieces(path, size, content);
+  if (size > 0 && name % read_one_in == 0) add_pieces(file, size, content);
   return name << kHalfBits | half_of(content);
 }
 
