@@ -45,6 +45,16 @@ function(qat_proto_library name schema)
   add_dependencies(qat_generated_headers ${name})
 endfunction()
 
+# PyTorch's own builds carry the headers of an old protobuf, so those of ours must be found first.
+function(qat_prefer_own_protobuf target)
+  get_target_property(protobuf_folders protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)
+  list(GET protobuf_folders 0 protobuf_folder)
+  set(own_protobuf ${PROJECT_BINARY_DIR}/own_protobuf)
+  file(MAKE_DIRECTORY ${own_protobuf})
+  file(CREATE_LINK ${protobuf_folder}/google ${own_protobuf}/google SYMBOLIC)
+  target_include_directories(${target} SYSTEM BEFORE PRIVATE ${own_protobuf})
+endfunction()
+
 # Takes the arguments of qat_library.
 function(qat_executable name)
   add_executable(${name})

@@ -13,11 +13,4 @@ qat_library(qat_backends TORCH UNITY
           onnx_runtime/backend.cpp onnx_runtime/exactness.cpp
   PUBLIC qat_io
   PRIVATE nlohmann_json::nlohmann_json onnxruntime qat_onnx_proto qat_onnx_runtime_arithmetic)
-
-# PyTorch's own builds carry the headers of an old protobuf, so those of ours must be found first.
-get_target_property(protobuf_folders protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)
-list(GET protobuf_folders 0 protobuf_folder)
-set(own_protobuf ${CMAKE_CURRENT_BINARY_DIR}/own_protobuf)
-file(MAKE_DIRECTORY ${own_protobuf})
-file(CREATE_LINK ${protobuf_folder}/google ${own_protobuf}/google SYMBOLIC)
-target_include_directories(qat_backends SYSTEM BEFORE PRIVATE ${own_protobuf})
+qat_prefer_own_protobuf(qat_backends)

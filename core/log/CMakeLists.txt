@@ -4,3 +4,4 @@ qat_library(qat_log
   SOURCES append_file.cpp console.cpp diagnosis.cpp event_file.cpp metrics.cpp metrics_log.cpp
   PUBLIC qat_base
   PRIVATE absl::crc32c nlohmann_json::nlohmann_json qat_events_proto)
+qat_prefer_own_protobuf(qat_log)

@@ -4,3 +4,4 @@ qat_library(qat_onnx_import UNITY
           new_head.cpp onnx_file.cpp prelu_operators.cpp view.cpp window_operators.cpp
   PUBLIC qat_graph
   PRIVATE qat_onnx_proto)
+qat_prefer_own_protobuf(qat_onnx_import)
