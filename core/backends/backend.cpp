@@ -9,8 +9,8 @@
 
 namespace qat {
 
-Simulation Backend::simulate(IntegerModel integers, at::Device device) const {
-  return {lower(std::move(integers)), std::bind_front(&Backend::arithmetic, this), device};
+Simulation Backend::simulate(IntegerModel integers, const Processor& processor) const {
+  return {lower(std::move(integers)), std::bind_front(&Backend::arithmetic, this), processor};
 }
 
 OutputFiles Backend::files_for(const ModelCard& card, IntegerModel integers) const {

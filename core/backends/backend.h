@@ -41,8 +41,8 @@ class Backend {
 
   // How it computes one of them.
   [[nodiscard]] virtual Routine arithmetic(const LoweredModel& model, const LoweredOp& op,
-                                           at::Device device) const {
-    return exact_routine(model, op, device);
+                                           const Processor& processor) const {
+    return exact_routine(model, op, processor);
   }
 
   // The file that open() runs.
@@ -65,7 +65,7 @@ class Backend {
   // Whether that runner, on this CPU, must give the simulation's logits bit for bit.
   [[nodiscard]] virtual bool is_exact(const LoweredModel& /*model*/) const { return false; }
 
-  [[nodiscard]] Simulation simulate(IntegerModel integers, at::Device device) const;
+  [[nodiscard]] Simulation simulate(IntegerModel integers, const Processor& processor) const;
   // The model file, and then the side files.
   [[nodiscard]] OutputFiles files_for(const ModelCard& card, IntegerModel integers) const;
 };

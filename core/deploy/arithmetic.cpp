@@ -1,5 +1,6 @@
 #include "core/deploy/arithmetic.h"
 
+#include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 
 #include <memory>
@@ -7,6 +8,7 @@
 
 #include "core/kernels/reference/activation.h"
 #include "core/ops/make_operator.h"
+#include "core/ops/own_convolution.h"
 #include "core/quant/narrowed_grid.h"
 
 namespace qat {
@@ -31,11 +33,11 @@ bool sums_fit_float(const at::Tensor& weights, const Grid& input) {
   return highest.maximum(lowest).max().item<double>() < 0x1p24;
 }
 
-// The training operator, on libtorch's kernels alone.
-Routine own_operator(const LoweredOp& op, std::vector<at::Tensor> parameters, at::Device device) {
-  for (at::Tensor& parameter : parameters) parameter = parameter.to(device);
-  const std::shared_ptr<Operator> own =
-      make_operator(op.node.op, {op.source, std::move(parameters), device});
+// The training operator.
+Routine own_operator(const LoweredOp& op, std::vector<at::Tensor> parameters, const Processor& processor) {
+  for (at::Tensor& parameter : parameters) parameter = parameter.to(processor.device);
+  const std::shared_ptr<Operator> own = make_operator(
+      op.node.op, {op.source, std::move(parameters), processor.device, processor.kernels});
   return [own](Inputs inputs) {
     std::vector<Operand> operands;
     for (const at::Tensor& input : inputs) operands.push_back({input});
@@ -45,10 +47,11 @@ Routine own_operator(const LoweredOp& op, std::vector<at::Tensor> parameters, at
 
 class ExactRoutines {
  public:
-  ExactRoutines(const LoweredModel& model, const LoweredOp& op, at::Device device)
+  ExactRoutines(const LoweredModel& model, const LoweredOp& op, const Processor& processor)
       : model_(model),
         op_(op),
-        device_(device),
+        device_(processor.device),
+        kernels_(device_.is_cpu() ? processor.kernels : nullptr),
         rounding_(model.integers.placement.numerics.rounding) {}
 
   Routine operator()(const op::Input& /*kind*/) const {
@@ -63,10 +66,8 @@ class ExactRoutines {
 
   Routine operator()(const op::Pointwise& pointwise) const {
     if (op_.table) {
-      const float zero_point = model_.input_grid(op_).value_or(Grid()).zero_point;
-      return [zero_point, steps = op_.table->steps.to(device_)](Inputs inputs) {
-        return steps.take(inputs[0].add(zero_point).to(at::kLong));
-      };
+      return lookup_routine(op_.table->steps, {model_.input_grid(op_).value_or(Grid()).zero_point},
+                            device_);
     }
     const float residual_unit = op_.node.residual() != kNoNode ? input_unit(1) : 0;
     return then_quantized([unit = input_unit(0), residual_unit, pointwise](Inputs inputs) {
@@ -87,7 +88,30 @@ class ExactRoutines {
 
   Routine operator()(const auto& /*kind*/) const {
     if (op_.node.has_weights()) return product();
-    return op_.node.traits().moves_values ? own_operator(op_, {}, device_) : in_float();
+    return op_.node.traits().moves_values ? own_operator(op_, {}, {device_, kernels_}) : in_float();
+  }
+
+  // On bytes, the training kernels give product()'s steps in one pass.
+  Routine operator()(const op::Conv& conv) const {
+    const IntegerNode& layer = model_.integers.nodes[op_.source];
+    const std::optional<Grid>& input = model_.input_grid(op_);
+    if (kernels_ == nullptr || kernels_->dense() == nullptr || !op_.grid || !input ||
+        input->code_max - input->code_min > kMostSteps || layer.biases.is_floating_point() ||
+        layer.weights.element_size() > 1) {
+      return product();
+    }
+    return [conv, kernels = kernels_, plain = product(), rounding = rounding_,
+            weights = layer.weight_steps().contiguous(at::MemoryFormat::ChannelsLast),
+            biases = layer.biases.to(at::kInt), multipliers = multipliers_of(layer),
+            grid = narrowed(*op_.grid, op_.node.activation())](Inputs inputs) {
+      const Operand steps = {.stored = inputs[0].contiguous(), .is_on_bytes = true};
+      const auto own = OwnConvolution::of(conv, steps, weights, kernels, /*unit=*/1);
+      if (!own || own->is_dense_in_floats()) return plain(inputs);
+      const Requantization to = {biases.const_data_ptr<int32_t>(),
+                                 multipliers.const_data_ptr<float>(), grid.lowest_step(),
+                                 grid.highest_step(), rounding};
+      return own->forward({.requantization = &to});
+    };
   }
 
  private:
@@ -102,7 +126,7 @@ class ExactRoutines {
   }
 
   [[nodiscard]] Routine in_float() const {
-    return then_quantized(float_routine(model_, op_, device_));
+    return then_quantized(float_routine(model_, op_, {device_}));
   }
 
   [[nodiscard]] Routine mean() const {
@@ -135,10 +159,12 @@ class ExactRoutines {
     if (weights.dim() == 4) weights = weights.contiguous(at::MemoryFormat::ChannelsLast);
     const at::Tensor biases = sums_integers ? layer.biases : layer.biases.div(unit_of(op_.grid));
 
-    return [multiply = own_operator(op_, {weights}, device_), type = weights.scalar_type(),
+    // Our float kernels may round where libtorch's do not, which only real values can afford.
+    const Processor processor = {device_, input ? nullptr : kernels_};
+    return [multiply = own_operator(op_, {weights}, processor), type = weights.scalar_type(),
             biases = biases.to(device_), multipliers = multipliers_of(layer).to(device_),
             clamp = op_.node.activation(), grid = op_.grid, rounding = rounding_](Inputs inputs) {
-      const at::Tensor operand = inputs[0].to(type);
+      const at::Tensor operand = inputs[0].to(type).contiguous();
       const at::Tensor sums = multiply({&operand, 1});
       const at::Tensor result =
           biases.is_floating_point()
@@ -152,6 +178,7 @@ class ExactRoutines {
   const LoweredModel& model_;
   const LoweredOp& op_;
   at::Device device_;
+  Kernels* kernels_;
   Rounding rounding_;
 };
 
@@ -166,11 +193,31 @@ at::Tensor quantized(const at::Tensor& real, const std::optional<Grid>& grid, Ro
   return grid ? snap(in_steps(real, *grid), *grid, rounding) : real;
 }
 
-Routine float_routine(const LoweredModel& model, const LoweredOp& op, at::Device device) {
+Routine lookup_routine(const at::Tensor& table, std::vector<float> zero_points, at::Device device) {
+  constexpr float kEntries = 256;
+  const bool has_two = zero_points.size() > 1;
+  const float row = has_two ? kEntries : 0;
+  const float offset = zero_points.front() * row + zero_points.back();
+  return [entries = table.to(device).contiguous(), row, offset](Inputs inputs) {
+    const at::Tensor places = inputs.back().add(inputs.front(), row).contiguous();
+    if (!places.is_cpu()) return entries.take(places.add_(offset).to(at::kLong));
+    const auto last = static_cast<float>(entries.numel() - 1);
+    at::parallel_for(0, places.numel(), 1 << 15,
+                     [=, entry = entries.const_data_ptr<float>(), values = places.data_ptr<float>()](
+                         int64_t begin, int64_t end) {
+                       for (float& value : std::span(values + begin, values + end)) {
+                         value = entry[static_cast<int>(smaller(last, larger(0, value + offset)))];
+                       }
+                     });
+    return places;
+  };
+}
+
+Routine float_routine(const LoweredModel& model, const LoweredOp& op, const Processor& processor) {
   std::vector<float> units;
   units.reserve(op.node.inputs.size());
   for (const OpId read : op.node.inputs) units.push_back(unit_of(model.ops[read].grid));
-  return [units, own = own_operator(op, model.integers.nodes[op.source].plain_parameters, device)](
+  return [units, own = own_operator(op, model.integers.nodes[op.source].plain_parameters, {processor.device})](
              Inputs inputs) {
     std::vector<at::Tensor> real(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) real[i] = inputs[i].mul(units[i]);
@@ -178,8 +225,8 @@ Routine float_routine(const LoweredModel& model, const LoweredOp& op, at::Device
   };
 }
 
-Routine exact_routine(const LoweredModel& model, const LoweredOp& op, at::Device device) {
-  return std::visit(ExactRoutines(model, op, device), op.node.op);
+Routine exact_routine(const LoweredModel& model, const LoweredOp& op, const Processor& processor) {
+  return std::visit(ExactRoutines(model, op, processor), op.node.op);
 }
 
 }  // namespace qat

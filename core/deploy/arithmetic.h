@@ -10,19 +10,30 @@
 
 namespace qat {
 
+class Kernels;
+
+// Where a model is simulated. The sums of its products are the same either way.
+struct Processor {
+  at::Device device = at::kCPU;
+  Kernels* kernels = nullptr;  // They must outlive the simulation. Null: libtorch does it all.
+};
+
 // One operation, ready to run on a device. It refers to nothing in the model that it was made from.
 using Routine = std::function<at::Tensor(std::span<const at::Tensor> inputs)>;
-using Arithmetic = std::function<Routine(const LoweredModel&, const LoweredOp&, at::Device)>;
+using Arithmetic = std::function<Routine(const LoweredModel&, const LoweredOp&, const Processor&)>;
 
 // Sums of products are exact, and each result is rounded once, with the target's tie-break. An
 // operator that has no integer form runs in float, between its input's grid and its own.
-Routine exact_routine(const LoweredModel& model, const LoweredOp& op, at::Device device);
+Routine exact_routine(const LoweredModel& model, const LoweredOp& op, const Processor& processor);
 
 // That float form alone: from the inputs' steps to the real result, before any rounding.
-Routine float_routine(const LoweredModel& model, const LoweredOp& op, at::Device device);
+Routine float_routine(const LoweredModel& model, const LoweredOp& op, const Processor& processor);
 
 // The real value of a stored 1.
 inline float unit_of(const std::optional<Grid>& grid) { return grid ? grid->scale : 1.0F; }
+
+// The entry of `table` for each element. It has 256 along an axis for each of the one or two inputs.
+Routine lookup_routine(const at::Tensor& table, std::vector<float> zero_points, at::Device device);
 
 // Unrounded.
 at::Tensor in_steps(const at::Tensor& real, const Grid& grid);

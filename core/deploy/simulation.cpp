@@ -30,9 +30,9 @@ class ExactSums {
 
 }  // namespace
 
-Simulation::Simulation(LoweredModel model, const Arithmetic& arithmetic, at::Device device)
+Simulation::Simulation(LoweredModel model, const Arithmetic& arithmetic, const Processor& processor)
     : model_(std::move(model)) {
-  for (const LoweredOp& op : model_.ops) routines_.push_back(arithmetic(model_, op, device));
+  for (const LoweredOp& op : model_.ops) routines_.push_back(arithmetic(model_, op, processor));
 }
 
 at::Tensor Simulation::run_input(const at::Tensor& images) const {

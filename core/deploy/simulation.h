@@ -13,7 +13,7 @@ class Simulation {
   // The output of each node of the trained graph, as arithmetic.h describes it.
   using Values = std::vector<at::Tensor>;
 
-  Simulation(LoweredModel model, const Arithmetic& arithmetic, at::Device device);
+  Simulation(LoweredModel model, const Arithmetic& arithmetic, const Processor& processor);
 
   // From normalized float NHWC images to float logits.
   [[nodiscard]] at::Tensor logits(const at::Tensor& images) const;

@@ -40,6 +40,14 @@ Network::Network(const Model& model, const Workspace& workspace, Kernels& kernel
         make_operator(graph_[id].op, {id, std::move(parameters), model.device(), &kernels}));
   }
   scales_ = model.grids().select(1, 0).unbind();
+  is_read_as_steps_.assign(graph_.size(), true);
+  is_read_as_steps_[graph_.output()] = false;
+  for (NodeId id = 1; id < graph_.size(); ++id) {
+    const auto& inputs = graph_[id].inputs;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (i > 0 || !operators_[id]->takes_steps()) is_read_as_steps_[inputs[i]] = false;
+    }
+  }
 }
 
 at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_keys,
@@ -50,13 +58,17 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
     const StepProfile::Scope timed(options_.profile, StepPart::kData);
     values_[0].forward.result = images.to(scalar_type(workspace_.view().type)).contiguous();
     epilogue_forward(0);
+    values_[0].forward = {};
   }
   for (NodeId id = 1; id < graph_.size(); ++id) {
     Values& values = values_[id];
     {
       const StepProfile::Scope timed = timed_operator(id);
-      values.forward =
-          operators_[id]->forward(operands_of(id), options.trains ? dropout_keys : at::Tensor());
+      // Synchronized statistics need sums that do not depend on how the batch is split.
+      const bool moments = graph_[id].norm() != nullptr && options.mode.batch_statistics &&
+                           !options.synchronizes_norm;
+      values.forward = operators_[id]->forward(
+          operands_of(id), {options.trains ? dropout_keys : at::Tensor(), moments});
     }
     if (graph_[id].traits().moves_values) {
       values.output = std::move(values.forward.result);
@@ -73,20 +85,27 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
 
 at::Tensor Network::output_of(NodeId id) const {
   const Operand output = operand_of(id);
-  return output.to_real_units(output.stored.to(at::kFloat));
+  return output.to_real_units(output.widened().to(at::kFloat));
 }
 
 void Network::epilogue_forward(NodeId id) {
   const at::Tensor& result = values_[id].forward.result;
-  const Epilogue epilogue = epilogue_of(id);
-  if (const auto norm = batch_statistics_of(id, epilogue.rows)) {
+  Epilogue epilogue = epilogue_of(id);
+  if (auto norm = batch_statistics_of(id, epilogue.rows)) {
+    const at::Tensor& moments = values_[id].forward.moments;
+    if (moments.defined()) norm->moments = moments.const_data_ptr<double>();
     kernels_.normalize(epilogue, *norm, exchange_of(id));
   }
   if (epilogue.inner.histogram.counts != nullptr || epilogue.output.histogram.counts != nullptr) {
     kernels_.count_values(epilogue, sample_of(result));
   }
-  const bool backward_needs_result = options_.trains && id != 0;
-  values_[id].output = backward_needs_result ? at::empty_like(result) : result;
+  epilogue.writes_steps = is_read_as_steps_[id] && is_on_bytes(id);
+  if (epilogue.writes_steps) {
+    values_[id].output = at::empty_like(result, at::kShort);
+  } else {
+    const bool backward_needs_result = options_.trains && id != 0;
+    values_[id].output = backward_needs_result ? at::empty_like(result) : result;
+  }
   kernels_.forward(epilogue, values_[id].output.data_ptr());
 }
 
@@ -147,7 +166,7 @@ void Network::operator_backward(NodeId id, const at::Tensor& gradient,
 Operand Network::operand_of(NodeId id) const {
   const int quantizer = model_.placement()[id].output;
   return {values_[id].output, grid_of(quantizer) != nullptr ? scales_[quantizer] : at::Tensor(),
-          id != 0};
+          id != 0, is_on_bytes(id)};
 }
 
 std::vector<Operand> Network::operands_of(NodeId id) const {
@@ -165,6 +184,13 @@ const Grid* Network::grid_of(int quantizer) const {
       options_.mode.quantize && quantizer != kNoQuantizer &&
       options_.mode.step >= model_.placement().quantizers[quantizer].spec.start_step;
   return started ? workspace_.view().grids + quantizer : nullptr;
+}
+
+bool Network::is_on_bytes(NodeId id) const {
+  const Placement& placement = model_.placement();
+  const int quantizer = placement[id].output;
+  return options_.integers && kernels_.dense() != nullptr && grid_of(quantizer) != nullptr &&
+         placement.quantizers[quantizer].spec.bits <= 8;
 }
 
 Quantizer Network::quantizer_of(int index) const {

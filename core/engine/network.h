@@ -18,6 +18,7 @@ struct ForwardOptions {
   bool observes = false;                  // Records each quantizer's extremes in the tally.
   std::span<const Histogram> histograms;  // For each quantizer, if any has one.
   bool learns_ranges = false;             // backward() adds to the range gradients.
+  bool integers = false;                  // As in StepOptions.
   bool trains = false;                    // Applies dropout, and keeps what backward() needs.
   float statistics_weight = 0;            // As in BatchStatistics.
   // For synchronized batch norm: the number of ranks, and if over one, a sum over them in place.
@@ -63,6 +64,7 @@ class Network {
   [[nodiscard]] StepProfile::Scope timed_operator(NodeId id) const;
   // Null while the quantizer leaves values float.
   [[nodiscard]] const Grid* grid_of(int quantizer) const;
+  [[nodiscard]] bool is_on_bytes(NodeId id) const;
   [[nodiscard]] Quantizer quantizer_of(int index) const;
   [[nodiscard]] Epilogue epilogue_of(NodeId id) const;
   [[nodiscard]] std::optional<BatchStatistics> batch_statistics_of(NodeId id, int64_t rows) const;
@@ -74,6 +76,7 @@ class Network {
   Kernels& kernels_;
   std::vector<std::unique_ptr<Operator>> operators_;
   std::vector<at::Tensor> scales_;  // A view for each quantizer.
+  std::vector<bool> is_read_as_steps_;  // For each node, whether all its readers take them.
   std::vector<Values> values_;
   ForwardOptions options_;
 };

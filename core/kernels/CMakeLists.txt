@@ -1,15 +1,15 @@
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 
 qat_library(qat_cpu_kernels
-  SOURCES cpu/cpu_kernels.cpp cpu/dense.cpp cpu/depthwise.cpp cpu/epilogue.cpp cpu/max_pool.cpp
-          cpu/ranges.cpp cpu/winograd.cpp
+  SOURCES cpu/cpu_kernels.cpp cpu/dense.cpp cpu/depthwise.cpp cpu/direct.cpp cpu/epilogue.cpp
+          cpu/finisher.cpp cpu/max_pool.cpp cpu/ranges.cpp cpu/winograd.cpp
   PRIVATE OpenMP::OpenMP_CXX)
 # GCC vectorizes selections and square roots only if they need not trap or set errno.
 target_compile_options(qat_cpu_kernels PRIVATE -O3 -fno-trapping-math -fno-math-errno)
 # Vectors are passed only between functions that are inlined, so their ABI does not matter.
 target_compile_options(qat_cpu_kernels PRIVATE -Wno-psabi)
 # Convolutions need fused multiply-adds. Nothing recomputes their results.
-set_source_files_properties(cpu/dense.cpp cpu/depthwise.cpp cpu/winograd.cpp
+set_source_files_properties(cpu/depthwise.cpp cpu/direct.cpp cpu/winograd.cpp
   PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 qat_library(qat_kernels TORCH UNITY

@@ -164,6 +164,8 @@ struct Epilogue {
   float leak = 0;
   Quantizer output;
   Rounding rounding = Rounding::kHalfEven;
+  // The output is int16, in whole steps of its grid. Only for kernels that have DenseKernels.
+  bool writes_steps = false;
 };
 
 // The elements that a histogram counts: of each image's, the first and then every `stride`th.
@@ -184,6 +186,7 @@ struct BatchStatistics {
   float statistics_weight = 0;  // This batch's share of batch_mean and batch_variance.
   // The CPU then sums in double, so that how the batch is split among ranks changes no result.
   bool synchronized = false;
+  const double* moments = nullptr;  // As in Finishing, if the convolution has taken them.
 };
 
 // The gradient of an epilogue's output is the sum of these two.

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/kernels/arguments.h"
+#include "core/kernels/finishing.h"
 
 namespace qat {
 
@@ -13,6 +14,7 @@ struct WindowShape {
   int32_t channels = 0;
   int32_t stride = 1;  // 1 or 2.
   int32_t size = 3;    // 3, or for a convolution 5.
+  bool reads_steps = false;  // A convolution's input is as Epilogue::writes_steps leaves it.
 
   [[nodiscard]] QAT_HOST_DEVICE int32_t output_height() const { return (height - 1) / stride + 1; }
   [[nodiscard]] QAT_HOST_DEVICE int32_t output_width() const { return (width - 1) / stride + 1; }
@@ -28,7 +30,7 @@ class WindowKernels {
 
   // Weights and their gradient are channels x size x size.
   virtual void depthwise(const WindowShape& shape, const void* input, const void* weights,
-                         void* output) = 0;
+                         void* output, const Finishing& finishing) = 0;
   virtual void depthwise_backward(const WindowShape& shape, const void* input, const void* weights,
                                   const void* gradient, void* input_gradient,
                                   void* weight_gradient) = 0;

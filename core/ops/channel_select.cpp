@@ -11,7 +11,7 @@ class ChannelSelect final : public Operator {
       : selection_(at::tensor(select.selection, at::kLong).to(device)) {}
 
   [[nodiscard]] Forward forward(Operands inputs,
-                                const at::Tensor& /*dropout_keys*/) const override {
+                                const ForwardRequest& /*request*/) const override {
     return {inputs[0].stored.index_select(3, selection_)};
   }
 

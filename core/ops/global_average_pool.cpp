@@ -6,7 +6,7 @@ namespace {
 class GlobalAveragePool final : public Operator {
  public:
   [[nodiscard]] Forward forward(Operands inputs,
-                                const at::Tensor& /*dropout_keys*/) const override {
+                                const ForwardRequest& /*request*/) const override {
     return {inputs[0].stored.mean({1, 2}, true)};
   }
 

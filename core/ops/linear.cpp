@@ -8,16 +8,15 @@ class Linear final : public Product {
   using Product::Product;
 
  private:
-  [[nodiscard]] at::Tensor multiply(const at::Tensor& input,
-                                    const at::Tensor& weights) const override {
-    return matrix_product(input, weights);
+  [[nodiscard]] Forward multiply(const Operand& input, const at::Tensor& weights,
+                                 bool /*wants_moments*/) const override {
+    return {matrix_product(input.stored, weights)};
   }
 
   [[nodiscard]] ProductGradients multiply_backward(const at::Tensor& gradient,
-                                                   const at::Tensor& input,
-                                                   const at::Tensor& weights,
-                                                   bool wants_input) const override {
-    return matrix_product_backward(gradient, input, weights, wants_input);
+                                                   const Operand& input,
+                                                   const at::Tensor& weights) const override {
+    return matrix_product_backward(gradient, input.stored, weights, input.needs_gradient);
   }
 };
 

@@ -16,7 +16,7 @@ class MaxPool final : public Operator {
         kernels_(window.height.size == 3 ? kernels : nullptr) {}
 
   [[nodiscard]] Forward forward(Operands inputs,
-                                const at::Tensor& /*dropout_keys*/) const override {
+                                const ForwardRequest& /*request*/) const override {
     const at::Tensor& input = inputs[0].stored;
     if (const auto shape = window_shape(window_, input, kernels_)) {
       const at::Tensor maxima = input.new_empty(output_sizes(*shape));

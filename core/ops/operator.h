@@ -19,8 +19,15 @@ struct Operand {
   at::Tensor stored;
   at::Tensor scale;  // Undefined if the stored values are the real ones.
   bool needs_gradient = true;
+  // Products may take it as integers. `stored` may then be int16 steps, if takes_steps() says so.
+  bool is_on_bytes = false;
 
-  [[nodiscard]] at::Tensor real() const { return to_real_units(stored); }
+  [[nodiscard]] bool holds_steps() const { return stored.scalar_type() == at::kShort; }
+  // `stored`, as it would be had it not been left in steps.
+  [[nodiscard]] at::Tensor widened() const {
+    return holds_steps() ? stored.to(at::kFloat).mul_(kCodeUnit) : stored;
+  }
+  [[nodiscard]] at::Tensor real() const { return to_real_units(widened()); }
   // For any tensor that is in the units of `stored`.
   [[nodiscard]] at::Tensor to_real_units(const at::Tensor& values) const {
     return scale.defined() ? values.mul(scale.div(kCodeUnit)) : values;
@@ -29,9 +36,16 @@ struct Operand {
 
 using Operands = std::span<const Operand>;
 
+// What forward() is asked for besides its result.
+struct ForwardRequest {
+  at::Tensor dropout_keys;  // An int64 for each image in training, and undefined otherwise.
+  bool moments = false;     // If they come cheaply.
+};
+
 struct Forward {
   at::Tensor result;              // It shares no memory with an input.
   std::vector<at::Tensor> saved;  // For backward().
+  at::Tensor moments;             // Of the result, as in Finishing. It may be undefined.
 };
 
 // Those of real values, whatever the units of what is stored.
@@ -49,8 +63,10 @@ class Operator {
   // Otherwise its result is in the units of its first input.
   [[nodiscard]] virtual bool gives_real_values() const { return false; }
 
-  // `dropout_keys` has an int64 for each image in training, and is undefined otherwise.
-  [[nodiscard]] virtual Forward forward(Operands inputs, const at::Tensor& dropout_keys) const = 0;
+  // Whether it is faster if its first input comes as int16 steps.
+  [[nodiscard]] virtual bool takes_steps() const { return false; }
+
+  [[nodiscard]] virtual Forward forward(Operands inputs, const ForwardRequest& request) const = 0;
 
   // It may overwrite `gradient`, and return it.
   [[nodiscard]] virtual Gradients backward(const at::Tensor& gradient, Operands inputs,

@@ -7,7 +7,7 @@ namespace {
 class Pointwise final : public Operator {
  public:
   [[nodiscard]] Forward forward(Operands inputs,
-                                const at::Tensor& /*dropout_keys*/) const override {
+                                const ForwardRequest& /*request*/) const override {
     return {inputs[0].stored.clone()};
   }
 

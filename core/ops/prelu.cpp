@@ -13,7 +13,7 @@ class PRelu final : public Operator {
   explicit PRelu(const OperatorSetup& setup) : slopes_(setup.parameters.front()) {}
 
   [[nodiscard]] Forward forward(Operands inputs,
-                                const at::Tensor& /*dropout_keys*/) const override {
+                                const ForwardRequest& /*request*/) const override {
     const at::Tensor& input = inputs[0].stored;
     return {at::_prelu_kernel(input.to(at::kFloat), slopes_).to(input.scalar_type())};
   }

@@ -35,22 +35,25 @@ ProductGradients matrix_product_backward(const at::Tensor& gradient, const at::T
 }
 
 // A mask keeps the input on its grid, so dropout's factor goes on the product.
-Forward Product::forward(Operands inputs, const at::Tensor& dropout_keys) const {
-  const at::Tensor& input = inputs[0].stored;
-  if (!dropout_keys.defined() || dropout_ == 0) return {multiply(input, weights_)};
+Forward Product::forward(Operands inputs, const ForwardRequest& request) const {
+  Operand input = inputs[0];
+  const at::Tensor& keys = request.dropout_keys;
+  if (!keys.defined() || dropout_ == 0) return multiply(input, weights_, request.moments);
   const at::Tensor mask =
-      dropout_mask(dropout_keys, id_, input[0].numel(), dropout_).view_as(input);
-  const at::Tensor masked = input.mul(mask);
-  return {multiply(masked, weights_).div_(1 - dropout_), {masked, mask}};
+      dropout_mask(keys, id_, input.stored[0].numel(), dropout_).view_as(input.stored);
+  input.stored = input.stored.mul(mask);
+  return {multiply(input, weights_, false).result.div_(1 - dropout_), {input.stored, mask}};
 }
 
 Gradients Product::backward(const at::Tensor& gradient, Operands inputs,
                             std::span<const at::Tensor> saved) const {
-  const Operand& input = inputs[0];
+  Operand input = inputs[0];
   const bool was_masked = !saved.empty();
-  if (was_masked) gradient.div_(1 - dropout_);
-  const auto [of_input, of_weights] = multiply_backward(
-      gradient, was_masked ? saved[0] : input.stored, weights_, input.needs_gradient);
+  if (was_masked) {
+    gradient.div_(1 - dropout_);
+    input.stored = saved[0];
+  }
+  const auto [of_input, of_weights] = multiply_backward(gradient, input, weights_);
   if (was_masked && input.needs_gradient) of_input.mul_(saved[1]);
   return {{of_input}, {of_weights}};
 }

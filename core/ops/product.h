@@ -24,17 +24,16 @@ class Product : public Operator {
   Product(const Weights& options, const OperatorSetup& setup)
       : id_(setup.id), dropout_(options.input_dropout), weights_(setup.parameters.front()) {}
 
-  [[nodiscard]] Forward forward(Operands inputs, const at::Tensor& dropout_keys) const final;
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& request) const final;
   [[nodiscard]] Gradients backward(const at::Tensor& gradient, Operands inputs,
                                    std::span<const at::Tensor> saved) const final;
 
  private:
-  [[nodiscard]] virtual at::Tensor multiply(const at::Tensor& input,
-                                            const at::Tensor& weights) const = 0;
+  [[nodiscard]] virtual Forward multiply(const Operand& input, const at::Tensor& weights,
+                                         bool wants_moments) const = 0;
   [[nodiscard]] virtual ProductGradients multiply_backward(const at::Tensor& gradient,
-                                                           const at::Tensor& input,
-                                                           const at::Tensor& weights,
-                                                           bool wants_input) const = 0;
+                                                           const Operand& input,
+                                                           const at::Tensor& weights) const = 0;
 
   NodeId id_;
   double dropout_;

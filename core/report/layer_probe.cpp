@@ -78,12 +78,12 @@ LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, IntegerMod
                        const at::Tensor& images, ProgressSeen progress)
     : integers_(std::move(integers)),
       floats_(std::move(floats)),
-      whole_(backend.simulate(integers_, at::kCPU)),
-      none_(backend.simulate(floats_, at::kCPU)),
+      whole_(backend.simulate(integers_, {})),
+      none_(backend.simulate(floats_, {})),
       weights_only_(
-          backend.simulate(without_output_grids(integers_, InnerGrids::kDropped), at::kCPU)),
+          backend.simulate(without_output_grids(integers_, InnerGrids::kDropped), {})),
       all_but_outputs_(
-          backend.simulate(without_output_grids(integers_, InnerGrids::kKept), at::kCPU)),
+          backend.simulate(without_output_grids(integers_, InnerGrids::kKept), {})),
       batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
       progress_(std::move(progress)) {
   for (NodeId id = 0; id < integers_.graph.size(); ++id) {

@@ -36,7 +36,7 @@ bool asks_for_wide_codes(const QuantizationOptions& options) {
          });
 }
 
-// The CPU always computes in fp32, so that one recipe runs on both. GPUs of different ages must
+// The CPU stores fp32 whatever is asked for, so that one recipe runs on both. GPUs of different ages must
 // agree, since only fp16 scales its gradients.
 Precision resolve(const Recipe& recipe, at::Device device, Group& group) {
   const Precision wanted = recipe.runtime.precision;
@@ -94,6 +94,9 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
   const bool fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
   machine.fused = true_on_all_ranks(group, fused);
   if (!machine.fused) machine.kernels = make_reference_kernels(device);
+  machine.integers = machine.kernels->dense() != nullptr &&
+                     recipe.runtime.precision != Precision::kFp32 &&
+                     recipe.runtime.precision != Precision::kTf32;
 
   if (recipe.data.decoder != DecoderChoice::kCpu) machine.jpeg_device = open_jpeg_device(device);
   if (device.is_cuda() && !machine.jpeg_device && recipe.data.decoder == DecoderChoice::kGpu) {
@@ -119,8 +122,9 @@ std::string describe(const Machine& machine) {
       machine.device.is_cpu()
           ? fmt::format("CPU ({}), threads: {}", name_of(best_instruction_set()), machine.threads)
           : cuda::facts_of(machine.device).name;
+  const char* floats = machine.tf32 ? "tf32" : name_of(machine.type);
   return fmt::format("{}, loader threads: {}, {}, {} kernels", device, machine.workers,
-                     machine.tf32 ? "tf32" : name_of(machine.type),
+                     machine.integers ? "int16 and fp32" : floats,
                      machine.fused ? "fused" : "reference");
 }
 
@@ -129,6 +133,7 @@ StepOptions step_options(const Recipe& recipe, const Machine& machine) {
   return {.normalization = normalization_of(recipe.data.preprocessing),
           .quantization = recipe.quantization,
           .type = machine.type,
+          .integers = machine.integers,
           .accumulation = training.accumulation,
           .sync_bn = training.sync_bn,
           .loss = {training.label_smoothing, recipe.distillation.share,

@@ -19,6 +19,7 @@ struct Machine {
   int workers = 1;
   ElementType type = ElementType::kFloat32;
   bool tf32 = false;
+  bool integers = false;  // As in StepOptions.
   bool fused = true;
   std::unique_ptr<Kernels> kernels;
   std::unique_ptr<JpegDevice> jpeg_device;  // Null unless the recipe may use it.

@@ -59,7 +59,7 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
   }
   IntegerModel integers = to_integer_model(model);
   Answers answers = collect_answers(
-      validation_, simulated_classifier(run_.inputs.card, integers, run_.machine.device),
+      validation_, simulated_classifier(run_.inputs.card, integers, {run_.machine.device, run_.machine.kernels.get()}),
       "validating simulated");
   return {&model, std::move(integers), std::move(answers)};
 }

@@ -1,5 +1,6 @@
 #include "core/selfcheck/kernel_check.h"
 
+#include <ATen/ops/stack.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
@@ -123,9 +124,15 @@ class Checker {
                 Epilogue epilogue = scene.make_epilogue(quantize, residual, activation_of(variant));
                 if (variant == 0) make_ties(epilogue, scene, Rounding::kHalfAway);
                 if (variant == 4) make_ties(epilogue, scene, Rounding::kHalfUp);
-                kernels.forward(
-                    epilogue,
-                    scene.exact_elements("output", {size_.rows, size_.channels}).data_ptr());
+                const at::Tensor output = scene.exact_elements("output", {size_.rows, size_.channels});
+                kernels.forward(epilogue, output.data_ptr());
+                Operand again = {output};
+                if (quantize && kernels.dense() != nullptr) {
+                  epilogue.writes_steps = true;
+                  again.stored = output.new_empty(output.sizes(), at::kShort);
+                  kernels.forward(epilogue, again.stored.data_ptr());
+                }
+                scene.keep("output in steps", again.widened());
               });
     }
   }
@@ -328,14 +335,14 @@ class Checker {
     const at::Tensor input = scene.exact_elements("input", shape).round_();
     const std::array<Operand, 1> operands = {{{input}}};
     const auto pool = make_operator(op::MaxPool{window}, {.kernels = &kernels});
-    const auto [maxima, saved] = pool->forward(operands, {});
+    const auto [maxima, saved, moments] = pool->forward(operands, {});
     const at::Tensor gradient = scene.exact_elements("gradient", maxima.sizes()).round_();
     scene.keep("maxima", maxima);
     scene.keep("input gradient", pool->backward(gradient, operands, saved).inputs[0]);
   }
 
   static void run_convolution(Kernels& kernels, CheckScene& scene, const op::Conv& conv,
-                              at::IntArrayRef shape, bool wants_input) {
+                              at::IntArrayRef shape, bool wants_input, bool in_steps) {
     // The reference works in fp32 on the CPU, where no algorithm is approximate.
     const auto operand = [&](const char* name, at::IntArrayRef sizes) {
       const at::Tensor integers = scene.exact_elements(name, sizes).round_();
@@ -349,9 +356,17 @@ class Checker {
     const at::Tensor weights =
         operand("taps", {conv.weights.channels, side, side, shape[3] / conv.groups})
             .permute({0, 3, 1, 2});
-    const std::array<Operand, 1> operands = {{{.stored = input, .needs_gradient = wants_input}}};
-    const auto convolution = make_operator(conv, {.parameters = {weights}, .kernels = &kernels});
-    const at::Tensor output = convolution->forward(operands, {}).result;
+    const std::array<Operand, 1> operands = {{{.stored = in_steps ? input.to(at::kShort) : input,
+                                               .needs_gradient = wants_input,
+                                               .is_on_bytes = in_steps}}};
+    const auto convolution = make_operator(
+        conv, {.parameters = {in_steps ? weights.mul(kCodeUnit) : weights}, .kernels = &kernels});
+    const auto [output, saved, moments] = convolution->forward(operands, {.moments = true});
+    // Sums of squares round, so only whether they are close is exact.
+    const at::Tensor rows = output.flatten(0, 2).to(at::kDouble);
+    const at::Tensor sums = at::stack({rows.sum(0), rows.square().sum(0)});
+    const bool close = !moments.defined() || agrees(moments, sums, kFloatRounding);
+    scene.keep("moments", at::tensor(close ? 1 : 0));
     const Gradients gradients =
         convolution->backward(operand("gradient", output.sizes()), operands, {});
     keep("convolution", output);
@@ -367,14 +382,14 @@ class Checker {
   }
 
   void compare_convolution(const char* kernel, const op::Conv& conv, int64_t inputs,
-                           bool wants_input) {
+                           bool wants_input, bool in_steps = false) {
     const std::vector<int64_t> shape = map_shape(inputs);
     const Axis& axis = conv.window.height;
     compare(kernel,
-            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}", axis.size, shape[1], shape[2], inputs,
-                        axis.stride),
+            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}, steps {5}", axis.size, shape[1], shape[2], inputs,
+                        axis.stride, in_steps),
             kExact, [&](Kernels& kernels, CheckScene& scene) {
-              run_convolution(kernels, scene, conv, shape, wants_input);
+              run_convolution(kernels, scene, conv, shape, wants_input, in_steps);
             });
   }
 
@@ -391,9 +406,9 @@ class Checker {
               });
       for (const int32_t side : {3, 5}) {
         if (!takes(channels, side)) continue;
-        compare_convolution("depthwise",
-                            {{channels}, square_window(side, stride, side / 2), channels}, channels,
-                            true);
+        const op::Conv conv = {{channels}, square_window(side, stride, side / 2), channels};
+        compare_convolution("depthwise", conv, channels, true);
+        if (candidate_.dense() != nullptr) compare_convolution("depthwise", conv, channels, true, true);
       }
     }
   }
@@ -403,12 +418,17 @@ class Checker {
     const auto conv = [](int64_t outputs, int64_t side, int64_t stride) {
       return op::Conv{{outputs}, square_window(side, stride, side / 2)};
     };
-    compare_convolution("dense", conv(size_.channels, 1, 1), other, true);
-    compare_convolution("dense", conv(other, 1, 1), size_.channels, true);
-    compare_convolution("dense", conv(other, 3, 1), 1 + size_.channels % 4, false);
-    compare_convolution("dense", conv(other, 7, 2), 3, false);
+    for (const bool in_steps : {false, true}) {
+      compare_convolution("dense", conv(size_.channels, 1, 1), other, true, in_steps);
+      compare_convolution("dense", conv(other, 1, 1), size_.channels, true, in_steps);
+      compare_convolution("dense", conv(other, 3, 1), 1 + size_.channels % 4, false, in_steps);
+      compare_convolution("dense", conv(other, 7, 2), 3, false, in_steps);
+    }
     const int64_t inputs = 32 + size_.channels % 50;
     const std::vector<int64_t> map = map_shape(inputs);
+    for (const int64_t stride : {1, 2}) {
+      compare_convolution("dense", conv(32 + other, 3, stride), inputs, true, true);
+    }
     if (candidate_.dense()->takes({map[0], map[1], map[2], inputs, 32 + other, 3}, true)) {
       compare_convolution("dense", conv(32 + other, 3, 1), inputs, true);
     }

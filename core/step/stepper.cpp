@@ -27,7 +27,7 @@ StepInput part_of(StepInput input, int64_t first, int64_t size) {
 }  // namespace
 
 ForwardOptions forward_options(Mode mode, const StepOptions& options, Group& group) {
-  ForwardOptions forward = {.mode = mode, .synchronizes_norm = options.sync_bn};
+  ForwardOptions forward = {.mode = mode, .integers = options.integers, .synchronizes_norm = options.sync_bn};
   if (options.sync_bn && group.size() > 1) {
     forward.norm_ranks = group.size();
     forward.sum_over_ranks = [&group](const at::Tensor& sums) {

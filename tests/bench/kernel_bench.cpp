@@ -77,7 +77,7 @@ std::string time_kernels(Kernels& kernels, const Setting& setting, int32_t side,
   void* weights = convolution.data_ptr();
   const at::Tensor small = first.new_empty({channels, 9});
   WindowShape shape = {setting.type, setting.images, side, side, channels, 1};
-  const auto depthwise = [&] { windows.depthwise(shape, input, weights, output); };
+  const auto depthwise = [&] { windows.depthwise(shape, input, weights, output, {}); };
   const auto depthwise_backward = [&] {
     windows.depthwise_backward(shape, input, weights, residual.data_ptr(), output,
                                small.data_ptr());

@@ -113,9 +113,10 @@ class Tests {
     if (quantization.target != QuantizationOptions().target) return;
     const IntegerModel integers = to_integer_model(replayed.model);
     const at::Tensor images = synthetic_input(8, 64, kClasses, kGpu).images;
+    const std::unique_ptr<Kernels> on_cpu = make_fused_kernels(at::kCPU);
     const auto logits = [&](at::Device device) {
       return Simulation(lower(integers, onnx_runtime::add_with_lookups), onnx_runtime::routine_for,
-                        device)
+                        {device, device.is_cpu() ? on_cpu.get() : nullptr})
           .logits(normalize_images(images.to(device), kNormalization))
           .cpu();
     };

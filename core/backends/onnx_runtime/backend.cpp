@@ -18,8 +18,8 @@ class OnnxRuntimeBackend final : public QdqBackend {
   }
 
   [[nodiscard]] Routine arithmetic(const LoweredModel& model, const LoweredOp& op,
-                                   at::Device device) const override {
-    return onnx_runtime::routine_for(model, op, device);
+                                   const Processor& processor) const override {
+    return onnx_runtime::routine_for(model, op, processor);
   }
 
   [[nodiscard]] std::string write(const ModelCard& card, const LoweredModel& model) const override {

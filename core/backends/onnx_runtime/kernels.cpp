@@ -20,14 +20,6 @@ at::Tensor snap_as_codes(const at::Tensor& steps, const Grid& grid) {
       .sub_(grid.zero_point);
 }
 
-Routine add(const Grid& a, const Grid& b, const Grid& sum, at::Device device) {
-  return [a, b, sums = tabulate_sums(a, b, sum).to(device)](Inputs inputs) {
-    const at::Tensor pairs =
-        inputs[0].add(a.zero_point).mul_(kCodes).add_(inputs[1]).add_(b.zero_point);
-    return sums.take(pairs.to(at::kLong));
-  };
-}
-
 Routine multiply(const Grid& a, const Grid& b, const Grid& product) {
   return [factor = a.scale * b.scale / product.scale, product](Inputs inputs) {
     return snap_as_codes(inputs[0].mul(inputs[1]).mul_(factor), product);
@@ -53,25 +45,26 @@ at::Tensor tabulate_sums(const Grid& a, const Grid& b, const Grid& sum) {
   return table;
 }
 
-Routine routine_for(const LoweredModel& model, const LoweredOp& op, at::Device device) {
+Routine routine_for(const LoweredModel& model, const LoweredOp& op, const Processor& processor) {
   const Node& node = op.node;
   const auto is_on_bytes = [&](OpId read) { return are_bytes({model.ops[read].grid}); };
   if (!op.grid || !are_bytes({op.grid}) || !std::ranges::all_of(node.inputs, is_on_bytes)) {
-    return exact_routine(model, op, device);
+    return exact_routine(model, op, processor);
   }
   const Grid& output = *op.grid;
   const auto input = [&](size_t index) { return model.input_grid(op, index).value_or(Grid()); };
   if (node.residual() != kNoNode) {
-    return add(input(0), input(1), narrowed(output, node.activation()), device);
+    return lookup_routine(tabulate_sums(input(0), input(1), narrowed(output, node.activation())),
+                          {input(0).zero_point, input(1).zero_point}, processor.device);
   }
   if (node.is<op::Multiply>()) return multiply(input(0), input(1), output);
   if (const auto* pool = std::get_if<op::AveragePool>(&node.op);
       pool != nullptr && !pool->window.covers(model.input_shape(op))) {
-    return [means = float_routine(model, op, device), output](Inputs inputs) {
+    return [means = float_routine(model, op, processor), output](Inputs inputs) {
       return snap_as_codes(in_steps(means(inputs), output), output);
     };
   }
-  return exact_routine(model, op, device);
+  return exact_routine(model, op, processor);
 }
 
 }  // namespace qat::onnx_runtime

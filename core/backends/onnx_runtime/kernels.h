@@ -10,6 +10,6 @@ inline constexpr int64_t kCodes = 256;
 at::Tensor tabulate_sums(const Grid& a, const Grid& b, const Grid& sum);
 
 // Its x86 kernels, bit for bit, where they differ from exact_routine().
-Routine routine_for(const LoweredModel& model, const LoweredOp& op, at::Device device);
+Routine routine_for(const LoweredModel& model, const LoweredOp& op, const Processor& processor);
 
 }  // namespace qat::onnx_runtime

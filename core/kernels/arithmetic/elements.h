@@ -41,6 +41,12 @@ class Stage {
     return (clamped(unrounded(value), low_, high_) + rounding_shift_) - rounding_shift_;
   }
 
+  // With a grid. The shift leaves the whole steps in the float's lowest bits.
+  [[nodiscard]] int16_t steps(float value) const {
+    return static_cast<int16_t>(
+        std::bit_cast<int32_t>(clamped(unrounded(value), low_, high_) + rounding_shift_));
+  }
+
   // The straight-through estimator: rounding passes the gradient, clipping stops it.
   [[nodiscard]] QAT_HOST_DEVICE float pass(float value, float gradient) const {
     const float above_low = value > pass_low_ ? gradient : 0.0F;
@@ -107,6 +113,8 @@ class ElementMath {
   [[nodiscard]] QAT_HOST_DEVICE float output(CurvePoint point) const {
     return output_.stored(point.value);
   }
+
+  [[nodiscard]] int16_t output_steps(CurvePoint point) const { return output_.steps(point.value); }
 
   [[nodiscard]] QAT_HOST_DEVICE float sum_gradient(CurvePoint point, float output_gradient) const {
     const float passed = output_.pass(point.value, output_gradient);

@@ -66,7 +66,7 @@ class CpuKernels final : public Kernels {
   }
 
   void forward(const Epilogue& epilogue, void* output) override {
-    cpu::forward(instructions_, epilogue, static_cast<float*>(output));
+    cpu::forward(instructions_, epilogue, output);
   }
 
   void soften_gradient(const Epilogue& epilogue, void* gradient) override {
@@ -164,7 +164,8 @@ InstructionSet best_instruction_set() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
-    return InstructionSet::kAvx512;
+    return __builtin_cpu_supports("avx512vnni") ? InstructionSet::kAvx512Vnni
+                                                : InstructionSet::kAvx512;
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::kAvx2;
 #endif
@@ -172,6 +173,7 @@ InstructionSet best_instruction_set() {
 }
 
 std::string_view name_of(InstructionSet instructions) {
+  if (instructions == InstructionSet::kAvx512Vnni) return "AVX-512 VNNI";
   if (instructions == InstructionSet::kAvx512) return "AVX-512";
   return instructions == InstructionSet::kAvx2 ? "AVX2" : "baseline";
 }

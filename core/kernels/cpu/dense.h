@@ -5,17 +5,18 @@
 
 namespace qat::cpu {
 
-// Takes what winograd.h does, and 1x1 layers and stems. Those have few operations for each byte, so
-// they gain most from reading their tensors once and in place.
+// Takes all layers of steps. Of float ones it takes those that Winograd's method speeds up, and 1x1
+// layers and stems, which have few operations for each byte and gain from being read once.
 class CpuDenseKernels final : public DenseKernels {
  public:
   explicit CpuDenseKernels(InstructionSet instructions) : instructions_(instructions) {}
 
   [[nodiscard]] bool takes(const DenseShape& shape, bool with_input_gradient) const override;
 
-  void forward(const DenseShape& shape, const float* input, const float* weights,
-               float* output) override;
-  void backward(const DenseShape& shape, const float* input, const float* weights,
+  bool to_steps(const float* values, int64_t count, float unit, int16_t* steps) override;
+  void forward(const DenseShape& shape, const void* input, const void* weights, float* output,
+               const Finishing& finishing) override;
+  void backward(const DenseShape& shape, const void* input, const void* weights,
                 const float* gradient, float* input_gradient, float* weight_gradient) override;
 
  private:

@@ -1,102 +1,126 @@
 #include "core/kernels/arithmetic/dispatch.h"
-#include "core/kernels/cpu/prefetcher.h"
-#include "core/kernels/cpu/vectors.h"
+#include "core/kernels/cpu/finisher.h"
+#include "core/kernels/cpu/products.h"
 #include "core/kernels/cpu/windows.h"
 
 namespace qat::cpu {
 namespace {
 
-// Output pixels that stay in registers. It divides the widths of a 224 px image's maps.
-constexpr int kTile = 7;
+constexpr int64_t kFewestPixelsToFinish = 48;
 
-// Works on tiles of one row by one vector of channels. Channels are the inner loop, so that memory
-// is read in order.
-template <class V, int kSize, int kStride>
-class Depthwise {
- public:
-  Depthwise(const WindowShape& shape, const float* weights)
-      : images_(shape.images),
-        channels_(shape.channels),
-        in_{shape.height, shape.width},
-        out_{shape.output_height(), shape.output_width()},
-        cover_{channels_},
-        taps_(tap_floats()) {
-    each_tap([&](int64_t slot, int64_t weight) { *taps_.at(slot) = weights[weight]; });
+// Brings a later row into cache at the pace at which this one is used, kBytes a step.
+template <int kBytes>
+struct Stream {
+  const char* next;
+
+  void step() {
+    unrolled<(kBytes + 63) / 64>([&](auto line) { __builtin_prefetch(next + 64 * line, 0, 2); });
+    next += kBytes;
+  }
+};
+
+bool is_within(int64_t index, int64_t count) {
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(count);
+}
+
+// An NHWC tensor. Its rows are counted through all the images.
+template <class T>
+struct Map {
+  T* values;
+  int64_t images;
+  int64_t height;
+  int64_t width;
+  int64_t channels;
+
+  [[nodiscard]] T* row(int64_t index) const { return values + index * width * channels; }
+
+  [[nodiscard]] T* row_or(int64_t image, int64_t y, T* padding) const {
+    return is_within(y, height) ? row(image * height + y) : padding;
   }
 
-  void forward(const float* input, float* output) const {
+  template <int kBytes>
+  [[nodiscard]] Stream<kBytes> stream(int64_t from_row) const {
+    return {reinterpret_cast<const char*>(row(std::min(from_row, images * height - 1)))};
+  }
+};
+
+// Slides along a row with one vector of channels, and keeps the sums that are under way in
+// registers. T is the input's type. Products of steps are exact in float.
+template <class V, class T, int kSize, int kStride>
+class Depthwise {
+ public:
+  using Input = T;
+  static constexpr float kInputUnit = std::is_integral_v<T> ? kCodeUnit : 1;
+
+  Depthwise(const WindowShape& shape, const float* weights, float weight_factor)
+      : shape_(shape),
+        cover_{shape.channels},
+        taps_(tap_floats()),
+        zeros_(int64_t{shape.width} * shape.channels) {
+    each_tap([&](int64_t slot, int64_t weight) { *taps_.at(slot) = weights[weight] * weight_factor; });
+    std::fill_n(zeros_.at(0), int64_t{shape.width} * shape.channels, 0.0F);
+  }
+
+  void forward(const T* input, float* output, Finisher& finisher) const {
+    finisher.begin(chunks());
+    const Map<float> out = output_map(output);
     parallel_with<V>(chunks(), [&](int64_t chunk) {
-      const Share rows(images_ * out_.height, chunks(), chunk);
+      const Share rows(out.images * out.height, chunks(), chunk);
+      int64_t unfinished = rows.begin;
       for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const float* image = input + row / out_.height * in_.height * in_.width * channels_;
-        float* to = output + row * out_.width * channels_;
-        Prefetcher ahead(tiles_in(out_.width, kTile));
-        prefetch_rows(ahead, input, in_, first_input_row(row) + kPadding + 1, kStride);
-        prefetch_rows(ahead, output, out_, row + 1, 1);
-        each_tile(out_.width, kTile, [&](int64_t x, int64_t vector) {
-          ahead.step();
-          forward_tile(image, row % out_.height, x, vector, to);
-        });
+        convolve_row(input_map(input), out, row);
+        const int64_t pixels = (row + 1 - unfinished) * out.width;
+        if (pixels < kFewestPixelsToFinish && row + 1 < rows.end) continue;
+        finisher.finish(chunk, out.row(unfinished), pixels);
+        unfinished = row + 1;
       }
     });
   }
 
   // Both gradients come from one pass, while the output's is in cache.
-  void backward(const float* input, const float* gradient, float* input_gradient,
+  void backward(const T* input, const float* gradient, float* input_gradient,
                 float* weight_gradient) const {
-    const Scratch partials(chunks() * tap_floats());
+    const Scratch<float> partials(chunks() * tap_floats());
+    const Map<const float> out = output_map(gradient);
     parallel_with<V>(chunks(), [&](int64_t chunk) {
       float* sums = partials.at(chunk * tap_floats());
       std::fill_n(sums, tap_floats(), 0.0F);
-      const Share rows(images_ * out_.height, chunks(), chunk);
+      const Share rows(out.images * out.height, chunks(), chunk);
       for (int64_t row = rows.begin; row < rows.end; ++row) {
-        const int64_t y = row % out_.height;
-        const int64_t image = row / out_.height * in_.height * in_.width * channels_;
-        const float* image_gradient = gradient + (row - y) * out_.width * channels_;
-        Prefetcher ahead(tiles_in(out_.width, kTile) + kStride * tiles_in(in_.width, kInputTile));
-        prefetch_rows(ahead, input, in_, first_input_row(row) + kPadding + 1, kStride);
-        prefetch_rows(ahead, input_gradient, in_, first_input_row(row) + kStride, kStride);
-        prefetch_rows(ahead, gradient, out_, row + (kPadding + kStride - 1) / kStride + 1, 1);
-        each_tile(out_.width, kTile, [&](int64_t x, int64_t vector) {
-          ahead.step();
-          weight_tile(input + image, image_gradient, y, x, vector, sums);
-        });
-        for (int64_t in_y = y * kStride; in_y < std::min((y + 1) * kStride, in_.height); ++in_y) {
-          float* to = input_gradient + image + in_y * in_.width * channels_;
-          each_tile(in_.width, kInputTile, [&](int64_t x, int64_t vector) {
-            ahead.step();
-            input_tile(image_gradient, in_y, x, vector, to);
-          });
-        }
+        add_weight_gradient(input_map(input), out, row, sums);
+        unrolled<kStride>([&](auto phase) { spread_row<phase>(out, input_map(input_gradient), row); });
       }
     });
     for (int64_t chunk = 1; chunk < chunks(); ++chunk) {
       const float* sums = partials.at(chunk * tap_floats());
       for (int64_t i = 0; i < tap_floats(); ++i) *partials.at(i) += sums[i];
     }
-    each_tap([&](int64_t slot, int64_t weight) { weight_gradient[weight] = *partials.at(slot); });
+    each_tap([&](int64_t slot, int64_t weight) { weight_gradient[weight] = *partials.at(slot) * kInputUnit; });
   }
 
  private:
   static constexpr int kPadding = kSize / 2;
   static constexpr int kTaps = kSize * kSize;
-  static constexpr int kTileReach = (kTile - 1) * kStride + kSize;     // In input pixels.
-  static constexpr int kInputTile = kStride == 1 ? kTile : kTile + 1;  // A multiple of the stride.
-
-  struct Map {
-    int64_t height;
-    int64_t width;
-  };
-
-  static bool is_within(int64_t index, int64_t count) {
-    return static_cast<uint64_t>(index) < static_cast<uint64_t>(count);
-  }
+  // Step x of a slide takes the last kStride columns of output x's window. So it starts early.
+  static constexpr int kFirstStep = -(kPadding / kStride);
+  static constexpr int kInputBytes = kStride * kStride * kLanes<V> * sizeof(T);
 
   static int64_t slot_of(int64_t vector, int64_t tap) { return (vector * kTaps + tap) * kLanes<V>; }
+  static V floats_at(const T* from) { return Products<V, T>::floats_of(Products<V, T>::lanes_at(from)); }
 
   [[nodiscard]] int64_t tap_floats() const { return slot_of(cover_.vectors(), 0); }
   [[nodiscard]] int64_t chunks() const {
-    return chunks_for(images_ * in_.height * in_.width * channels_);
+    return chunks_for(int64_t{shape_.images} * shape_.height * shape_.width * shape_.channels);
+  }
+
+  template <class Element>
+  [[nodiscard]] Map<Element> input_map(Element* values) const {
+    return {values, shape_.images, shape_.height, shape_.width, shape_.channels};
+  }
+
+  template <class Element>
+  [[nodiscard]] Map<Element> output_map(Element* values) const {
+    return {values, shape_.images, shape_.output_height(), shape_.output_width(), shape_.channels};
   }
 
   // Calls use(position in a table of taps, position among the weights).
@@ -111,133 +135,158 @@ class Depthwise {
     }
   }
 
-  // Rows are counted through all the images.
-  [[nodiscard]] int64_t first_input_row(int64_t output_row) const {
-    return output_row / out_.height * in_.height + output_row % out_.height * kStride;
+  [[nodiscard]] std::array<V, kTaps> taps_of(int64_t vector) const {
+    std::array<V, kTaps> taps;
+    unrolled<kTaps>([&](auto tap) { taps[tap] = load<V>(taps_.at(slot_of(vector, tap))); });
+    return taps;
   }
 
-  void prefetch_rows(Prefetcher& ahead, const float* tensor, Map map, int64_t first,
-                     int64_t rows) const {
-    if (first + rows > images_ * map.height) return;
-    ahead.add(tensor + first * map.width * channels_, rows * map.width * channels_);
+  // The input's rows under the windows of an output row, and the rows that the next one adds.
+  [[nodiscard]] auto rows_under(const Map<const T>& in, int64_t image, int64_t y) const {
+    std::array<const T*, kSize> rows;
+    unrolled<kSize>([&](auto dy) {
+      rows[dy] = in.row_or(image, y * kStride + dy - kPadding, reinterpret_cast<const T*>(zeros_.at(0)));
+    });
+    return std::pair(rows, in.template stream<kInputBytes>(image * in.height + y * kStride + kPadding + 1));
   }
 
-  [[nodiscard]] int64_t tiles_in(int64_t width, int64_t tile) const {
-    return (width + tile - 1) / tile * cover_.vectors();
-  }
-
-  template <class Use>
-  void each_tile(int64_t width, int64_t tile, const Use& use) const {
-    const int64_t vectors = cover_.vectors();
-    for (int64_t x = 0; x < width; x += tile) {
-      for (int64_t vector = 0; vector < vectors; ++vector) use(x, vector);
-    }
-  }
-
-  // Calls use(output pixel in the tile, tap in its row, input) for all that one input row gives.
-  template <class Use>
-  void each_product(const float* row, int64_t x, const Use& use) const {
-    const int64_t first = x * kStride - kPadding;
-    const int64_t width = in_.width;
-    const int64_t channels = channels_;
-    unrolled<kTileReach>([&](auto column) {
-      if (!is_within(first + column, width)) return;
-      const V value = load<V>(row + (first + column) * channels);
-      unrolled<kSize>([&](auto tap) {
-        constexpr int kOffset = decltype(column)::value - tap;
-        if constexpr (kOffset >= 0 && kOffset % kStride == 0 && kOffset / kStride < kTile) {
-          use(kOffset / kStride, tap, value);
-        }
-      });
+  // Calls use(dx, later) for each place that a step's column `phase` has in a window, from the
+  // right. That window is `later` outputs after the step's own.
+  template <int kPhase, class Use>
+  static void each_window(const Use& use) {
+    unrolled<kSize>([&](auto from_right) {
+      constexpr int kDistance = from_right + kPhase + 1 - kStride;
+      if constexpr (kDistance >= 0 && kDistance % kStride == 0) {
+        use(kSize - 1 - from_right, kDistance / kStride);
+      }
     });
   }
 
-  template <int kPixels>
-  void store_tile(const V (&tile)[kPixels], float* row, int64_t x, int64_t width) const {
-    const int64_t channels = channels_;
-    unrolled<kPixels>([&](auto i) {
-      if (x + i < width) store(row + (x + i) * channels, tile[i]);
-    });
-  }
+  static int64_t column_of(int64_t x, int phase) { return (x - 1) * kStride + kPadding + 1 + phase; }
 
-  void forward_tile(const float* image, int64_t y, int64_t x, int64_t vector, float* row) const {
-    const int64_t channel = cover_.start(vector);
-    V tile[kTile] = {};
-    for (int64_t dy = 0; dy < kSize; ++dy) {
-      const int64_t in_y = y * kStride + dy - kPadding;
-      if (!is_within(in_y, in_.height)) continue;
-      V taps[kSize];
-      unrolled<kSize>(
-          [&](auto dx) { taps[dx] = load<V>(taps_.at(slot_of(vector, dy * kSize + dx))); });
-      each_product(image + in_y * in_.width * channels_ + channel, x,
-                   [&](int i, int dx, const V& value) { tile[i] += value * taps[dx]; });
-    }
-    store_tile(tile, row + channel, x, out_.width);
-  }
-
-  void weight_tile(const float* image, const float* image_gradient, int64_t y, int64_t x,
-                   int64_t vector, float* sums) const {
-    const int64_t channel = cover_.start(vector);
-    const float* gradient = image_gradient + (y * out_.width + x) * channels_ + channel;
-    V tile[kTile] = {};
-    unrolled<kTile>([&](auto i) {
-      if (x + i < out_.width) tile[i] = load<V>(gradient + i * channels_);
-    });
-    for (int64_t dy = 0; dy < kSize; ++dy) {
-      const int64_t in_y = y * kStride + dy - kPadding;
-      if (!is_within(in_y, in_.height)) continue;
-      V products[kSize] = {};
-      each_product(image + in_y * in_.width * channels_ + channel, x,
-                   [&](int i, int dx, const V& value) { products[dx] += value * tile[i]; });
-      unrolled<kSize>([&](auto dx) {
-        float* sum = sums + slot_of(vector, dy * kSize + dx);
-        store(sum, load<V>(sum) + products[dx]);
-      });
-    }
-  }
-
-  void input_tile(const float* image_gradient, int64_t y, int64_t x, int64_t vector,
-                  float* row) const {
-    constexpr int kBefore = kPadding / kStride;
-    constexpr int kReach = kBefore + (kInputTile - 1 + kPadding) / kStride + 1;
-    const int64_t channel = cover_.start(vector);
-    const int64_t first = x / kStride - kBefore;
-    V tile[kInputTile] = {};
-    for (int64_t dy = (y + kPadding) % kStride; dy < kSize; dy += kStride) {
-      const int64_t out_y = (y + kPadding - dy) / kStride;
-      if (!is_within(out_y, out_.height)) continue;
-      V taps[kSize];
-      unrolled<kSize>(
-          [&](auto dx) { taps[dx] = load<V>(taps_.at(slot_of(vector, dy * kSize + dx))); });
-      const float* gradient = image_gradient + out_y * out_.width * channels_ + channel;
-      unrolled<kReach>([&](auto column) {
-        if (!is_within(first + column, out_.width)) return;
-        const V value = load<V>(gradient + (first + column) * channels_);
-        unrolled<kSize>([&](auto dx) {
-          constexpr int kPixel = (decltype(column)::value - kBefore) * kStride + dx - kPadding;
-          if constexpr (kPixel >= 0 && kPixel < kInputTile) tile[kPixel] += value * taps[dx];
+  void convolve_row(const Map<const T> in, const Map<float> out, int64_t row) const {
+    auto [rows, later_input] = rows_under(in, row / out.height, row % out.height);
+    auto later_output = out.template stream<sizeof(V)>(row + 1);
+    for (int64_t vector = 0; vector < cover_.vectors(); ++vector) {
+      const int64_t channel = cover_.start(vector);
+      const std::array<V, kTaps> taps = taps_of(vector);
+      V sums[kSize];  // Of each window, up to its column dx.
+      unrolled<kSize>([&](auto dx) { sums[dx] = V(); });
+      for (int64_t x = kFirstStep; x < out.width; ++x) {
+        unrolled<kStride>([&](auto phase) {
+          const int64_t column = column_of(x, phase);
+          each_window<phase>([&](int dx, int) { sums[dx] = dx > 0 ? sums[dx - 1] : V(); });
+          if (!is_within(column, in.width)) return;
+          unrolled<kSize>([&](auto dy) {
+            const V value = floats_at(rows[dy] + column * in.channels + channel);
+            each_window<phase>([&](int dx, int) { sums[dx] += value * taps[dy * kSize + dx]; });
+          });
         });
-      });
+        if (x < 0) continue;
+        store(out.row(row) + x * out.channels + channel, sums[kSize - 1]);
+        later_input.step();
+        later_output.step();
+      }
     }
-    store_tile(tile, row + channel, x, in_.width);
   }
 
-  int64_t images_;
-  int64_t channels_;
-  Map in_;
-  Map out_;
+  void add_weight_gradient(const Map<const T> in, const Map<const float> out, int64_t row,
+                           float* totals) const {
+    // The sums of a whole 5x5 window would not fit the registers.
+    constexpr int kRows = kSize == 3 ? 3 : 1;
+    constexpr int kReach = 2 * kPadding / kStride;
+    auto [rows, later_input] = rows_under(in, row / out.height, row % out.height);
+    auto later_gradient = out.template stream<sizeof(V)>(row + divided_up(kPadding, kStride) + 1);
+    for (int64_t vector = 0; vector < cover_.vectors(); ++vector) {
+      const int64_t channel = cover_.start(vector);
+      const auto gradient_at = [&](int64_t x) {
+        return is_within(x, out.width) ? load<V>(out.row(row) + x * out.channels + channel) : V();
+      };
+      for (int top = 0; top < kSize; top += kRows) {
+        float* own = totals + slot_of(vector, top * kSize);
+        V sums[kRows * kSize];
+        unrolled<kRows * kSize>([&](auto tap) { sums[tap] = V(); });
+        V gradients[kReach + 1];
+        unrolled<kReach>([&](auto later) { gradients[later + 1] = gradient_at(kFirstStep + later); });
+        for (int64_t x = kFirstStep; x < out.width; ++x) {
+          unrolled<kReach>([&](auto later) { gradients[later] = gradients[later + 1]; });
+          gradients[kReach] = gradient_at(x + kReach);
+          unrolled<kStride>([&](auto phase) {
+            const int64_t column = column_of(x, phase);
+            if (!is_within(column, in.width)) return;
+            unrolled<kRows>([&](auto dy) {
+              const V value = floats_at(rows[top + dy] + column * in.channels + channel);
+              each_window<phase>([&](int dx, int later) { sums[dy * kSize + dx] += value * gradients[later]; });
+            });
+          });
+          if (x < 0 || top > 0) continue;
+          later_input.step();
+          later_gradient.step();
+        }
+        unrolled<kRows * kSize>([&](auto tap) {
+          store(own + tap * kLanes<V>, load<V>(own + tap * kLanes<V>) + sums[tap]);
+        });
+      }
+    }
+  }
+
+  // The gradient of the input's row that lies kPhase below the middle of an output row's windows.
+  template <int kPhase>
+  void spread_row(const Map<const float> out, const Map<float> in, int64_t row) const {
+    constexpr int kFirstTap = (kPhase + kPadding) % kStride;
+    constexpr int kRows = (kSize - kFirstTap + kStride - 1) / kStride;
+    const int64_t image = row / out.height;
+    const int64_t y = row % out.height * kStride + kPhase;
+    if (y >= in.height) return;
+    const float* rows[kRows];
+    unrolled<kRows>([&](auto i) { rows[i] = out.row_or(image, (y + kPadding) / kStride - i, zeros_.at(0)); });
+    float* to = in.row(image * in.height + y);
+    auto later_result = in.template stream<sizeof(V)>(image * in.height + y + kStride);
+    for (int64_t vector = 0; vector < cover_.vectors(); ++vector) {
+      const int64_t channel = cover_.start(vector);
+      const std::array<V, kTaps> taps = taps_of(vector);
+      V sums[kSize];  // Of the columns of window x.
+      unrolled<kSize>([&](auto dx) { sums[dx] = V(); });
+      for (int64_t x = 0; x * kStride - kPadding < in.width; ++x) {
+        unrolled<kSize>([&](auto dx) {
+          if constexpr (dx + kStride < kSize) {
+            sums[dx] = sums[dx + kStride];
+          } else {
+            sums[dx] = V();
+          }
+        });
+        if (x < out.width) {
+          unrolled<kRows>([&](auto i) {
+            const V value = load<V>(rows[i] + x * out.channels + channel);
+            unrolled<kSize>([&](auto dx) { sums[dx] += value * taps[(kFirstTap + i * kStride) * kSize + dx]; });
+          });
+        }
+        unrolled<kStride>([&](auto dx) {
+          const int64_t column = x * kStride + dx - kPadding;
+          if (!is_within(column, in.width)) return;
+          store(to + column * in.channels + channel, sums[dx]);
+          later_result.step();
+        });
+      }
+    }
+  }
+
+  WindowShape shape_;
   Cover<V> cover_;
-  Scratch taps_;
+  Scratch<float> taps_;
+  Scratch<float> zeros_;  // A row of the padding.
 };
 
+// Calls use(std::type_identity<Depthwise>()).
 template <class Use>
-void with_depthwise(InstructionSet instructions, const WindowShape& shape, const void* weights,
-                    const Use& use) {
+void with_depthwise(InstructionSet instructions, const WindowShape& shape, const Use& use) {
   with_vector(instructions, shape.channels, [&]<class V>(const V&) {
     with_constant(shape.size == 5, [&](auto wide) {
       with_constant(shape.stride == 2, [&](auto strided) {
-        use(Depthwise<V, (decltype(wide)::value ? 5 : 3), (strided ? 2 : 1)>(
-            shape, static_cast<const float*>(weights)));
+        constexpr int kSize = decltype(wide)::value ? 5 : 3;
+        constexpr int kStride = strided ? 2 : 1;
+        shape.reads_steps ? use(std::type_identity<Depthwise<V, int16_t, kSize, kStride>>())
+                          : use(std::type_identity<Depthwise<V, float, kSize, kStride>>());
       });
     });
   });
@@ -250,17 +299,20 @@ bool CpuWindowKernels::takes(const WindowShape& shape) const {
 }
 
 void CpuWindowKernels::depthwise(const WindowShape& shape, const void* input, const void* weights,
-                                 void* output) {
-  with_depthwise(instructions_, shape, weights, [&](const auto& layer) {
-    layer.forward(static_cast<const float*>(input), static_cast<float*>(output));
+                                 void* output, const Finishing& finishing) {
+  Finisher finisher(instructions_, finishing, shape.channels, /*of_steps=*/false);
+  with_depthwise(instructions_, shape, [&]<class Layer>(std::type_identity<Layer>) {
+    Layer(shape, static_cast<const float*>(weights), Layer::kInputUnit)
+        .forward(static_cast<const Layer::Input*>(input), static_cast<float*>(output), finisher);
   });
+  finisher.end();
 }
 
 void CpuWindowKernels::depthwise_backward(const WindowShape& shape, const void* input,
                                           const void* weights, const void* gradient,
                                           void* input_gradient, void* weight_gradient) {
-  with_depthwise(instructions_, shape, weights, [&](const auto& layer) {
-    layer.backward(static_cast<const float*>(input), static_cast<const float*>(gradient),
+  with_depthwise(instructions_, shape, [&]<class Layer>(std::type_identity<Layer>) {
+    Layer(shape, static_cast<const float*>(weights), 1).backward(static_cast<const Layer::Input*>(input), static_cast<const float*>(gradient),
                    static_cast<float*>(input_gradient), static_cast<float*>(weight_gradient));
   });
 }

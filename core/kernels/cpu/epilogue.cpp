@@ -77,8 +77,8 @@ void widen(ValueRange* observed, ValueRange seen) {
   *observed = {larger(observed->below, seen.below), larger(observed->above, seen.above)};
 }
 
-template <Form kForm>
-void forward_pass(InstructionSet instructions, const Epilogue& epilogue, float* output) {
+template <Form kForm, class Output>
+void forward_pass(InstructionSet instructions, const Epilogue& epilogue, Output* output) {
   using Math = ElementMath<kForm>;
   const Sweep sweep(epilogue);
   const Affine coefficients(epilogue, sweep);
@@ -94,7 +94,11 @@ void forward_pass(InstructionSet instructions, const Epilogue& epilogue, float* 
       const CurvePoint point = math.point(affine, Math::kResidual ? residual[i] : 0);
       if (Math::kInner) see_affine(j, affine);
       see_point(j, point.value);
-      output[i] = math.output(point);
+      if constexpr (std::is_integral_v<Output>) {
+        output[i] = math.output_steps(point);
+      } else {
+        output[i] = math.output(point);
+      }
     });
     widen(epilogue.inner.observed, {0 - affines.lowest(), affines.highest()});
     widen(epilogue.output.observed, activated_extent(epilogue, points.lowest(), points.highest()));
@@ -155,6 +159,13 @@ void apply_norm_gradient(InstructionSet instructions, const Epilogue& epilogue,
 
 void normalize(InstructionSet instructions, const Epilogue& epilogue, const BatchStatistics& norm,
                const SumExchange& exchange) {
+  if (norm.moments != nullptr) {
+    const NormFinisher<float> finisher = {epilogue, norm};
+    for (int c = 0; c < epilogue.channels; ++c) {
+      finisher.global(c, {norm.moments[c], norm.moments[epilogue.channels + c]});
+    }
+    return;
+  }
   const Sweep sweep(epilogue);
   const auto* convolution = static_cast<const float*>(epilogue.convolution);
   const std::vector<float> pivots = sweep.repeat(convolution);
@@ -169,8 +180,12 @@ void normalize(InstructionSet instructions, const Epilogue& epilogue, const Batc
   });
 }
 
-void forward(InstructionSet instructions, const Epilogue& epilogue, float* output) {
-  with_form(epilogue, [&](auto form) { forward_pass<form()>(instructions, epilogue, output); });
+void forward(InstructionSet instructions, const Epilogue& epilogue, void* output) {
+  with_form(epilogue, [&](auto form) {
+    epilogue.writes_steps
+        ? forward_pass<form()>(instructions, epilogue, static_cast<int16_t*>(output))
+        : forward_pass<form()>(instructions, epilogue, static_cast<float*>(output));
+  });
 }
 
 void backward(InstructionSet instructions, const Epilogue& epilogue, const OutputGradient& gradient,

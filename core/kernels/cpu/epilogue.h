@@ -7,7 +7,7 @@ namespace qat::cpu {
 // These are the members of Kernels with the same names.
 void normalize(InstructionSet instructions, const Epilogue& epilogue, const BatchStatistics& norm,
                const SumExchange& exchange);
-void forward(InstructionSet instructions, const Epilogue& epilogue, float* output);
+void forward(InstructionSet instructions, const Epilogue& epilogue, void* output);
 void backward(InstructionSet instructions, const Epilogue& epilogue, const OutputGradient& gradient,
               const BatchStatistics* norm, const SumExchange& exchange);
 

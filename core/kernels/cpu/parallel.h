@@ -19,6 +19,9 @@ inline int64_t chunks_for(int64_t elements) {
 }
 
 template <class Task>
+using Runner = void (*)(const Task&, int64_t);
+
+template <class Task>
 [[gnu::flatten]] void run_baseline(const Task& task, int64_t index) {
   task(index);
 }
@@ -34,23 +37,39 @@ template <class Task>
     const Task& task, int64_t index) {
   task(index);
 }
+
+template <class Task>
+[[gnu::flatten, gnu::target("avx512f,avx512vl,avx512dq,avx512bw,avx512vnni,fma")]] void run_vnni(
+    const Task& task, int64_t index) {
+  task(index);
+}
 #endif
 
 template <class Task>
-void run_tasks(void (*run)(const Task&, int64_t), int64_t count, const Task& task) {
+void run_tasks(Runner<Task> run, int64_t count, const Task& task) {
 #pragma omp parallel for schedule(dynamic) if (count > 1)
   for (int64_t index = 0; index < count; ++index) run(task, index);
 }
 
+template <class Task>
+Runner<Task> runner_for([[maybe_unused]] InstructionSet instructions) {
+#ifdef __x86_64__
+  if (instructions >= InstructionSet::kAvx512) return run_avx512<Task>;
+  if (instructions == InstructionSet::kAvx2) return run_avx2<Task>;
+#endif
+  return run_baseline<Task>;
+}
+
 // Calls task(0) to task(count - 1), on the threads that libtorch uses too.
 template <class Task>
-void parallel_for([[maybe_unused]] InstructionSet instructions, int64_t count, const Task& task) {
-  auto* run = run_baseline<Task>;
-#ifdef __x86_64__
-  if (instructions == InstructionSet::kAvx2) run = run_avx2<Task>;
-  if (instructions == InstructionSet::kAvx512) run = run_avx512<Task>;
-#endif
-  run_tasks(run, count, task);
+void parallel_for(InstructionSet instructions, int64_t count, const Task& task) {
+  run_tasks(runner_for<Task>(instructions), count, task);
+}
+
+// Calls task(0) on this thread.
+template <class Task>
+void run_here(InstructionSet instructions, const Task& task) {
+  runner_for<Task>(instructions)(task, 0);
 }
 
 }  // namespace qat::cpu

@@ -10,40 +10,47 @@ namespace qat::cpu {
 // this one. The processor's own prefetcher only runs while the kernel is already waiting.
 class Prefetcher {
  public:
-  // All of it will have been asked for after `steps` calls of step().
-  explicit Prefetcher(int64_t steps) : steps_(std::max<int64_t>(steps, 1)) {}
+  // All of it will have been asked for once the calls of step() add up to `work`.
+  explicit Prefetcher(int64_t work = 1) : work_a_line_(std::max<int64_t>(work, 1) * kLineBytes) {}
 
   // Takes up to three ranges.
-  void add(const float* first, int64_t floats) {
-    const int64_t lines = (floats + kLineFloats - 1) / kLineFloats;
-    ranges_[count_++] = {first, floats, (lines + steps_ - 1) / steps_ * kLineFloats};
+  template <class T>
+  void add(const T* first, int64_t count) {
+    if (count <= 0) return;
+    const auto* start = reinterpret_cast<const char*>(first);
+    ranges_[count_++] = {start, reinterpret_cast<const char*>(first + count)};
+    bytes_ += count * static_cast<int64_t>(sizeof(T));
   }
 
-  void step() {
-    for (int index = 0; index < count_; ++index) {
-      Range& range = ranges_[index];
-      const int64_t floats = std::min(range.floats_a_step, range.floats_left);
-      for (int64_t at = 0; at < floats; at += kLineFloats) {
-        __builtin_prefetch(range.next + at, 0, kSecondLevel);
+  void step(int64_t work = 1) {
+    int64_t credit = credit_ + work * bytes_;
+    const int64_t work_a_line = work_a_line_;
+    while (credit > 0 && current_ < count_) {
+      auto [next, end] = ranges_[current_];
+      for (; credit > 0 && next < end; credit -= work_a_line, next += kLineBytes) {
+        __builtin_prefetch(next, 0, kSecondLevel);
       }
-      range.next += floats;
-      range.floats_left -= floats;
+      ranges_[current_].next = next;
+      if (next >= end) ++current_;
     }
+    credit_ = credit;
   }
 
  private:
-  static constexpr int64_t kLineFloats = 16;
+  static constexpr int64_t kLineBytes = 64;
   static constexpr int kSecondLevel = 2;
 
   struct Range {
-    const float* next;
-    int64_t floats_left;
-    int64_t floats_a_step;
+    const char* next;
+    const char* end;
   };
 
-  int64_t steps_;
+  int64_t work_a_line_;
+  int64_t bytes_ = 0;
+  int64_t credit_ = 0;
   std::array<Range, 3> ranges_ = {};
-  int count_ = 0;
+  size_t count_ = 0;
+  size_t current_ = 0;
 };
 
 }  // namespace qat::cpu

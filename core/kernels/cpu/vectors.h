@@ -13,24 +13,36 @@
 
 namespace qat::cpu {
 
-using Floats4 = float __attribute__((vector_size(16)));
-using Floats8 = float __attribute__((vector_size(32)));
-using Floats16 = float __attribute__((vector_size(64)));
+template <class T, size_t kBytes>
+struct VectorOf {
+  using Type [[gnu::vector_size(kBytes)]] = T;
+};
+
+template <class T, size_t kBytes>
+using Vector = VectorOf<T, kBytes>::Type;
+
+using Floats4 = Vector<float, 16>;
+using Floats8 = Vector<float, 32>;
+using Floats16 = Vector<float, 64>;
 
 template <class V>
-inline constexpr int64_t kLanes = sizeof(V) / sizeof(float);
+inline constexpr int64_t kLanes = sizeof(V) / sizeof(std::declval<V>()[0]);
 
 inline constexpr int64_t kFewestLanes = kLanes<Floats4>;
 
+// As many of T as V has lanes.
+template <class T, class V>
+using Like = Vector<T, kLanes<V> * sizeof(T)>;
+
 template <class V>
-V load(const float* from) {
+V load(const void* from) {
   V vector;
   std::memcpy(&vector, from, sizeof(V));
   return vector;
 }
 
 template <class V>
-void store(float* to, const V& vector) {
+void store(void* to, const V& vector) {
   std::memcpy(to, &vector, sizeof(V));
 }
 
@@ -42,15 +54,15 @@ void unrolled(const Body& body) {
   }(std::make_integer_sequence<int, kCount>());
 }
 
-// Covers a row of floats with whole vectors. The last overlaps the one before it, so that no loop
-// has a tail. Scratch memory gives each vector a slot of its own.
+// Covers a row with whole vectors. The last overlaps the one before it, so that no loop has a tail.
+// Scratch memory gives each vector a slot of its own.
 template <class V>
 struct Cover {
-  int64_t floats;
+  int64_t length;
 
-  [[nodiscard]] int64_t vectors() const { return (floats + kLanes<V> - 1) / kLanes<V>; }
+  [[nodiscard]] int64_t vectors() const { return (length + kLanes<V> - 1) / kLanes<V>; }
   [[nodiscard]] int64_t start(int64_t vector) const {
-    return std::min(vector * kLanes<V>, floats - kLanes<V>);
+    return std::min(vector * kLanes<V>, length - kLanes<V>);
   }
 };
 
@@ -65,42 +77,59 @@ void with_vector([[maybe_unused]] InstructionSet instructions, [[maybe_unused]] 
   use(Floats4());
 }
 
-// parallel_for(), compiled only for the instructions that V needs.
+// What runs a task that is compiled only for the instructions that V needs.
 template <class V, class Task>
-void parallel_with(int64_t count, const Task& task) {
+Runner<Task> runner_with() {
 #ifdef __x86_64__
   if constexpr (sizeof(V) == sizeof(Floats16)) {
-    run_tasks(run_avx512<Task>, count, task);
+    return run_avx512<Task>;
   } else if constexpr (sizeof(V) == sizeof(Floats8)) {
-    run_tasks(run_avx2<Task>, count, task);
+    return run_avx2<Task>;
   } else
 #endif
   {
-    run_tasks(run_baseline<Task>, count, task);
+    return run_baseline<Task>;
   }
 }
 
-// Uninitialized floats that start on a cache line.
+template <class V, class Task>
+void parallel_with(int64_t count, const Task& task) {
+  run_tasks(runner_with<V, Task>(), count, task);
+}
+
+// Uninitialized memory that starts on a cache line, and has one to spare at its end.
+template <class T>
 class Scratch {
  public:
-  explicit Scratch(int64_t floats) : floats_(new (kCacheLine) float[floats]) {}
+  explicit Scratch(int64_t count) : values_(new (kCacheLine) T[count + kLineBytes / sizeof(T)]) {}
 
-  [[nodiscard]] float* at(int64_t offset) const { return floats_.get() + offset; }
+  [[nodiscard]] T* at(int64_t offset) const { return values_.get() + offset; }
 
  private:
-  static constexpr std::align_val_t kCacheLine{64};
+  static constexpr size_t kLineBytes = 64;
+  static constexpr std::align_val_t kCacheLine{kLineBytes};
 
   struct Release {
-    void operator()(float* floats) const { ::operator delete[](floats, kCacheLine); }
+    void operator()(T* values) const { ::operator delete[](values, kCacheLine); }
   };
 
-  std::unique_ptr<float, Release> floats_;
+  std::unique_ptr<T, Release> values_;
 };
+
+inline int64_t divided_up(int64_t count, int64_t size) { return (count + size - 1) / size; }
 
 // Share `index` of 0 to count, cut into `parts`.
 struct Share {
   Share(int64_t count, int64_t parts, int64_t index)
       : begin(count * index / parts), end(count * (index + 1) / parts) {}
+
+  // With `unit` things in place of each of its own, and none from `limit` on.
+  [[nodiscard]] Share scaled(int64_t unit, int64_t limit = INT64_MAX) const {
+    Share things = *this;
+    things.begin *= unit;
+    things.end = std::min(end * unit, limit);
+    return things;
+  }
 
   int64_t begin;
   int64_t end;

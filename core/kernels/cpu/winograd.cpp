@@ -1,322 +1,333 @@
-#include "core/kernels/cpu/winograd.h"
-
-#include <array>
+#include <functional>
 #include <vector>
 
-#include "core/kernels/cpu/matrix_product.h"
+#include "core/kernels/cpu/convolution.h"
+#include "core/kernels/cpu/integer_gradients.h"
+#include "core/kernels/cpu/winograd_tiles.h"
 
 namespace qat::cpu::winograd {
 namespace {
 
-constexpr int64_t kPoints = 16;  // A tile of 2x2 outputs takes 4x4 products for each channel pair.
-constexpr int64_t kBlockTiles = 48;
 constexpr int64_t kFewestChannels = 32;
 constexpr int64_t kFewestTasks = 32;
-// Keeps the matrices of the 16 points out of each other's cache sets.
-constexpr int64_t kStagger = 16;
+constexpr int64_t kFewestTilesATask = 48;
+// The weight gradient's tasks take so many inputs and as many outputs.
+constexpr int64_t kGroupChannels = 64;
+// A point is the sum of four values, and the outputs come four times too large.
+constexpr int kTransformBits = 2;
+constexpr int kTileGradientBits = kGradientBits - kTransformBits;
+constexpr int64_t kMostStepInputs = (INT32_MAX >> kTransformBits) / (9 * kMostSteps * kMostSteps);
+static_assert((kBlockTiles * kMostSteps) << (kTransformBits + kGradientBits) <= INT32_MAX);
 
-// Each is a matrix of Lavin and Gray, "Fast Algorithms for Convolutional Neural Networks" (2016).
-constexpr auto kInputToPoints = [](const auto& d) {  // B transposed.
-  return std::array{d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]};
-};
-constexpr auto kWeightsToPoints = [](const auto& g) {  // G.
-  return std::array{g[0], (g[0] + g[2] + g[1]) * 0.5F, (g[0] + g[2] - g[1]) * 0.5F, g[2]};
-};
-constexpr auto kPointsToWeights = [](const auto& u) {  // G transposed.
-  return std::array{u[0] + (u[1] + u[2]) * 0.5F, (u[1] - u[2]) * 0.5F, u[3] + (u[1] + u[2]) * 0.5F};
-};
-constexpr auto kOutputToPoints = [](const auto& y) {  // A.
-  return std::array{y[0], y[0] + y[1], y[0] - y[1], -y[1]};
-};
-constexpr auto kPointsToOutput = [](const auto& m) {  // A transposed.
-  return std::array{m[0] + m[1] + m[2], m[1] - m[2] - m[3]};
-};
+// The input's gradient is a convolution too, with the taps reversed and the channels swapped.
+enum class Direction : uint8_t { kForward, kBackward };
 
-// Applies `matrix` along both axes of the square that get(y, x) reads, and calls put(y, x, value).
-template <class V, int kFrom, class Matrix, class Get, class Put>
-void transform(const Matrix& matrix, const Get& get, const Put& put) {
-  using Line = std::array<V, kFrom>;
-  using Result = decltype(matrix(Line()));
-  constexpr int kTo = std::tuple_size_v<Result>;
-  Result rows[kFrom];
-  unrolled<kFrom>([&](auto y) {
-    Line row;
-    unrolled<kFrom>([&](auto x) { row[x] = get(y, x); });
-    rows[y] = matrix(row);
-  });
-  unrolled<kTo>([&](auto x) {
-    Line column;
-    unrolled<kFrom>([&](auto y) { column[y] = rows[y][x]; });
-    const Result result = matrix(column);
-    unrolled<kTo>([&](auto y) { put(y, x, result[y]); });
-  });
+// Is given the pixels of the output that a chunk has completed.
+using PixelsDone = std::function<void(int64_t chunk, int64_t first, int64_t count)>;
+
+int64_t chunks_of(const Tiling& tiling) {
+  return std::clamp<int64_t>(tiling.tiles() / kFewestTilesATask, 1, std::min(kMaxChunks, tiling.rows()));
 }
 
-// A matrix for each point.
-class Points {
+template <class P>
+class Convolver {
  public:
-  explicit Points(int64_t floats) : stride_(floats + kStagger), scratch_(kPoints * stride_) {}
+  using V = P::V;
+  using T = P::Element;
+  using Words = P::Words;
 
-  [[nodiscard]] float* matrix(int64_t point) const { return scratch_.at(point * stride_); }
-
-  template <class V>
-  [[nodiscard]] auto reader(int64_t offset) const {
-    return [at = scratch_.at(offset), stride = stride_](int64_t y, int64_t x) {
-      return load<V>(at + (4 * y + x) * stride);
-    };
+  Convolver(const Convolution<T>& layer, Direction direction)
+      : tiling_(layer.shape),
+        from_(direction == Direction::kForward ? layer.shape.inputs : layer.shape.outputs),
+        to_{{direction == Direction::kForward ? layer.shape.outputs : layer.shape.inputs}},
+        depth_(P::words_for(from_) * P::kPerWord),
+        weights_(depth_ * to_.slots()) {
+    P::parallel_for(to_.panels(), [&](int64_t index) { pack(layer, direction, to_.panel(index)); });
   }
 
-  [[nodiscard]] auto writer(int64_t offset) const {
-    return [at = scratch_.at(offset), stride = stride_](int64_t y, int64_t x, const auto& value) {
-      store(at + (4 * y + x) * stride, value);
-    };
+  // It leaves Sums in `output`.
+  void run(const T* input, float* output, const PixelsDone& done) const {
+    P::parallel_for(chunks_of(tiling_), [&](int64_t chunk) {
+      const Points<T> points(kBlockTiles * depth_);
+      const Points<float> products(kBlockTiles * kPanelSlots);
+      const Share tiles = Share(tiling_.rows(), chunks_of(tiling_), chunk).scaled(tiling_.across());
+      each_block(tiles, kBlockTiles, [&](int64_t first, int64_t count) {
+        convolve(tiling_.block(first, count), count, input, points, products, output);
+        const int64_t begin = tiling_.pixels_before(first / tiling_.across());
+        done(chunk, begin, tiling_.pixels_before((first + count) / tiling_.across()) - begin);
+      });
+    });
   }
 
  private:
-  int64_t stride_;
-  Scratch scratch_;
-};
+  static constexpr int64_t kPanelSlots = kPanelVectors<V> * kLanes<V>;
 
-// Pixels of an NHWC tensor, counted from a corner that may lie in the padding.
-struct Tile {
-  int64_t first_pixel;
-  int64_t top;
-  int64_t left;
-  int64_t height;
-  int64_t width;
-
-  [[nodiscard]] bool has(int64_t y, int64_t x) const {
-    return static_cast<uint64_t>(top + y) < static_cast<uint64_t>(height) &&
-           static_cast<uint64_t>(left + x) < static_cast<uint64_t>(width);
-  }
-
-  [[nodiscard]] Tile with_padding() const {
-    return {first_pixel - width - 1, top - 1, left - 1, height, width};
-  }
-
-  template <class V>
-  [[nodiscard]] auto reader(const float* tensor, int64_t channels) const {
-    return [tile = *this, tensor, channels](int64_t y, int64_t x) {
-      if (!tile.has(y, x)) return V();
-      return load<V>(tensor + (tile.first_pixel + y * tile.width + x) * channels);
-    };
-  }
-
-  [[nodiscard]] auto writer(float* tensor, int64_t channels) const {
-    return [tile = *this, tensor, channels](int64_t y, int64_t x, const auto& value) {
-      if (tile.has(y, x)) store(tensor + (tile.first_pixel + y * tile.width + x) * channels, value);
-    };
-  }
-};
-
-class Tiling {
- public:
-  explicit Tiling(const DenseShape& shape)
-      : shape_(shape), across_((shape.width + 1) / 2), down_((shape.height + 1) / 2) {}
-
-  [[nodiscard]] int64_t tiles() const { return shape_.images * down_ * across_; }
-  [[nodiscard]] int64_t blocks() const { return (tiles() + kBlockTiles - 1) / kBlockTiles; }
-  [[nodiscard]] int64_t tiles_in(int64_t block) const {
-    return std::min(kBlockTiles, tiles() - block * kBlockTiles);
-  }
-
-  // Calls use(position in the block, tile).
-  template <class Use>
-  void each(int64_t block, const Use& use) const {
-    const int64_t first = block * kBlockTiles;
-    int64_t image = first / across_ / down_;
-    int64_t top = first / across_ % down_ * 2;
-    int64_t left = first % across_ * 2;
-    for (int64_t i = 0, count = tiles_in(block); i < count; ++i) {
-      use(i, Tile{(image * shape_.height + top) * shape_.width + left, top, left, shape_.height,
-                  shape_.width});
-      left = left + 2 < shape_.width ? left + 2 : 0;
-      if (left == 0) top = top + 2 < shape_.height ? top + 2 : 0;
-      if (left == 0 && top == 0) ++image;
-    }
-  }
-
- private:
-  DenseShape shape_;
-  int64_t across_;
-  int64_t down_;
-};
-
-template <class V>
-constexpr int64_t kPanelFloats = kPanelVectors<V> * kLanes<V>;
-
-// The weights as a matrix from `from` channels to `to` channels, for each tap.
-struct Taps {
-  MatrixView first;
-  int64_t tap_stride;
-  int64_t from;
-  int64_t to;
-};
-
-template <class V>
-Points pack_weights(const Taps& taps) {
-  const Cover<V> columns = {taps.to};
-  Points packed(taps.from * columns.vectors() * kLanes<V>);
-  parallel_with<V>(Panel<V>::count(columns), [&](int64_t index) {
-    const Panel<V> panel = Panel<V>::of(columns, index);
-    const int64_t floats = taps.from * panel.vectors * kLanes<V>;
-    const Scratch plain(9 * floats);
-    MatrixView matrix = taps.first;
+  void pack(const Convolution<T>& layer, Direction direction, const Columns<V>& panel) const {
+    const DenseShape& shape = layer.shape;
+    const int64_t size = depth_ * panel.slots();
+    const Scratch<T> plain(9 * size);
     for (int64_t tap = 0; tap < 9; ++tap) {
-      matrix.data = taps.first.data + tap * taps.tap_stride;
-      panel.pack(matrix, taps.from, plain.at(tap * floats));
+      const T* matrix = layer.weights + tap * shape.inputs;
+      if (direction == Direction::kForward) {
+        pack_transposed<P>(panel, matrix, shape.fan_in(), from_, plain.at(tap * size));
+      } else {
+        pack_panel<P>(panel, matrix, shape.fan_in(), from_, plain.at((8 - tap) * size));
+      }
     }
-    for (int64_t at = 0; at < floats; at += kLanes<V>) {
-      transform<V, 3>(
+    for (int64_t at = 0; at < size; at += kLanes<Words>) {
+      transform<3>(
           kWeightsToPoints,
-          [&](int64_t y, int64_t x) { return load<V>(plain.at((3 * y + x) * floats + at)); },
-          packed.writer(panel.offset(taps.from) + at));
+          [&](int64_t y, int64_t x) { return load<Words>(plain.at((3 * y + x) * size + at)); },
+          weights_.writer(to_.slots_before(panel) * depth_ + at));
     }
-  });
-  return packed;
-}
+  }
 
-template <class V>
-void convolve(const Tiling& tiling, const Taps& taps, const float* input, float* output) {
-  const Points weights = pack_weights<V>(taps);
-  const Cover<V> inputs = {taps.from};
-  const Cover<V> outputs = {taps.to};
-  parallel_with<V>(tiling.blocks(), [&](int64_t block) {
-    const Points points(kBlockTiles * taps.from);
-    const Points products(kBlockTiles * kPanelFloats<V>);
-    tiling.each(block, [&](int64_t i, const Tile& tile) {
+  void convolve(const Tiles& tiles, int64_t count, const T* input, const Points<T>& points,
+                const Points<float>& products, float* output) const {
+    const Cover<Words> inputs = {from_};
+    for (int64_t i = 0; i < count; ++i) {
+      const Tile tile = tiles[i];
       for (int64_t vector = 0; vector < inputs.vectors(); ++vector) {
         const int64_t channel = inputs.start(vector);
-        transform<V, 4>(kInputToPoints, tile.with_padding().reader<V>(input + channel, taps.from),
-                        points.writer(i * taps.from + channel));
+        transform<4>(
+            kInputToPoints,
+            [&](int64_t y, int64_t x) {
+              return tile.at(y, x, input + channel, inputs.length, [](const T* at) { return load<Words>(at); });
+            },
+            points.writer(i * depth_ + channel));
+      }
+    }
+    Prefetcher idle;
+    const int64_t channels = to_.all.length;
+    for (int64_t index = 0; index < to_.panels(); ++index) {
+      const Columns<V> panel = to_.panel(index);
+      for (int64_t point = 0; point < kPoints; ++point) {
+        multiply<P>({points.matrix(point), depth_}, count, depth_ / P::kPerWord, panel.vectors,
+                    weights_.matrix(point) + to_.slots_before(panel) * depth_, idle,
+                    [to = products.matrix(point)](int64_t row, int64_t vector, const auto& sums) {
+                      store(to + row * kPanelSlots + vector * kLanes<V>, sums);
+                    });
+      }
+      for (int64_t i = 0; i < count; ++i) {
+        const Tile tile = tiles[i];
+        for (int64_t vector = 0; vector < panel.vectors; ++vector) {
+          float* to = output + panel.start(vector);
+          transform<4>(kPointsToOutput,
+                       products.reader<typename P::Sums>(i * kPanelSlots + vector * kLanes<V>),
+                       [&](int64_t y, int64_t x, const P::Sums& sums) {
+                         if (!tile.has(y + 1, x + 1)) return;
+                         store(to + tile.pixel(y + 1, x + 1) * channels, P::quarter_of(sums));
+                       });
+        }
+      }
+    }
+  }
+
+  Tiling tiling_;
+  int64_t from_;
+  Columns<V> to_;
+  int64_t depth_;
+  Points<T> weights_;
+};
+
+// Each image's gradient has its own unit.
+template <class P>
+void find_input_gradient(const Convolution<typename P::Element>& layer,
+                         const GradientTensors& gradients) {
+  const Convolver<P> convolver(layer, Direction::kBackward);
+  if constexpr (P::kInteger) {
+    const DenseShape& shape = layer.shape;
+    const int64_t area = shape.height * shape.width;
+    const int64_t floats = area * shape.outputs;
+    const int bits =
+        std::min(kTileGradientBits, gradient_bits_for(layer.instructions, layer.weights,
+                                                      9 * shape.outputs, shape.inputs, 31 - kTransformBits));
+    const Scratch<int16_t> integers(shape.images * floats);
+    std::vector<float> units(shape.images);
+    P::parallel_for(shape.images, [&](int64_t image) {
+      units[image] = kCodeUnit * to_integers(gradients.of_output + image * floats, floats, bits,
+                                             integers.at(image * floats));
+    });
+    convolver.run(integers.at(0), gradients.of_input, [&](int64_t, int64_t first, int64_t count) {
+      for (int64_t image = first / area; image * area < first + count; ++image) {
+        const int64_t begin = std::max(first, image * area);
+        const int64_t end = std::min(first + count, (image + 1) * area);
+        to_floats(layer.instructions, gradients.of_input + begin * shape.inputs,
+                  (end - begin) * shape.inputs, units[image]);
       }
     });
-    for (int64_t index = 0; index < Panel<V>::count(outputs); ++index) {
-      const Panel<V> panel = Panel<V>::of(outputs, index);
-      for (int64_t point = 0; point < kPoints; ++point) {
-        multiply({points.matrix(point), taps.from, 1}, tiling.tiles_in(block), taps.from, panel,
-                 weights.matrix(point) + panel.offset(taps.from),
-                 [to = products.matrix(point)](int64_t row, int64_t vector, const V& sums) {
-                   store(to + row * kPanelFloats<V> + vector * kLanes<V>, sums);
-                 });
+  } else {
+    convolver.run(gradients.of_output, gradients.of_input, [](int64_t, int64_t, int64_t) {});
+  }
+}
+
+// A task sums the points between a group of outputs and one of inputs, over a chunk of tiles.
+template <class P>
+class WeightGradient {
+ public:
+  using V = P::V;
+  using T = P::Element;
+
+  WeightGradient(const Convolution<T>& layer, const GradientTensors& gradients)
+      : layer_(layer),
+        gradients_(gradients),
+        tiling_(layer.shape),
+        outputs_{{layer.shape.outputs}},
+        inputs_{{layer.shape.inputs}},
+        across_(inputs_.parts(kGroupChannels / kLanes<V>)),
+        down_(outputs_.parts(kGroupChannels / kLanes<V>)),
+        chunks_(std::clamp<int64_t>(kFewestTasks / (across_ * down_), 1,
+                                    divided_up(tiling_.tiles(), 4 * kBlockTiles))) {}
+
+  void find() const {
+    const int64_t pairs = across_ * down_;
+    // With a single chunk, each task's sums are final while they are still in cache.
+    std::vector<Points<float>> partials;
+    while (chunks_ > 1 && std::ssize(partials) < pairs * chunks_) partials.emplace_back(kGroupSums);
+    P::parallel_for(pairs * chunks_, [&](int64_t task) {
+      const Points<float> own(chunks_ > 1 ? 0 : kGroupSums);
+      sum_points(task / chunks_, task % chunks_, chunks_ > 1 ? partials[task] : own);
+      if (chunks_ == 1) write(task, &own);
+    });
+    if (chunks_ > 1) P::parallel_for(pairs, [&](int64_t pair) { write(pair, &partials[pair * chunks_]); });
+  }
+
+ private:
+  static constexpr int64_t kGroupSums = kGroupChannels * kGroupChannels;
+
+  [[nodiscard]] Columns<V> outputs_of(int64_t pair) const { return outputs_.part(down_, pair / across_); }
+  [[nodiscard]] Columns<V> inputs_of(int64_t pair) const { return inputs_.part(across_, pair % across_); }
+
+  // Writes rows of words, each from one tile or two, with lanes(tile, y, x, vector).
+  template <int kSide, class Matrix, class Lanes>
+  static void pack_points(const Matrix& matrix, const Tiles& tiles, int64_t words, int64_t vectors,
+                          const Points<T>& points, const Lanes& lanes) {
+    for (int64_t word = 0; word < words; ++word) {
+      Tile own[P::kPerWord];
+      std::copy_n(&tiles[word * P::kPerWord], P::kPerWord, own);
+      for (int64_t vector = 0; vector < vectors; ++vector) {
+        const auto of_tile = lanes(vector);
+        transform<kSide>(
+            matrix,
+            [&](int64_t y, int64_t x) {
+              return P::words_of([&](int64_t part) { return of_tile(own[part], y, x); });
+            },
+            points.writer((word * vectors + vector) * kLanes<typename P::Words>));
       }
-      tiling.each(block, [&](int64_t i, const Tile& tile) {
+    }
+  }
+
+  void sum_points(int64_t pair, int64_t chunk, const Points<float>& sums) const {
+    const Columns<V> rows = outputs_of(pair);
+    const Columns<V> columns = inputs_of(pair);
+    const ChannelUnits<P> units(rows);
+    const Points<T> of_gradient(kBlockTiles * rows.slots());
+    const Points<T> of_input(kBlockTiles * kPanelVectors<V> * kLanes<V>);
+    std::fill(sums.matrix(0), sums.matrix(kPoints), 0.0F);
+    Prefetcher idle;
+    each_block(Share(tiling_.tiles(), chunks_, chunk), kBlockTiles, [&](int64_t first, int64_t count) {
+      const Tiles tiles = tiling_.block(first, count);
+      const int64_t words = P::words_for(count);
+      const int64_t begin = tiling_.pixels_before(first / tiling_.across());
+      units.fit(gradients_.of_output + begin * rows.all.length,
+                tiling_.pixels_before(divided_up(first + count, tiling_.across())) - begin,
+                kTileGradientBits);
+      pack_points<2>(kOutputToPoints, tiles, words, rows.vectors, of_gradient, [&](int64_t vector) {
+        return [column = gradients_.of_output + rows.start(vector), stride = rows.all.length,
+                per_unit = units.per_unit(vector)](const Tile& tile, int64_t y, int64_t x) {
+          return tile.at(y + 1, x + 1, column, stride,
+                         [&](const float* at) { return P::lanes_of(load<V>(at), per_unit); });
+        };
+      });
+      for (int64_t index = 0; index < columns.panels(); ++index) {
+        const Columns<V> panel = columns.panel(index);
+        pack_points<4>(kInputToPoints, tiles, words, panel.vectors, of_input, [&](int64_t vector) {
+          return [column = layer_.input + panel.start(vector), stride = panel.all.length](
+                     const Tile& tile, int64_t y, int64_t x) {
+            return tile.at(y, x, column, stride, [](const T* at) { return P::lanes_at(at); });
+          };
+        });
+        for (int64_t point = 0; point < kPoints; ++point) {
+          float* to = sums.matrix(point) + columns.slots_before(panel) * rows.slots();
+          multiply<P>({of_gradient.matrix(point), P::kPerWord, rows.slots() * P::kPerWord},
+                      rows.slots(), words, panel.vectors, of_input.matrix(point), idle,
+                      units.adding_to(to, panel.vectors));
+        }
+      }
+    });
+  }
+
+  // Where a cover overlaps, two tasks would write the same weights. So the later one leaves them.
+  void write(int64_t pair, const Points<float>* chunk_sums) const {
+    const Columns<V> rows = outputs_of(pair);
+    const Columns<V> columns = inputs_of(pair);
+    const int64_t inputs = columns.all.length;
+    for (int64_t index = 0; index < columns.panels(); ++index) {
+      const Columns<V> panel = columns.panel(index);
+      rows.each_own([&](int64_t slot, int64_t output) {
         for (int64_t vector = 0; vector < panel.vectors; ++vector) {
-          transform<V, 4>(kPointsToOutput,
-                          products.reader<V>(i * kPanelFloats<V> + vector * kLanes<V>),
-                          tile.writer(output + outputs.start(panel.first + vector), taps.to));
+          const int64_t at = columns.slots_before(panel) * rows.slots() + slot * panel.slots() +
+                             vector * kLanes<V>;
+          const int64_t shared = (panel.first + vector) * kLanes<V> - panel.start(vector);
+          float* to = gradients_.of_weights + output * 9 * inputs + panel.start(vector);
+          const auto total = [&](int64_t y, int64_t x) {
+            V sum = {};
+            for (int64_t chunk = 0; chunk < chunks_; ++chunk) sum += chunk_sums[chunk].reader<V>(at)(y, x);
+            return sum;
+          };
+          transform<4>(kPointsToWeights, total, [&](int64_t y, int64_t x, const V& value) {
+            float* tap = to + (3 * y + x) * inputs;
+            if (shared == 0) return store(tap, value);
+            for (int64_t lane = shared; lane < kLanes<V>; ++lane) tap[lane] = value[lane];
+          });
         }
       });
     }
-  });
-}
+  }
 
-// The points of the weight gradient between one panel of outputs and one of inputs.
-template <class V>
-void sum_points(const Tiling& tiling, Share blocks, const Panel<V>& outputs, const float* gradient,
-                const Panel<V>& inputs, const float* input, const Points& sums) {
-  const int64_t rows = outputs.vectors * kLanes<V>;
-  const int64_t columns = inputs.vectors * kLanes<V>;
-  const Points of_gradient(kBlockTiles * rows);
-  const Points of_input(kBlockTiles * columns);
-  for (int64_t point = 0; point < kPoints; ++point) {
-    std::fill_n(sums.matrix(point), rows * columns, 0.0F);
-  }
-  for (int64_t block = blocks.begin; block < blocks.end; ++block) {
-    tiling.each(block, [&](int64_t i, const Tile& tile) {
-      for (int64_t vector = 0; vector < outputs.vectors; ++vector) {
-        const float* from = gradient + outputs.columns.start(outputs.first + vector);
-        transform<V, 2>(kOutputToPoints, tile.reader<V>(from, outputs.columns.floats),
-                        of_gradient.writer(i * rows + vector * kLanes<V>));
-      }
-      for (int64_t vector = 0; vector < inputs.vectors; ++vector) {
-        const float* from = input + inputs.columns.start(inputs.first + vector);
-        transform<V, 4>(kInputToPoints, tile.with_padding().reader<V>(from, inputs.columns.floats),
-                        of_input.writer(i * columns + vector * kLanes<V>));
-      }
-    });
-    for (int64_t point = 0; point < kPoints; ++point) {
-      multiply({of_gradient.matrix(point), 1, rows}, rows, tiling.tiles_in(block), inputs,
-               of_input.matrix(point), adding_to(sums.matrix(point), inputs));
-    }
-  }
-}
-
-template <class V>
-void find_weight_gradient(const DenseShape& shape, const float* input, const float* gradient,
-                          float* weight_gradient) {
-  const Tiling tiling(shape);
-  const Cover<V> inputs = {shape.inputs};
-  const Cover<V> outputs = {shape.outputs};
-  const int64_t across = Panel<V>::count(inputs);
-  const int64_t pairs = across * Panel<V>::count(outputs);
-  const int64_t chunks = std::clamp<int64_t>(kFewestTasks / pairs, 1, (tiling.blocks() + 3) / 4);
-  std::vector<Points> partials;
-  partials.reserve(pairs * chunks);
-  while (std::ssize(partials) < pairs * chunks) {
-    partials.emplace_back(kPanelFloats<V> * kPanelFloats<V>);
-  }
-  parallel_with<V>(pairs * chunks, [&](int64_t task) {
-    const int64_t pair = task % pairs;
-    sum_points(tiling, Share(tiling.blocks(), chunks, task / pairs),
-               Panel<V>::of(outputs, pair / across), gradient, Panel<V>::of(inputs, pair % across),
-               input, partials[task]);
-  });
-  // Panels overlap where a cover does, so each output's row is written by one task only.
-  parallel_with<V>(Panel<V>::count(outputs), [&](int64_t index) {
-    const Panel<V> rows = Panel<V>::of(outputs, index);
-    for (int64_t slot = 0; slot < rows.vectors * kLanes<V>; ++slot) {
-      const int64_t vector = rows.first + slot / kLanes<V>;
-      const int64_t output = outputs.start(vector) + slot % kLanes<V>;
-      if (output < vector * kLanes<V>) continue;
-      for (int64_t pair = index * across; pair < (index + 1) * across; ++pair) {
-        const Panel<V> columns = Panel<V>::of(inputs, pair % across);
-        for (int64_t column = 0; column < columns.vectors; ++column) {
-          const int64_t at = (slot * columns.vectors + column) * kLanes<V>;
-          float* to =
-              weight_gradient + output * shape.fan_in() + inputs.start(columns.first + column);
-          const auto total = [&](int64_t y, int64_t x) {
-            V sum = {};
-            for (int64_t task = pair; task < pairs * chunks; task += pairs) {
-              sum += partials[task].reader<V>(at)(y, x);
-            }
-            return sum;
-          };
-          transform<V, 4>(kPointsToWeights, total, [&](int64_t y, int64_t x, const V& value) {
-            store(to + (3 * y + x) * shape.inputs, value);
-          });
-        }
-      }
-    }
-  });
-}
+  Convolution<T> layer_;
+  GradientTensors gradients_;
+  Tiling tiling_;
+  Columns<V> outputs_;
+  Columns<V> inputs_;
+  int64_t across_;
+  int64_t down_;
+  int64_t chunks_;
+};
 
 }  // namespace
 
 // With few tiles, transforming and reading the weights costs more than the products save.
 bool is_faster(const DenseShape& shape) {
+  const int64_t most_channels = std::max(shape.inputs, shape.outputs);
   return shape.size == 3 && shape.stride == 1 &&
          std::min(shape.inputs, shape.outputs) >= kFewestChannels &&
-         Tiling(shape).tiles() >= std::max(shape.inputs, shape.outputs);
+         Tiling(shape).tiles() >= most_channels &&
+         (!shape.in_steps || most_channels <= kMostStepInputs);
 }
 
-void forward(InstructionSet instructions, const DenseShape& shape, const float* input,
-             const float* weights, float* output) {
-  const Taps taps = {{weights, 1, shape.fan_in()}, shape.inputs, shape.inputs, shape.outputs};
-  with_vector(instructions, kFewestChannels,
-              [&]<class V>(const V&) { convolve<V>(Tiling(shape), taps, input, output); });
-}
-
-void backward(InstructionSet instructions, const DenseShape& shape, const float* input,
-              const float* weights, const float* gradient, float* input_gradient,
-              float* weight_gradient) {
-  // The input's gradient is a convolution too, with the taps reversed and the channels swapped.
-  const Taps reversed = {
-      {weights + 8 * shape.inputs, shape.fan_in(), 1}, -shape.inputs, shape.outputs, shape.inputs};
-  with_vector(instructions, kFewestChannels, [&]<class V>(const V&) {
-    if (input_gradient != nullptr) convolve<V>(Tiling(shape), reversed, gradient, input_gradient);
-    find_weight_gradient<V>(shape, input, gradient, weight_gradient);
+template <class T>
+void forward(const Convolution<T>& layer, float* output, Finisher& finisher) {
+  finisher.begin(chunks_of(Tiling(layer.shape)));
+  with_products<T>(layer.instructions, kFewestChannels, [&]<class P>(P) {
+    Convolver<P>(layer, Direction::kForward)
+        .run(layer.input, output, [&](int64_t chunk, int64_t first, int64_t count) {
+          finisher.finish(chunk, output + first * layer.shape.outputs, count);
+        });
   });
 }
+
+template <class T>
+void backward(const Convolution<T>& layer, const GradientTensors& gradients) {
+  with_products<T>(layer.instructions, kFewestChannels, [&]<class P>(P) {
+    if (gradients.of_input != nullptr) find_input_gradient<P>(layer, gradients);
+    WeightGradient<P>(layer, gradients).find();
+  });
+}
+
+template void forward(const Convolution<float>&, float*, Finisher&);
+template void forward(const Convolution<int16_t>&, float*, Finisher&);
+template void backward(const Convolution<float>&, const GradientTensors&);
+template void backward(const Convolution<int16_t>&, const GradientTensors&);
 
 }  // namespace qat::cpu::winograd

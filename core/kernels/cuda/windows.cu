@@ -195,7 +195,7 @@ class CudaWindowKernels final : public WindowKernels {
   }
 
   void depthwise(const WindowShape& shape, const void* input, const void* weights,
-                 void* output) override {
+                 void* output, const Finishing& /*finishing*/) override {
     with_strips<4, 4>(shape, [&](auto element, auto strips) {
       run<depthwise_forward<decltype(element), decltype(strips)>>(strips, input, weights, output);
     });

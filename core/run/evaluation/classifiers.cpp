@@ -18,11 +18,11 @@ Classifier float_classifier(const Model& model, const Preprocessing& preprocessi
   };
 }
 
-Classifier simulated_classifier(const ModelCard& card, IntegerModel model, at::Device device) {
+Classifier simulated_classifier(const ModelCard& card, IntegerModel model, const Processor& processor) {
   const auto simulation =
-      std::make_shared<Simulation>(backend_of(card.target).simulate(std::move(model), device));
+      std::make_shared<Simulation>(backend_of(card.target).simulate(std::move(model), processor));
   return [simulation, normalization = normalization_of(card.preprocessing),
-          device](const at::Tensor& images) {
+          device = processor.device](const at::Tensor& images) {
     return simulation->logits(normalize_images(images.to(device), normalization)).cpu();
   };
 }
