@@ -45,7 +45,7 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
 
   std::vector<at::Tensor> logits;
   std::vector<at::Tensor> labels;
-  const auto keep = [&](const at::Tensor& batch_logits, const at::Tensor& batch_labels) {
+  const auto keep = [&](const at::Tensor& batch_logits, const at::Tensor& batch_labels, std::span<const PlannedImage> /*images*/) {
     if (!keeps_logits) return;
     logits.push_back(batch_logits);
     labels.push_back(batch_labels.clone());
@@ -55,7 +55,7 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
     if (!left_out.empty()) console.say("warning: " + left_out);
     return Validation(images, preprocessing, arguments.batch_size, machine.cores, rank.group,
                       console, bad_images)
-        .run(model.classifier, model.kind, keep);
+        .run(model.classifier, "validating", keep);
   }();
   if (keeps_logits) {
     write_file_atomically(

@@ -18,7 +18,7 @@ int run_report(const ReportArguments& arguments) {
       return images;
     }
     const Split split = validation_split(recipe.data.root, recipe.data.layout);
-    if (!std::filesystem::exists(split.images)) {
+    if (!is_present(split)) {
       throw InputError("{}: the run's validation images are not here. Give them with --data",
                        split.images.string());
     }
@@ -28,8 +28,9 @@ int run_report(const ReportArguments& arguments) {
     throw InputError("{}: has no {}. Give the folder of a run that has saved one",
                      arguments.folder.string(), kCheckpointFile);
   }
-  write_report(RunFolder(arguments.folder), {arguments.images, cores_for_rank({}), index_images},
-               console);
+  SingleProcess alone;
+  const Machine machine = set_up_machine({}, at::kCPU, cores_for_rank({}), alone);
+  write_report(RunFolder(arguments.folder), {arguments.images, machine, index_images}, console);
   return 0;
 }
 

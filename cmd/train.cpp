@@ -5,6 +5,7 @@
 #include "cmd/launch.h"
 #include "core/base/error.h"
 #include "core/io/model_files.h"
+#include "core/launch/activity.h"
 #include "core/launch/cores.h"
 #include "core/launch/stop_signal.h"
 #include "core/quant/layer_table.h"
@@ -48,9 +49,10 @@ int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
 }
 
 // The summary is printed whatever becomes of the report, since the models are safe by now.
-void close_run(const Run& run, const Progress& progress) {
+void close_run(const Run& run, const Trainer& trainer) {
   const auto print_summary = [&] {
-    for (const std::string& line : summary_of(run.recipe, progress, run.folder->path())) {
+    run.console.say(account_of(seconds_by_activity()));
+    for (const std::string& line : summary_of(run.recipe, trainer.progress(), run.folder->path())) {
       run.console.say(line);
     }
   };
@@ -58,7 +60,7 @@ void close_run(const Run& run, const Progress& progress) {
   try {
     if (images > 0 && !has_current_report(run.folder->path())) {
       const auto index = [&](const ModelCard&, const Recipe&) { return run.inputs.validation; };
-      write_report(*run.folder, {images, run.machine.cores, index}, run.console);
+      write_report(*run.folder, {images, run.machine, index, trainer.known_logits()}, run.console);
     }
   } catch (...) {
     print_summary();
@@ -142,7 +144,7 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
     console.say(weights);
   }
   trainer.train();
-  if (is_first) close_run(run, trainer.progress());
+  if (is_first) close_run(run, trainer);
   return 0;
 }
 

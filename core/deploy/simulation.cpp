@@ -1,6 +1,7 @@
 #include "core/deploy/simulation.h"
 
 #include <ATen/Context.h>
+#include <ATen/ops/cat.h>
 
 #include <utility>
 
@@ -53,7 +54,18 @@ at::Tensor Simulation::run(NodeId id, const Values& values) const {
 }
 
 at::Tensor Simulation::logits(const at::Tensor& images) const {
-  return logits_with(0, run_input(images), Values(model_.outputs.size()));
+  const ExactSums exact;
+  const Graph& graph = model_.integers.graph;
+  Values values = {run_input(images)};
+  for (NodeId id = 1; id < graph.size(); ++id) {
+    values.push_back(run(id, values));
+    for (const NodeId done : graph.last_read_by(id)) values[done].reset();
+  }
+  return as_logits(values.back());
+}
+
+at::Tensor Simulation::as_logits(const at::Tensor& last_output) const {
+  return last_output.flatten(1).mul(unit_of(model_.ops.back().grid));
 }
 
 Simulation::Values Simulation::all_values(const at::Tensor& images) const {
@@ -63,15 +75,37 @@ Simulation::Values Simulation::all_values(const at::Tensor& images) const {
   return values;
 }
 
-at::Tensor Simulation::logits_with(NodeId given, at::Tensor output, Values values) const {
+// All variants go through the later layers as one batch, which reads their weights once.
+Simulation::ByNode Simulation::logits_with_each(const ByNode& outputs, const Values& values) const {
+  if (outputs.empty()) return {};
   const ExactSums exact;
   const Graph& graph = model_.integers.graph;
-  values[given] = std::move(output);
-  for (NodeId id = given + 1; id < graph.size(); ++id) {
-    values[id] = run(id, values);
-    for (const NodeId done : graph.last_read_by(id)) values[done].reset();
+  const int64_t images = values.front().size(0);
+  Values stacked(values.size());
+  const auto append = [&](NodeId id, const at::Tensor& more) {
+    stacked[id] = stacked[id].defined() ? at::cat({stacked[id], more}) : more;
+  };
+  int64_t variants = 0;
+  for (NodeId id = outputs.begin()->first; id < graph.size(); ++id) {
+    if (variants > 0) {
+      for (const NodeId read : graph[id].inputs) {
+        const int64_t lacking = variants - (stacked[read].defined() ? stacked[read].size(0) / images : 0);
+        if (lacking > 0) append(read, values[read].repeat({lacking, 1, 1, 1}));
+      }
+      stacked[id] = run(id, stacked);
+    }
+    if (const auto own = outputs.find(id); own != outputs.end()) {
+      append(id, own->second);
+      ++variants;
+    }
+    for (const NodeId done : graph.last_read_by(id)) stacked[done].reset();
   }
-  return values.back().flatten(1).mul(unit_of(model_.ops.back().grid));
+  ByNode logits;
+  for (const auto& [id, output] : outputs) {
+    const at::Tensor own = stacked.back().narrow(0, std::ssize(logits) * images, images);
+    logits[id] = as_logits(own);
+  }
+  return logits;
 }
 
 }  // namespace qat

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "core/deploy/arithmetic.h"
@@ -22,11 +23,13 @@ class Simulation {
   [[nodiscard]] Values all_values(const at::Tensor& images) const;
   // The output of `id`, which is not the input node, from those of the nodes before it.
   [[nodiscard]] at::Tensor run(NodeId id, const Values& values) const;
-  // The logits, had the output of `given` been `output`.
-  [[nodiscard]] at::Tensor logits_with(NodeId given, at::Tensor output, Values values) const;
+  // For each of `outputs`, the logits had that one node given it.
+  using ByNode = std::map<NodeId, at::Tensor>;
+  [[nodiscard]] ByNode logits_with_each(const ByNode& outputs, const Values& values) const;
 
  private:
   [[nodiscard]] at::Tensor run_input(const at::Tensor& images) const;
+  [[nodiscard]] at::Tensor as_logits(const at::Tensor& last_output) const;
 
   LoweredModel model_;
   std::vector<Routine> routines_;

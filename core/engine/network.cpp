@@ -109,12 +109,16 @@ void Network::epilogue_forward(NodeId id) {
   kernels_.forward(epilogue, values_[id].output.data_ptr());
 }
 
-void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done) {
+void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done, const OutputSeen& output_seen) {
   Values& last = values_.back();
   last.gradients = {at::empty_like(last.output).copy_(logit_gradient.view_as(last.output))};
   for (NodeId id = graph_.output(); id > 0; --id) {
     Values& values = values_[id];
     values.output.reset();
+    if (output_seen) {
+      merge_gradients(values.gradients, 1);
+      output_seen(id, values.gradients[0]);
+    }
     if (graph_[id].traits().moves_values) {
       merge_gradients(values.gradients, 1);
       operator_backward(id, values.gradients[0], layer_done);

@@ -35,6 +35,9 @@ class Network {
   // Gets each layer's position and the gradient of its staged weights, from the last layer down.
   using LayerDone = std::function<void(int layer, at::Tensor staged_gradient)>;
 
+  // Gets the gradient of each node's real output, but for the input's. It must not keep it.
+  using OutputSeen = std::function<void(NodeId id, const at::Tensor& gradient)>;
+
   Network(const Model& model, const Workspace& workspace, Kernels& kernels);
 
   // From uint8 NHWC images to float logits, with the weights that stage_weights() last staged.
@@ -43,7 +46,8 @@ class Network {
                      const ForwardOptions& options);
 
   // It adds the gradients of plain parameters to the workspace's.
-  void backward(const at::Tensor& logit_gradient, const LayerDone& layer_done);
+  void backward(const at::Tensor& logit_gradient, const LayerDone& layer_done,
+                const OutputSeen& output_seen = {});
 
   // A node's real NHWC output, between a training forward() and backward().
   [[nodiscard]] at::Tensor output_of(NodeId id) const;

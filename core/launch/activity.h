@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <string_view>
 
 namespace qat {
 
@@ -25,5 +27,8 @@ struct Activity {
 };
 
 Activity current_activity();
+
+// All of this process's time so far. An activity lasts until the next is reported.
+std::map<std::string_view, double> seconds_by_activity();
 
 }  // namespace qat

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kFewestTurns = 5;
 constexpr size_t kMostTurns = 51;
-constexpr double kTimingSeconds = 2;
+constexpr double kTimingSeconds = 1;
 
 std::string exported(ModelCard card, const IntegerModel& model) {
   card.placement = model.placement;
@@ -46,18 +46,24 @@ Comparer::Comparer(const ModelCard& card, const IntegerModel& floats, const Inte
     : card_(card),
       float_bytes_(exported(card, floats)),
       int8_bytes_(exported(card, integers)),
-      float_runner_(open(float_bytes_, threads)),
-      int8_runner_(open(int8_bytes_, threads)),
-      found_{.library = int8_runner_->library(),
-             .is_target_runtime = int8_runner_->is_target_runtime()} {}
+      threads_(threads) {}
 
 std::unique_ptr<Runner> Comparer::open(const std::string& bytes, int threads) const {
   return backend_of(card_.target).open(card_, bytes, "the report's model", threads);
 }
 
-void Comparer::add(const at::Tensor& image, int64_t label, const std::string& file) {
-  const at::Tensor float_logits = float_runner_->logits(image);
-  const at::Tensor int8_logits = int8_runner_->logits(image);
+at::Tensor Comparer::float_logits(const at::Tensor& image) {
+  if (!float_runner_) float_runner_ = open(float_bytes_, threads_);
+  return float_runner_->logits(image);
+}
+
+at::Tensor Comparer::int8_logits(const at::Tensor& image) {
+  if (!int8_runner_) int8_runner_ = open(int8_bytes_, threads_);
+  return int8_runner_->logits(image);
+}
+
+void Comparer::add(const at::Tensor& float_logits, const at::Tensor& int8_logits, int64_t label,
+                   const std::string& file) {
   deviation_.add(float_logits, int8_logits);
   ++found_.images;
   const auto by_float = float_logits.argmax().item<int64_t>();
@@ -68,7 +74,10 @@ void Comparer::add(const at::Tensor& image, int64_t label, const std::string& fi
 }
 
 Comparison Comparer::finish(const at::Tensor& image) && {
-  const auto [float_ms, int8_ms] = median_ms({open(float_bytes_, 1), open(int8_bytes_, 1)}, image);
+  const std::array runners = {open(float_bytes_, 1), open(int8_bytes_, 1)};
+  const auto [float_ms, int8_ms] = median_ms(runners, image);
+  found_.library = runners[1]->library();
+  found_.is_target_runtime = runners[1]->is_target_runtime();
   found_.float_model = {float_bytes_.size(), float_ms};
   found_.int8_model = {int8_bytes_.size(), int8_ms};
   found_.divergence = deviation_.mean().divergence;

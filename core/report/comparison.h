@@ -15,7 +15,10 @@ class Comparer {
            int threads);
 
   // `image` is a batch of one, normalized and NHWC.
-  void add(const at::Tensor& image, int64_t label, const std::string& file);
+  [[nodiscard]] at::Tensor float_logits(const at::Tensor& image);
+  [[nodiscard]] at::Tensor int8_logits(const at::Tensor& image);
+  void add(const at::Tensor& float_logits, const at::Tensor& int8_logits, int64_t label,
+           const std::string& file);
 
   // Times both on `image`, so nothing else should be running.
   [[nodiscard]] Comparison finish(const at::Tensor& image) &&;
@@ -26,6 +29,8 @@ class Comparer {
   const ModelCard& card_;
   std::string float_bytes_;
   std::string int8_bytes_;
+  int threads_;
+  // Opened when they are first needed.
   std::unique_ptr<Runner> float_runner_;
   std::unique_ptr<Runner> int8_runner_;
   DeviationMeter deviation_;

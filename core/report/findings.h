@@ -35,6 +35,7 @@ struct LayerFinding {
   double own_snr = 0;    // Of its output, from float inputs.
   double model_snr = 0;  // The same within the quantized model.
   Deviation cost;        // Of quantizing it alone.
+  bool is_estimate = false;
 };
 
 struct RuntimeFinding {

@@ -2,16 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 #include <utility>
 
 #include "core/quant/rules.h"
+#include "core/report/cost_estimator.h"
 #include "core/report/deviation.h"
 
 namespace qat {
 namespace {
 
-// A batch keeps the output of every layer, in two models.
+// A batch keeps the output of every layer, three times over.
 constexpr int64_t kBatchPixels = int64_t{4} * 224 * 224;
+
+// Measuring a layer takes half a forward pass. Estimating all takes six, whatever their number.
+constexpr size_t kMostWithoutEstimates = 24;
+constexpr size_t kMeasuredAfterEstimates = 8;
 
 enum class InnerGrids : uint8_t { kKept, kDropped };
 
@@ -74,16 +80,19 @@ double weight_snr(const IntegerNode& integers, const IntegerNode& floats) {
 
 }  // namespace
 
-LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, IntegerModel floats,
-                       const at::Tensor& images, ProgressSeen progress)
-    : integers_(std::move(integers)),
-      floats_(std::move(floats)),
-      whole_(backend.simulate(integers_, {})),
-      none_(backend.simulate(floats_, {})),
+LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, const Model& floats, Kernels& kernels,
+                       const at::Tensor& images, const Normalization& normalization, ProgressSeen progress)
+    : float_model_(floats),
+      kernels_(kernels),
+      normalization_(normalization),
+      integers_(std::move(integers)),
+      floats_(to_integer_model(floats)),
+      whole_(backend.simulate(integers_, {at::kCPU, &kernels})),
+      none_(backend.simulate(floats_, {at::kCPU, &kernels})),
       weights_only_(
-          backend.simulate(without_output_grids(integers_, InnerGrids::kDropped), {})),
+          backend.simulate(without_output_grids(integers_, InnerGrids::kDropped), {at::kCPU, &kernels})),
       all_but_outputs_(
-          backend.simulate(without_output_grids(integers_, InnerGrids::kKept), {})),
+          backend.simulate(without_output_grids(integers_, InnerGrids::kKept), {at::kCPU, &kernels})),
       batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
       progress_(std::move(progress)) {
   for (NodeId id = 0; id < integers_.graph.size(); ++id) {
@@ -121,20 +130,35 @@ LayerFinding LayerProbe::describe(NodeId id) const {
 
 std::vector<LayerFinding> LayerProbe::examine() const {
   std::vector<LayerMeters> meters(integers_.graph.size());
+  std::optional<CostEstimator> estimator;
+  if (layers_.size() > kMostWithoutEstimates) estimator.emplace(float_model_, normalization_, kernels_);
+  // Backward stops short of the input.
+  const auto is_estimated = [&](NodeId id) { return estimator && id != 0; };
   int64_t done = 0;
-  for (const at::Tensor& images : batches_) {
+  for (const at::Tensor& bytes : batches_) {
+    const at::Tensor images = normalize_images(bytes, normalization_);
     const Simulation::Values floats = none_.all_values(images);
     const Simulation::Values steps = whole_.all_values(images);
+    std::vector<at::Tensor> errors(floats.size());
+    Simulation::ByNode measured;
     for (const NodeId id : layers_) {
       progress_(done++, std::ssize(batches_) * std::ssize(layers_));
       LayerMeters& meter = meters[id];
       const at::Tensor alone = quantized_alone(id, floats);
-      meter.cost.add(floats.back().flatten(1), none_.logits_with(id, alone, floats));
+      if (is_estimated(id)) {
+        errors[id] = alone.sub(floats[id]);
+      } else {
+        measured[id] = alone;
+      }
       meter.alone.add(floats[id], alone);
       meter.in_model.add(floats[id],
                          steps[id].mul(integers_.nodes[id].output.value_or(Grid()).scale));
       meter.note_output(floats[id], own_grid(id));
     }
+    for (const auto& [id, logits] : none_.logits_with_each(measured, floats)) {
+      meters[id].cost.add(floats.back().flatten(1), logits);
+    }
+    if (estimator) estimator->add(bytes, errors);
   }
 
   std::vector<LayerFinding> findings;
@@ -145,26 +169,51 @@ std::vector<LayerFinding> LayerProbe::examine() const {
     finding.clipped_share = meter.clipped / meter.values;
     finding.own_snr = meter.alone.decibels();
     finding.model_snr = meter.in_model.decibels();
-    finding.cost = meter.cost.mean();
+    finding.is_estimate = is_estimated(id);
+    finding.cost = estimator && finding.is_estimate ? estimator->mean(id) : meter.cost.mean();
   }
+  if (estimator) measure_costliest(findings);
   return findings;
 }
 
+void LayerProbe::measure_costliest(std::vector<LayerFinding>& findings) const {
+  std::vector<size_t> order(findings.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::erase_if(order, [&](size_t i) { return !findings[i].is_estimate; });
+  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return findings[i].cost.squared_error; });
+  std::vector<NodeId> costliest;
+  for (const size_t i : std::span(order).first(kMeasuredAfterEstimates)) costliest.push_back(layers_[i]);
+  const std::vector<Deviation> costs = costs_of(costliest, std::bind_front(&LayerProbe::quantized_alone, this));
+  for (size_t rank = 0; rank < costs.size(); ++rank) {
+    findings[order[rank]].cost = costs[rank];
+    findings[order[rank]].is_estimate = false;
+  }
+}
+
 std::vector<Deviation> LayerProbe::weight_costs(std::span<const NodeId> layers) const {
-  std::vector<DeviationMeter> meters(layers.size());
+  return costs_of(layers, [&](NodeId id, const Simulation::Values& floats) {
+    return integers_.placement[id].weights ? weights_only_.run(id, floats) : at::Tensor();
+  });
+}
+
+template <class Output>
+std::vector<Deviation> LayerProbe::costs_of(std::span<const NodeId> layers, const Output& output_of) const {
+  if (layers.empty()) return {};
+  std::map<NodeId, DeviationMeter> meters;
   int64_t done = 0;
   for (const at::Tensor& images : batches_) {
     progress_(done++, std::ssize(batches_));
-    const Simulation::Values floats = none_.all_values(images);
-    for (size_t i = 0; i < layers.size(); ++i) {
-      const NodeId id = layers[i];
-      if (!integers_.placement[id].weights) continue;
-      meters[i].add(floats.back().flatten(1),
-                    none_.logits_with(id, weights_only_.run(id, floats), floats));
+    const Simulation::Values floats = none_.all_values(normalize_images(images, normalization_));
+    Simulation::ByNode outputs;
+    for (const NodeId id : layers) {
+      if (const at::Tensor output = output_of(id, floats); output.defined()) outputs[id] = output;
+    }
+    for (const auto& [id, logits] : none_.logits_with_each(outputs, floats)) {
+      meters[id].add(floats.back().flatten(1), logits);
     }
   }
   std::vector<Deviation> costs(layers.size());
-  std::ranges::transform(meters, costs.begin(), &DeviationMeter::mean);
+  std::ranges::transform(layers, costs.begin(), [&](NodeId id) { return meters[id].mean(); });
   return costs;
 }
 

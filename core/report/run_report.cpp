@@ -9,6 +9,7 @@
 
 #include "core/base/error.h"
 #include "core/io/model_files.h"
+#include "core/kernels/reference/reference_kernels.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
 #include "core/recipe/recipe_file.h"
@@ -25,8 +26,6 @@ namespace qat {
 namespace fs = std::filesystem;
 namespace {
 
-// Comparing two models is that much cheaper than probing every layer.
-constexpr int64_t kComparedPerProbed = 16;
 constexpr size_t kMostRules = 3;
 constexpr double kLeastShareForRule = 0.1;
 
@@ -42,37 +41,38 @@ ProgressSeen shown_on(Console& console, const char* activity) {
   };
 }
 
-// Weights without quantizers, in the form that the simulation and the exporter take.
-IntegerModel unquantized(const Graph& graph, const NamedTensors& weights,
-                         const std::string& source) {
-  return to_integer_model(read_float_model(graph, weights, source));
-}
-
-// Evenly spread, and so over the classes too. A batch has one image, so its file is known.
-BatchPlan plan_sample(int64_t images, int64_t wanted) {
-  const int64_t count = std::min(images, wanted);
-  BatchPlan plan;
-  for (int64_t i = 0; i < count; ++i) plan.push_back({{.index = i * images / count}});
-  return plan;
-}
-
-// Shows `comparer` a sample of `images`, and returns `kept` of them, normalized.
-at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t kept,
-                      Comparer& comparer, const ProgressSeen& progress) {
+// Shows `comparer` a sample of `images`, and returns the pixels of `probed` of them. It decodes only
+// those, if the logits of all are known.
+at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t probed,
+                      const KnownLogits& known, Comparer& comparer, const ProgressSeen& progress) {
   const Preprocessing& preprocessing = recipe.data.preprocessing;
-  const BatchPlan plan = plan_sample(images.size(), kComparedPerProbed * kept);
-  const int64_t count = std::ssize(plan);
+  const std::set<int64_t> indices = compared_images(images.size(), probed);
+  const int64_t count = std::ssize(indices);
+  const bool all_known = std::ranges::all_of(indices, [&](int64_t index) {
+    return known.of_float.contains(index) && known.of_int8.contains(index);
+  });
+  const auto is_loaded = [&](int64_t i) { return !all_known || i * probed % count < probed; };
+  BatchPlan plan;  // A batch has one image, so its file is known.
+  for (int64_t i = 0; const int64_t index : indices) {
+    if (is_loaded(i++)) plan.push_back({{.index = index}});
+  }
   Loader loader(images, {.preprocessing = preprocessing, .bad_images = recipe.data.bad_images});
   loader.start(plan);
   std::vector<at::Tensor> sample;
-  for (int64_t i = 0; const std::optional<Batch> batch = loader.next(); ++i) {
-    progress(i, count);
-    if (batch->size == 0) continue;
-    const at::Tensor image = normalize_images(as_tensors(*batch, preprocessing.image_size).images,
-                                              normalization_of(preprocessing));
-    const fs::path file = images.path(plan[i][0].index);
-    comparer.add(image, batch->labels[0], file.parent_path().filename() / file.filename());
-    if (std::ssize(sample) * count <= i * kept) sample.push_back(image);
+  for (int64_t i = -1; const int64_t index : indices) {
+    progress(++i, count);
+    at::Tensor image;
+    if (is_loaded(i)) {
+      const std::optional<Batch> batch = loader.next();
+      if (!batch || batch->size == 0) continue;
+      const at::Tensor pixels = as_tensors(*batch, preprocessing.image_size).images;
+      image = normalize_images(pixels, normalization_of(preprocessing));
+      if (std::ssize(sample) * count <= i * probed) sample.push_back(pixels.clone());
+    }
+    const fs::path file = images.path(index);
+    comparer.add(known.of_float.contains(index) ? known.of_float.at(index) : comparer.float_logits(image),
+                 known.of_int8.contains(index) ? known.of_int8.at(index) : comparer.int8_logits(image),
+                 images.label(index), file.parent_path().filename() / file.filename());
   }
   if (sample.empty()) throw InputError("the validation images are bad. See qat-train check-data");
   return at::cat(sample);
@@ -116,19 +116,22 @@ void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, co
   const NamedTensors float_weights = parse_safetensors(read_file(float_file), float_file).tensors;
 
   const int threads =
-      recipe.runtime.threads > 0 ? static_cast<int>(recipe.runtime.threads) : options.cores;
+      recipe.runtime.threads > 0 ? static_cast<int>(recipe.runtime.threads) : options.machine.cores;
   at::set_num_threads(threads);
   int64_t count = options.images > 0 ? options.images : recipe.runtime.report_images;
   if (count == 0) count = RuntimeOptions().report_images;
   IntegerModel integers = to_integer_model(model);
-  Comparer comparer(card, unquantized(card.graph, float_weights, float_file), integers, threads);
-  const at::Tensor sample =
-      compare_on(images, recipe, count, comparer, shown_on(console, "comparing the models"));
-  findings.comparison = std::move(comparer).finish(sample.slice(0, 0, 1));
+  Comparer comparer(card, to_integer_model(read_float_model(card.graph, float_weights, float_file)), integers, threads);
+  const at::Tensor sample = compare_on(images, recipe, count, options.known, comparer,
+                                       shown_on(console, "comparing the models"));
+  const Normalization normalization = normalization_of(recipe.data.preprocessing);
+  findings.comparison = std::move(comparer).finish(normalize_images(sample.slice(0, 0, 1), normalization));
   findings.probed_images = sample.size(0);
-  const LayerProbe probe(backend_of(card.target), std::move(integers),
-                         unquantized(card.graph, model.float_state(), "the model"), sample,
-                         shown_on(console, "probing the layers"));
+  const std::unique_ptr<Kernels> plain_kernels = make_reference_kernels(at::kCPU);
+  const Model unquantized = read_float_model(card.graph, model.float_state(), "the model");
+  const LayerProbe probe(backend_of(card.target), std::move(integers), unquantized,
+                         options.machine.device.is_cpu() ? *options.machine.kernels : *plain_kernels,
+                         sample, normalization, shown_on(console, "probing the layers"));
   rank_layers(probe, card.graph, recipe.quantization, findings);
 }
 
@@ -141,6 +144,7 @@ bool has_current_report(const fs::path& folder) {
 }
 
 void write_report(const RunFolder& run, const ReportOptions& options, Console& console) {
+  report_activity("writing the report");
   const fs::path folder = run.path();
   const fs::path path = folder / kReportFile;
   const fs::path source = folder / kCheckpointFile;

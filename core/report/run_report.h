@@ -6,6 +6,8 @@
 #include "core/io/model_card.h"
 #include "core/log/console.h"
 #include "core/recipe/recipe.h"
+#include "core/run/evaluation/answers.h"
+#include "core/run/machine.h"
 #include "core/run/storage/run_folder.h"
 #include "data/index/image_folder.h"
 
@@ -13,9 +15,10 @@ namespace qat {
 
 struct ReportOptions {
   int64_t images = 0;  // 0: as in the run's recipe, or else the default.
-  int cores = 1;
+  const Machine& machine;
   // Gives the validation images. It is called only if there is an int8 model.
   std::function<ImageFolder(const ModelCard&, const Recipe&)> index_images;
+  KnownLogits known;  // What validation has already found for the run's files.
 };
 
 // Whether the run in `folder` has a report that is no older than its checkpoint.

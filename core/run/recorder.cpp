@@ -20,7 +20,8 @@ Recorder::Recorder(const Run& run, Progress& progress)
       progress_(progress),
       validation_(run.inputs.validation, run.recipe.data.preprocessing,
                   run.recipe.data.eval_batch_size, run.machine.workers, run.group, run.console,
-                  run.recipe.data.bad_images) {}
+                  run.recipe.data.bad_images),
+      compared_(compared_images(run.inputs.validation.size(), run.recipe.runtime.report_images)) {}
 
 void Recorder::require_finite(const NamedTensors& tensors) const {
   for (const auto& [name, tensor] : tensors) {
@@ -46,9 +47,10 @@ void Recorder::note(const Moment& moment, const char* model, const Score& score)
 }
 
 Answers Recorder::float_answers(const Model& model, const Preprocessing& preprocessing,
-                                std::string_view label) {
+                                const char* activity) {
+  report_activity(activity);
   return collect_answers(validation_, float_classifier(model, preprocessing, *run_.machine.kernels),
-                         label);
+                         activity, compared_);
 }
 
 ScoredModel Recorder::score(const Model& model, Stage stage) {
@@ -57,6 +59,7 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
   if (stage == Stage::kFloat) {
     return {.model = &model, .answers = float_answers(model, preprocessing, "validating float")};
   }
+  report_activity("validating simulated");
   IntegerModel integers = to_integer_model(model);
   Answers answers = collect_answers(
       validation_, simulated_classifier(run_.inputs.card, integers, {run_.machine.device, run_.machine.kernels.get()}),
@@ -114,6 +117,8 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
     folder->write(files);
     if (is_best || better) folder->write(files, kBestFolder);
   }
+  if (!handed.integers) known_.of_float = handed.answers.kept;
+  known_.of_int8.clear();
   std::optional<Score> exported;
   if (progress_.calibrated && end != EpochEnd::kEpoch) exported = score_exported_file(handed);
 
@@ -135,6 +140,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
 }
 
 Score Recorder::score_exported_file(const ScoredModel& scored) {
+  report_activity("validating int8");
   const RunFolder* folder = run_.folder;
   const ModelCard& card = run_.inputs.card;
   const Backend& backend = backend_of(card.target);
@@ -143,7 +149,8 @@ Score Recorder::score_exported_file(const ScoredModel& scored) {
   const std::string bytes = run_.group.broadcast(folder != nullptr ? read_file(path) : "");
   const std::shared_ptr<const Runner> runner = backend.open(card, bytes, path, run_.machine.cores);
   const Answers answers = collect_answers(
-      validation_, deployed_classifier(runner, card.preprocessing), "validating int8");
+      validation_, deployed_classifier(runner, card.preprocessing), "validating int8", compared_);
+  known_.of_int8 = answers.kept;
   const bool must_agree = scored.integers && backend.is_exact(backend.lower(*scored.integers));
   if (const int64_t differing = count_differing(answers, scored.answers, must_agree, run_.group)) {
     throw RunError(

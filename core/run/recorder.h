@@ -50,13 +50,16 @@ class Recorder {
 
   [[nodiscard]] ScoredModel score(const Model& model, Stage stage);
   [[nodiscard]] Answers float_answers(const Model& model, const Preprocessing& preprocessing,
-                                      std::string_view label);
+                                      const char* activity);
 
   // For the model that a stage starts from, which counts only for the best epoch's folder.
   void record_start(const Moment& moment, const ScoredModel& scored);
   // Writes the model's files, into the best epoch's folder too if it is that. At the end of a
   // stage, the best model takes the place of one that is clearly worse, and is returned.
   const Model* record_epoch(const Moment& moment, const ScoredModel& last, EpochEnd end);
+
+  // For the model files that this process has written last.
+  [[nodiscard]] const KnownLogits& known_logits() const { return known_; }
 
   // Throws RunError, and writes nothing, unless the state is finite and the same on all ranks.
   void save_checkpoint(const NamedTensors& training_state);
@@ -74,6 +77,8 @@ class Recorder {
   Run run_;
   Progress& progress_;
   Validation validation_;
+  std::set<int64_t> compared_;
+  KnownLogits known_;
   std::optional<Model> best_;
   bool has_best_ = false;  // Whether best_ is the best model of the stage so far.
 };

@@ -1,5 +1,8 @@
 #include "core/run/summary.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <array>
 #include <utility>
 
@@ -37,6 +40,28 @@ std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progre
   lines.emplace_back();
   for (std::string& line : summary_table(rows)) lines.push_back(std::move(line));
   return lines;
+}
+
+std::string account_of(const std::map<std::string_view, double>& seconds_by_activity) {
+  constexpr double kLeastShare = 0.02;
+  std::vector<std::pair<double, std::string_view>> activities;
+  double total = 0;
+  for (const auto& [activity, seconds] : seconds_by_activity) {
+    activities.emplace_back(seconds, activity);
+    total += seconds;
+  }
+  std::ranges::sort(activities, std::greater());
+  std::vector<std::string> parts;
+  double rest = 0;
+  for (const auto& [seconds, activity] : activities) {
+    if (seconds >= kLeastShare * total) {
+      parts.push_back(fmt::format("{:.0f}% {}", 100 * seconds / total, activity));
+    } else {
+      rest += seconds;
+    }
+  }
+  if (rest >= total / 200) parts.push_back(fmt::format("{:.0f}% the rest", 100 * rest / total));
+  return fmt::format("time: {:.0f} s, of which {}", total, fmt::join(parts, ", "));
 }
 
 }  // namespace qat

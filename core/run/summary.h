@@ -13,4 +13,7 @@ Diagnosis diagnose_run(const Recipe& recipe, const Progress& progress);
 std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
                                     const std::filesystem::path& folder);
 
+// One line on where a run's time went, the largest part first.
+std::string account_of(const std::map<std::string_view, double>& seconds_by_activity);
+
 }  // namespace qat

@@ -185,7 +185,7 @@ void Trainer::train_epoch() {
     if (!batch) return;
     const double data_s = watch.lap();
 
-    report_activity("taking a step");
+    report_activity("training");
     const double rate = next_learning_rate();
     stepper_.launch(*batch, rate, own_request());
     ++progress_.steps;

@@ -19,6 +19,7 @@ class Trainer {
   // On a stop signal it saves, and throws Stopped.
   void train();
   [[nodiscard]] const Progress& progress() const { return progress_; }
+  [[nodiscard]] const KnownLogits& known_logits() const { return recorder_.known_logits(); }
 
  private:
   void score_start();

@@ -39,10 +39,19 @@ size_t pair_count(const Answers& first, const Answers& second) {
 
 }  // namespace
 
+std::set<int64_t> compared_images(int64_t images, int64_t probed) {
+  // Comparing two models is that much cheaper than probing every layer.
+  constexpr int64_t kComparedPerProbed = 16;
+  const int64_t count = std::min(images, kComparedPerProbed * probed);
+  std::set<int64_t> indices;
+  for (int64_t i = 0; i < count; ++i) indices.insert(i * images / count);
+  return indices;
+}
+
 Answers collect_answers(Validation& validation, const Classifier& classifier,
-                        std::string_view label) {
+                        const char* activity, const std::set<int64_t>& kept) {
   Answers answers;
-  const auto keep = [&](const at::Tensor& logits, const at::Tensor& labels) {
+  const auto keep = [&](const at::Tensor& logits, const at::Tensor& labels, std::span<const PlannedImage> images) {
     // Adding zero makes the two zeros one.
     const at::Tensor rows = logits.add(0.0).contiguous();
     const int64_t classes = rows.size(1);
@@ -51,9 +60,11 @@ Answers collect_answers(Validation& validation, const Classifier& classifier,
       answers.own.push_back({labels.const_data_ptr<int64_t>()[image],
                              std::max_element(row, row + classes) - row,
                              Digest().add(row, classes * sizeof(float)).hex()});
+      if (images.empty() || !kept.contains(images[image].index)) continue;
+      answers.kept[images[image].index] = rows.narrow(0, image, 1).clone();
     }
   };
-  answers.score = validation.run(classifier, label, keep);
+  answers.score = validation.run(classifier, activity, keep);
   return answers;
 }
 

@@ -1,6 +1,8 @@
 // A model's answers to the validation images, and what can be told from them.
 #pragma once
 
+#include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,15 +16,28 @@ struct Answer {
   std::string logits_digest;
 };
 
+// By the index of each image.
+using ImageLogits = std::map<int64_t, at::Tensor>;
+
+struct KnownLogits {
+  ImageLogits of_float;
+  ImageLogits of_int8;
+};
+
+// The images on which the report compares two models, if it probes so many. They are evenly spread,
+// and so over the classes too.
+std::set<int64_t> compared_images(int64_t images, int64_t probed);
+
 struct Answers {
   Score score;              // Of all ranks.
   std::vector<Answer> own;  // For this rank's images, in order.
+  ImageLogits kept;         // Of those, the ones that were asked for.
 };
 
 // All of these are collectives, with the same result on every rank.
 
 Answers collect_answers(Validation& validation, const Classifier& classifier,
-                        std::string_view label);
+                        const char* activity, const std::set<int64_t>& kept = {});
 
 // Whether they are about as often right as the same answers would be in a shuffled order. False if
 // there are too few to tell.

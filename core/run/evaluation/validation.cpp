@@ -13,6 +13,8 @@
 namespace qat {
 namespace {
 
+constexpr int64_t kMostKeptBytes = 128'000'000;
+
 struct Share {
   Score score;
   int64_t stop_signal = 0;
@@ -67,26 +69,38 @@ Validation::Validation(const ImageFolder& images, const Preprocessing& preproces
                        .max_batch_size = std::min(batch_size, images.size()),
                        .workers = workers,
                        .bad_images = bad_images}),
+      keeps_batches_(images_ * image_size_ * image_size_ * kImageChannels / group.size() <= kMostKeptBytes),
       skipped_("validation", images),
       group_(group),
       console_(console) {}
 
-Score Validation::run(const Classifier& classifier, std::string_view label, const BatchSeen& seen) {
+std::optional<StepInput> Validation::batch_at(size_t index) {
+  if (index < batches_.size()) return batches_[index];
+  const std::optional<Batch> batch = loader_.next();
+  if (!batch) return std::nullopt;
+  StepInput input = as_tensors(*batch, image_size_);
+  // Each validation names the images that it skips.
+  keeps_batches_ = keeps_batches_ && batch->size == std::ssize(plan_[index]);
+  if (keeps_batches_) batches_.push_back({input.images.clone(), input.labels.clone()});
+  return input;
+}
+
+Score Validation::run(const Classifier& classifier, const char* activity, const BatchSeen& seen) {
   const Stopwatch watch;
-  BarState bar = {.label = label, .total = std::ssize(plan_)};
+  BarState bar = {.label = activity, .total = std::ssize(plan_)};
   Share own;
-  loader_.start(plan_);
+  loader_.start({plan_.begin() + std::ssize(batches_), plan_.end()});
   while ((own.stop_signal = requested_stop_signal()) == 0) {
     report_activity("reading validation images");
-    const std::optional<Batch> batch = loader_.next();
-    if (!batch) break;
-    ++bar.done;
-    if (batch->size == 0) continue;
-    report_activity("validating");
-    const StepInput input = as_tensors(*batch, image_size_);
-    const at::Tensor logits = classifier(input.images);
-    add(own.score, score_batch(logits, input.labels));
-    if (seen) seen(logits, input.labels);
+    const std::optional<StepInput> input = batch_at(bar.done);
+    if (!input) break;
+    const std::span planned = plan_[bar.done++];
+    const auto size = static_cast<size_t>(input->labels.numel());
+    if (size == 0) continue;
+    report_activity(activity);
+    const at::Tensor logits = classifier(input->images);
+    add(own.score, score_batch(logits, input->labels));
+    if (seen) seen(logits, input->labels, planned.first(size == planned.size() ? size : 0));
 
     bar.images_per_s = static_cast<double>(own.score.images * group_.size()) / watch.seconds();
     bar.seconds_left =
