@@ -32,12 +32,12 @@ constexpr int64_t kFedSteps = 4;
 double loader_images_per_s(const Recipe& recipe, const Machine& machine, const ImageFolder& images,
                            int64_t batch_size) {
   batch_size = std::min(batch_size, images.size());
-  FolderSource source(images, source_options(recipe, machine, SingleProcess(), batch_size));
+  const auto source = training_source(recipe, images, machine, SingleProcess(), batch_size);
   const Stopwatch watch;
   int64_t loaded = 0;
   for (int64_t epoch = 0; watch.seconds() < kLoaderSeconds; ++epoch) {
-    source.start({.epoch = epoch});
-    while (watch.seconds() < kLoaderSeconds && source.next()) {
+    source->start({.epoch = epoch});
+    while (watch.seconds() < kLoaderSeconds && source->next()) {
       report_activity("timing the loader");
       loaded += batch_size;
       // A GPU reads each batch until then.
@@ -131,9 +131,9 @@ int benchmark(const BenchArguments& arguments, Recipe recipe, const Rank& rank) 
   for (size_t i = 0; i < parts.size(); ++i) result["qat_parts_ms"][kStepPartNames.at(i)] = parts[i];
   // A CPU's steps are slow enough for any loader.
   if (images && rank.device.is_cuda() && images->size() >= batch_size * rank.group.size()) {
-    FolderSource real(*images, source_options(recipe, machine, rank.group, batch_size));
+    const auto real = training_source(recipe, *images, machine, rank.group, batch_size);
     result["fed_images_per_s"] = 1000 * result["images_per_step"].get<double>() /
-                                 time_fed_steps(stepper, real, optimizer, kFedSteps * steps);
+                                 time_fed_steps(stepper, *real, optimizer, kFedSteps * steps);
   }
   if (images)
     result["loader_images_per_s"] = loader_images_per_s(recipe, machine, *images, batch_size);

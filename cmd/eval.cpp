@@ -45,7 +45,8 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
 
   std::vector<at::Tensor> logits;
   std::vector<at::Tensor> labels;
-  const auto keep = [&](const at::Tensor& batch_logits, const at::Tensor& batch_labels, std::span<const PlannedImage> /*images*/) {
+  const auto keep = [&](const at::Tensor& batch_logits, const at::Tensor& batch_labels,
+                        std::span<const PlannedImage> /*images*/) {
     if (!keeps_logits) return;
     logits.push_back(batch_logits);
     labels.push_back(batch_labels.clone());

@@ -34,7 +34,8 @@ bool sums_fit_float(const at::Tensor& weights, const Grid& input) {
 }
 
 // The training operator.
-Routine own_operator(const LoweredOp& op, std::vector<at::Tensor> parameters, const Processor& processor) {
+Routine own_operator(const LoweredOp& op, std::vector<at::Tensor> parameters,
+                     const Processor& processor) {
   for (at::Tensor& parameter : parameters) parameter = parameter.to(processor.device);
   const std::shared_ptr<Operator> own = make_operator(
       op.node.op, {op.source, std::move(parameters), processor.device, processor.kernels});
@@ -203,8 +204,8 @@ Routine lookup_routine(const at::Tensor& table, std::vector<float> zero_points, 
     if (!places.is_cpu()) return entries.take(places.add_(offset).to(at::kLong));
     const auto last = static_cast<float>(entries.numel() - 1);
     at::parallel_for(0, places.numel(), 1 << 15,
-                     [=, entry = entries.const_data_ptr<float>(), values = places.data_ptr<float>()](
-                         int64_t begin, int64_t end) {
+                     [=, entry = entries.const_data_ptr<float>(),
+                      values = places.data_ptr<float>()](int64_t begin, int64_t end) {
                        for (float& value : std::span(values + begin, values + end)) {
                          value = entry[static_cast<int>(smaller(last, larger(0, value + offset)))];
                        }
@@ -217,8 +218,8 @@ Routine float_routine(const LoweredModel& model, const LoweredOp& op, const Proc
   std::vector<float> units;
   units.reserve(op.node.inputs.size());
   for (const OpId read : op.node.inputs) units.push_back(unit_of(model.ops[read].grid));
-  return [units, own = own_operator(op, model.integers.nodes[op.source].plain_parameters, {processor.device})](
-             Inputs inputs) {
+  return [units, own = own_operator(op, model.integers.nodes[op.source].plain_parameters,
+                                    {processor.device})](Inputs inputs) {
     std::vector<at::Tensor> real(inputs.size());
     for (size_t i = 0; i < inputs.size(); ++i) real[i] = inputs[i].mul(units[i]);
     return own(real);

@@ -32,7 +32,8 @@ Routine float_routine(const LoweredModel& model, const LoweredOp& op, const Proc
 // The real value of a stored 1.
 inline float unit_of(const std::optional<Grid>& grid) { return grid ? grid->scale : 1.0F; }
 
-// The entry of `table` for each element. It has 256 along an axis for each of the one or two inputs.
+// The entry of `table` for each element. It has 256 along an axis for each of the one or two
+// inputs.
 Routine lookup_routine(const at::Tensor& table, std::vector<float> zero_points, at::Device device);
 
 // Unrounded.

@@ -89,7 +89,8 @@ Simulation::ByNode Simulation::logits_with_each(const ByNode& outputs, const Val
   for (NodeId id = outputs.begin()->first; id < graph.size(); ++id) {
     if (variants > 0) {
       for (const NodeId read : graph[id].inputs) {
-        const int64_t lacking = variants - (stacked[read].defined() ? stacked[read].size(0) / images : 0);
+        const int64_t lacking =
+            variants - (stacked[read].defined() ? stacked[read].size(0) / images : 0);
         if (lacking > 0) append(read, values[read].repeat({lacking, 1, 1, 1}));
       }
       stacked[id] = run(id, stacked);

@@ -109,7 +109,8 @@ void Network::epilogue_forward(NodeId id) {
   kernels_.forward(epilogue, values_[id].output.data_ptr());
 }
 
-void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done, const OutputSeen& output_seen) {
+void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done,
+                       const OutputSeen& output_seen) {
   Values& last = values_.back();
   last.gradients = {at::empty_like(last.output).copy_(logit_gradient.view_as(last.output))};
   for (NodeId id = graph_.output(); id > 0; --id) {

@@ -79,7 +79,7 @@ class Network {
   const Workspace& workspace_;
   Kernels& kernels_;
   std::vector<std::unique_ptr<Operator>> operators_;
-  std::vector<at::Tensor> scales_;  // A view for each quantizer.
+  std::vector<at::Tensor> scales_;      // A view for each quantizer.
   std::vector<bool> is_read_as_steps_;  // For each node, whether all its readers take them.
   std::vector<Values> values_;
   ForwardOptions options_;

@@ -12,8 +12,8 @@ struct WindowShape {
   int32_t height = 0;  // Of the input.
   int32_t width = 0;
   int32_t channels = 0;
-  int32_t stride = 1;  // 1 or 2.
-  int32_t size = 3;    // 3, or for a convolution 5.
+  int32_t stride = 1;        // 1 or 2.
+  int32_t size = 3;          // 3, or for a convolution 5.
   bool reads_steps = false;  // A convolution's input is as Epilogue::writes_steps leaves it.
 
   [[nodiscard]] QAT_HOST_DEVICE int32_t output_height() const { return (height - 1) / stride + 1; }

@@ -12,8 +12,7 @@ class AveragePool final : public Operator {
   explicit AveragePool(const Window& window)
       : window_(window), torch_window_(window, window.has_plain_padding()) {}
 
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     const TorchWindow& w = torch_window_;
     return {as_nhwc(at::avg_pool2d(w.padded(inputs[0].stored), w.size, w.stride, w.padding,
                                    window_.ceil_mode, window_.counts_padding))};

@@ -10,8 +10,7 @@ class ChannelSelect final : public Operator {
   ChannelSelect(const op::ChannelSelect& select, at::Device device)
       : selection_(at::tensor(select.selection, at::kLong).to(device)) {}
 
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     return {inputs[0].stored.index_select(3, selection_)};
   }
 

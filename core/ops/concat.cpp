@@ -9,8 +9,7 @@ class Concat final : public Operator {
  public:
   [[nodiscard]] bool gives_real_values() const override { return true; }
 
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     std::vector<at::Tensor> parts;
     for (const Operand& input : inputs) parts.push_back(input.real());
     return {at::cat(parts, 3).contiguous()};

@@ -5,8 +5,7 @@ namespace {
 
 class GlobalAveragePool final : public Operator {
  public:
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     return {inputs[0].stored.mean({1, 2}, true)};
   }
 

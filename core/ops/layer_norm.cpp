@@ -14,8 +14,7 @@ class LayerNorm final : public Operator {
 
   [[nodiscard]] bool gives_real_values() const override { return true; }
 
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     const auto [result, means, inverse_deviations] =
         at::native_layer_norm(real_floats(inputs[0]), scales_.sizes(), scales_, shifts_, eps_);
     return {result.to(inputs[0].stored.scalar_type()), {means, inverse_deviations}};

@@ -13,8 +13,7 @@ class Linear final : public Product {
     return {matrix_product(input.stored, weights)};
   }
 
-  [[nodiscard]] ProductGradients multiply_backward(const at::Tensor& gradient,
-                                                   const Operand& input,
+  [[nodiscard]] ProductGradients multiply_backward(const at::Tensor& gradient, const Operand& input,
                                                    const at::Tensor& weights) const override {
     return matrix_product_backward(gradient, input.stored, weights, input.needs_gradient);
   }

@@ -15,8 +15,7 @@ class MaxPool final : public Operator {
         torch_window_(window, window.has_plain_padding(), -kInfinity),
         kernels_(window.height.size == 3 ? kernels : nullptr) {}
 
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     const at::Tensor& input = inputs[0].stored;
     if (const auto shape = window_shape(window_, input, kernels_)) {
       const at::Tensor maxima = input.new_empty(output_sizes(*shape));

@@ -5,8 +5,7 @@ namespace {
 
 class Multiply final : public Operator {
  public:
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     const at::Tensor& map = inputs[0].stored;
     return {map.mul(inputs[1].real().expand_as(map)).contiguous()};
   }

@@ -21,8 +21,9 @@ std::optional<OwnConvolution> OwnConvolution::of(const op::Conv& conv, const Ope
     return std::nullopt;
   }
   const Axis& axis = conv.window.height;
-  DenseShape& shape = own.dense_.emplace(DenseShape{stored.size(0), stored.size(1), stored.size(2),
-                                                    stored.size(3), outputs, axis.size, axis.stride});
+  DenseShape& shape =
+      own.dense_.emplace(DenseShape{stored.size(0), stored.size(1), stored.size(2), stored.size(3),
+                                    outputs, axis.size, axis.stride});
   shape.in_steps = true;
   if (input.is_on_bytes && kernels->dense()->takes(shape, own.wants_input_) &&
       own.convert_to_steps(unit)) {
@@ -71,10 +72,9 @@ ProductGradients OwnConvolution::backward(const at::Tensor& gradient) const {
     ProductGradients result = {
         wants_input_ ? gradient.new_empty(input_.sizes()) : at::Tensor(),
         gradient.new_empty({dense_->outputs, dense_->size, dense_->size, dense_->inputs})};
-    kernels_->dense()->backward(*dense_, input_.data_ptr(), weights_.data_ptr(),
-                                gradient.data_ptr<float>(),
-                                wants_input_ ? result.input.data_ptr<float>() : nullptr,
-                                result.weights.data_ptr<float>());
+    kernels_->dense()->backward(
+        *dense_, input_.data_ptr(), weights_.data_ptr(), gradient.data_ptr<float>(),
+        wants_input_ ? result.input.data_ptr<float>() : nullptr, result.weights.data_ptr<float>());
     return result;
   }
   const WindowShape shape = depthwise_.value_or(WindowShape());

@@ -6,8 +6,7 @@ namespace {
 // Its epilogue does all the work, and overwrites what it is given.
 class Pointwise final : public Operator {
  public:
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     return {inputs[0].stored.clone()};
   }
 

@@ -12,8 +12,7 @@ class PRelu final : public Operator {
  public:
   explicit PRelu(const OperatorSetup& setup) : slopes_(setup.parameters.front()) {}
 
-  [[nodiscard]] Forward forward(Operands inputs,
-                                const ForwardRequest& /*request*/) const override {
+  [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     const at::Tensor& input = inputs[0].stored;
     return {at::_prelu_kernel(input.to(at::kFloat), slopes_).to(input.scalar_type())};
   }

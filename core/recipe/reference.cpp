@@ -51,7 +51,8 @@ std::string all_chapters() {
   for (const Section& section : sections_of(recipe)) {
     chapters.push_back(chapter(section.name, "", section.name, section.keys));
   }
-  chapters.push_back(chapter("Augmentation", "", kAugmentKey, augment_keys(recipe.data.augmentation)));
+  chapters.push_back(
+      chapter("Augmentation", "", kAugmentKey, augment_keys(recipe.data.augmentation)));
   Rule rule;
   chapters.push_back(chapter("Weights and activations",
                              "Activations have the same keys but `per_channel`, and also the "

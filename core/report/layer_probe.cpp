@@ -80,8 +80,9 @@ double weight_snr(const IntegerNode& integers, const IntegerNode& floats) {
 
 }  // namespace
 
-LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, const Model& floats, Kernels& kernels,
-                       const at::Tensor& images, const Normalization& normalization, ProgressSeen progress)
+LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, const Model& floats,
+                       Kernels& kernels, const at::Tensor& images,
+                       const Normalization& normalization, ProgressSeen progress)
     : float_model_(floats),
       kernels_(kernels),
       normalization_(normalization),
@@ -89,10 +90,10 @@ LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, const Mode
       floats_(to_integer_model(floats)),
       whole_(backend.simulate(integers_, {at::kCPU, &kernels})),
       none_(backend.simulate(floats_, {at::kCPU, &kernels})),
-      weights_only_(
-          backend.simulate(without_output_grids(integers_, InnerGrids::kDropped), {at::kCPU, &kernels})),
-      all_but_outputs_(
-          backend.simulate(without_output_grids(integers_, InnerGrids::kKept), {at::kCPU, &kernels})),
+      weights_only_(backend.simulate(without_output_grids(integers_, InnerGrids::kDropped),
+                                     {at::kCPU, &kernels})),
+      all_but_outputs_(backend.simulate(without_output_grids(integers_, InnerGrids::kKept),
+                                        {at::kCPU, &kernels})),
       batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
       progress_(std::move(progress)) {
   for (NodeId id = 0; id < integers_.graph.size(); ++id) {
@@ -131,7 +132,8 @@ LayerFinding LayerProbe::describe(NodeId id) const {
 std::vector<LayerFinding> LayerProbe::examine() const {
   std::vector<LayerMeters> meters(integers_.graph.size());
   std::optional<CostEstimator> estimator;
-  if (layers_.size() > kMostWithoutEstimates) estimator.emplace(float_model_, normalization_, kernels_);
+  if (layers_.size() > kMostWithoutEstimates)
+    estimator.emplace(float_model_, normalization_, kernels_);
   // Backward stops short of the input.
   const auto is_estimated = [&](NodeId id) { return estimator && id != 0; };
   int64_t done = 0;
@@ -180,10 +182,13 @@ void LayerProbe::measure_costliest(std::vector<LayerFinding>& findings) const {
   std::vector<size_t> order(findings.size());
   std::iota(order.begin(), order.end(), 0);
   std::erase_if(order, [&](size_t i) { return !findings[i].is_estimate; });
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return findings[i].cost.squared_error; });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](size_t i) { return findings[i].cost.squared_error; });
   std::vector<NodeId> costliest;
-  for (const size_t i : std::span(order).first(kMeasuredAfterEstimates)) costliest.push_back(layers_[i]);
-  const std::vector<Deviation> costs = costs_of(costliest, std::bind_front(&LayerProbe::quantized_alone, this));
+  for (const size_t i : std::span(order).first(kMeasuredAfterEstimates))
+    costliest.push_back(layers_[i]);
+  const std::vector<Deviation> costs =
+      costs_of(costliest, std::bind_front(&LayerProbe::quantized_alone, this));
   for (size_t rank = 0; rank < costs.size(); ++rank) {
     findings[order[rank]].cost = costs[rank];
     findings[order[rank]].is_estimate = false;
@@ -197,7 +202,8 @@ std::vector<Deviation> LayerProbe::weight_costs(std::span<const NodeId> layers) 
 }
 
 template <class Output>
-std::vector<Deviation> LayerProbe::costs_of(std::span<const NodeId> layers, const Output& output_of) const {
+std::vector<Deviation> LayerProbe::costs_of(std::span<const NodeId> layers,
+                                            const Output& output_of) const {
   if (layers.empty()) return {};
   std::map<NodeId, DeviationMeter> meters;
   int64_t done = 0;

@@ -34,7 +34,8 @@ class LayerProbe {
  private:
   // What these layers would each cost with the output that output_of(id, float values) gives.
   template <class Output>
-  [[nodiscard]] std::vector<Deviation> costs_of(std::span<const NodeId> layers, const Output& output_of) const;
+  [[nodiscard]] std::vector<Deviation> costs_of(std::span<const NodeId> layers,
+                                                const Output& output_of) const;
   void measure_costliest(std::vector<LayerFinding>& findings) const;
   [[nodiscard]] at::Tensor quantized_alone(NodeId id, const Simulation::Values& floats) const;
   [[nodiscard]] std::optional<Grid> own_grid(NodeId id) const;

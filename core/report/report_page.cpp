@@ -104,7 +104,8 @@ Html layer_row(const LayerFinding& layer, double percent) {
               layer.name, layer.type, bits(layer.weight_bits), bits(layer.activation_bits), percent,
               layer.cost.divergence, to_text(layer.range), to_text(layer.seen),
               layer.range ? fmt::format("{:.3f}%", 100 * layer.clipped_share) : "",
-              decibels(layer.weight_snr), decibels(layer.own_snr), decibels(layer.model_snr), layer.is_estimate ? "~" : "");
+              decibels(layer.weight_snr), decibels(layer.own_snr), decibels(layer.model_snr),
+              layer.is_estimate ? "~" : "");
 }
 
 Html rules_part(const Findings& findings) {
@@ -130,7 +131,8 @@ Html layers_section(const Findings& findings) {
   return Html(
       "<h2>What quantizing each layer costs</h2>{}"
       R"(<p class="note">On {} validation images, each layer is quantized alone in the )"
-      "trained model. Cost is its share of the squared error that this gives the logits; ~ marks an estimate. "
+      "trained model. Cost is its share of the squared error that this gives the logits; ~ marks "
+      "an estimate. "
       "Signal-to-noise ratios (SNR) are in dB: of its weights, of its output from float "
       "inputs, and of its output within the whole quantized model.</p>{}",
       rules_part(findings), findings.probed_images,

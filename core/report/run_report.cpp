@@ -41,8 +41,8 @@ ProgressSeen shown_on(Console& console, const char* activity) {
   };
 }
 
-// Shows `comparer` a sample of `images`, and returns the pixels of `probed` of them. It decodes only
-// those, if the logits of all are known.
+// Shows `comparer` a sample of `images`, and returns the pixels of `probed` of them. It decodes
+// only those, if the logits of all are known.
 at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t probed,
                       const KnownLogits& known, Comparer& comparer, const ProgressSeen& progress) {
   const Preprocessing& preprocessing = recipe.data.preprocessing;
@@ -70,9 +70,10 @@ at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t p
       if (std::ssize(sample) * count <= i * probed) sample.push_back(pixels.clone());
     }
     const fs::path file = images.path(index);
-    comparer.add(known.of_float.contains(index) ? known.of_float.at(index) : comparer.float_logits(image),
-                 known.of_int8.contains(index) ? known.of_int8.at(index) : comparer.int8_logits(image),
-                 images.label(index), file.parent_path().filename() / file.filename());
+    comparer.add(
+        known.of_float.contains(index) ? known.of_float.at(index) : comparer.float_logits(image),
+        known.of_int8.contains(index) ? known.of_int8.at(index) : comparer.int8_logits(image),
+        images.label(index), file.parent_path().filename() / file.filename());
   }
   if (sample.empty()) throw InputError("the validation images are bad. See qat-train check-data");
   return at::cat(sample);
@@ -121,17 +122,20 @@ void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, co
   int64_t count = options.images > 0 ? options.images : recipe.runtime.report_images;
   if (count == 0) count = RuntimeOptions().report_images;
   IntegerModel integers = to_integer_model(model);
-  Comparer comparer(card, to_integer_model(read_float_model(card.graph, float_weights, float_file)), integers, threads);
+  Comparer comparer(card, to_integer_model(read_float_model(card.graph, float_weights, float_file)),
+                    integers, threads);
   const at::Tensor sample = compare_on(images, recipe, count, options.known, comparer,
                                        shown_on(console, "comparing the models"));
   const Normalization normalization = normalization_of(recipe.data.preprocessing);
-  findings.comparison = std::move(comparer).finish(normalize_images(sample.slice(0, 0, 1), normalization));
+  findings.comparison =
+      std::move(comparer).finish(normalize_images(sample.slice(0, 0, 1), normalization));
   findings.probed_images = sample.size(0);
   const std::unique_ptr<Kernels> plain_kernels = make_reference_kernels(at::kCPU);
   const Model unquantized = read_float_model(card.graph, model.float_state(), "the model");
-  const LayerProbe probe(backend_of(card.target), std::move(integers), unquantized,
-                         options.machine.device.is_cpu() ? *options.machine.kernels : *plain_kernels,
-                         sample, normalization, shown_on(console, "probing the layers"));
+  const LayerProbe probe(
+      backend_of(card.target), std::move(integers), unquantized,
+      options.machine.device.is_cpu() ? *options.machine.kernels : *plain_kernels, sample,
+      normalization, shown_on(console, "probing the layers"));
   rank_layers(probe, card.graph, recipe.quantization, findings);
 }
 

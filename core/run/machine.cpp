@@ -12,6 +12,7 @@
 #include "core/quant/quantizer_spec.h"
 #include "core/recipe/defaults.h"
 #include "core/selfcheck/kernel_check.h"
+#include "core/sources/mixing.h"
 
 namespace qat {
 namespace {
@@ -36,8 +37,8 @@ bool asks_for_wide_codes(const QuantizationOptions& options) {
          });
 }
 
-// The CPU stores fp32 whatever is asked for, so that one recipe runs on both. GPUs of different ages must
-// agree, since only fp16 scales its gradients.
+// The CPU stores fp32 whatever is asked for, so that one recipe runs on both. GPUs of different
+// ages must agree, since only fp16 scales its gradients.
 Precision resolve(const Recipe& recipe, at::Device device, Group& group) {
   const Precision wanted = recipe.runtime.precision;
   if (device.is_cpu()) return Precision::kFp32;
@@ -70,6 +71,22 @@ bool passes_check(const Machine& machine) {
              "report the output of `qat-train doctor`\n",
              machine.device.str(), mismatches.front());
   return false;
+}
+
+FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine, const Group& group,
+                                   int64_t images_per_rank) {
+  return {.loader = {.preprocessing = recipe.data.preprocessing,
+                     .augmentation = recipe.data.augmentation,
+                     .max_batch_size = images_per_rank,
+                     .workers = machine.workers,
+                     .bad_images = recipe.data.bad_images,
+                     .cache_bytes = recipe.data.cache_mb * 1'000'000,
+                     .offered_share = gpu_share_of(recipe, machine)},
+          .seed = recipe.seed,
+          .rank = group.rank(),
+          .world_size = group.size(),
+          .device = machine.device,
+          .jpeg_device = machine.jpeg_device.get()};
 }
 
 }  // namespace
@@ -145,20 +162,16 @@ StepOptions step_options(const Recipe& recipe, const Machine& machine) {
           })};
 }
 
-FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine, const Group& group,
-                                   int64_t images_per_rank) {
-  return {.loader = {.preprocessing = recipe.data.preprocessing,
-                     .augmentation = recipe.data.augmentation,
-                     .max_batch_size = images_per_rank,
-                     .workers = machine.workers,
-                     .bad_images = recipe.data.bad_images,
-                     .cache_bytes = recipe.data.cache_mb * 1'000'000,
-                     .offered_share = gpu_share_of(recipe, machine)},
-          .seed = recipe.seed,
-          .rank = group.rank(),
-          .world_size = group.size(),
-          .device = machine.device,
-          .jpeg_device = machine.jpeg_device.get()};
+std::unique_ptr<BatchSource> training_source(const Recipe& recipe, const ImageFolder& images,
+                                             const Machine& machine, const Group& group,
+                                             int64_t images_per_rank) {
+  const Augmentation& augmentation = recipe.data.augmentation;
+  return with_mixing(std::make_unique<FolderSource>(
+                         images, source_options(recipe, machine, group, images_per_rank)),
+                     {.mixup_alpha = augmentation.mixup_alpha,
+                      .cutmix_alpha = augmentation.cutmix_alpha,
+                      .seed = recipe.seed,
+                      .world_size = group.size()});
 }
 
 }  // namespace qat

@@ -44,7 +44,9 @@ inline Normalization normalization_of(const Preprocessing& preprocessing) {
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine);
 
-FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine, const Group& group,
-                                   int64_t images_per_rank);
+// One rank's batches, augmented and mixed. `images` and `machine` must outlive it.
+std::unique_ptr<BatchSource> training_source(const Recipe& recipe, const ImageFolder& images,
+                                             const Machine& machine, const Group& group,
+                                             int64_t images_per_rank);
 
 }  // namespace qat

@@ -61,9 +61,11 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
   }
   report_activity("validating simulated");
   IntegerModel integers = to_integer_model(model);
-  Answers answers = collect_answers(
-      validation_, simulated_classifier(run_.inputs.card, integers, {run_.machine.device, run_.machine.kernels.get()}),
-      "validating simulated");
+  Answers answers =
+      collect_answers(validation_,
+                      simulated_classifier(run_.inputs.card, integers,
+                                           {run_.machine.device, run_.machine.kernels.get()}),
+                      "validating simulated");
   return {&model, std::move(integers), std::move(answers)};
 }
 

@@ -10,7 +10,6 @@
 #include "core/launch/stop_signal.h"
 #include "core/run/inputs/weights_defaults.h"
 #include "core/run/schedule.h"
-#include "core/sources/mixing.h"
 
 namespace qat {
 namespace {
@@ -35,16 +34,10 @@ Trainer::Trainer(const Run& run)
       stepper_(run.model, *run.machine.kernels, run.group, step_options(run)),
       deployed_(run.model, run.recipe.training, *run.machine.kernels),
       distillation_(run, stepper_),
-      source_(std::make_unique<FolderSource>(
-          run.inputs.train,
-          source_options(run.recipe, run.machine, run.group, batching_.images_per_rank))),
+      source_(training_source(run.recipe, run.inputs.train, run.machine, run.group,
+                              batching_.images_per_rank)),
       skipped_("training", run.inputs.train),
       recorder_(run, progress_) {
-  const Augmentation& augmentation = run.recipe.data.augmentation;
-  source_ = with_mixing(std::move(source_), {.mixup_alpha = augmentation.mixup_alpha,
-                                             .cutmix_alpha = augmentation.cutmix_alpha,
-                                             .seed = run.recipe.seed,
-                                             .world_size = run.group.size()});
   progress_.images_per_step = batching_.images_per_step;
 }
 

@@ -124,7 +124,8 @@ class Checker {
                 Epilogue epilogue = scene.make_epilogue(quantize, residual, activation_of(variant));
                 if (variant == 0) make_ties(epilogue, scene, Rounding::kHalfAway);
                 if (variant == 4) make_ties(epilogue, scene, Rounding::kHalfUp);
-                const at::Tensor output = scene.exact_elements("output", {size_.rows, size_.channels});
+                const at::Tensor output =
+                    scene.exact_elements("output", {size_.rows, size_.channels});
                 kernels.forward(epilogue, output.data_ptr());
                 Operand again = {output};
                 if (quantize && kernels.dense() != nullptr) {
@@ -386,8 +387,8 @@ class Checker {
     const std::vector<int64_t> shape = map_shape(inputs);
     const Axis& axis = conv.window.height;
     compare(kernel,
-            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}, steps {5}", axis.size, shape[1], shape[2], inputs,
-                        axis.stride, in_steps),
+            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}, steps {5}", axis.size, shape[1],
+                        shape[2], inputs, axis.stride, in_steps),
             kExact, [&](Kernels& kernels, CheckScene& scene) {
               run_convolution(kernels, scene, conv, shape, wants_input, in_steps);
             });
@@ -408,7 +409,8 @@ class Checker {
         if (!takes(channels, side)) continue;
         const op::Conv conv = {{channels}, square_window(side, stride, side / 2), channels};
         compare_convolution("depthwise", conv, channels, true);
-        if (candidate_.dense() != nullptr) compare_convolution("depthwise", conv, channels, true, true);
+        if (candidate_.dense() != nullptr)
+          compare_convolution("depthwise", conv, channels, true, true);
       }
     }
   }

@@ -38,8 +38,7 @@ struct Mix {
 };
 
 Mix draw_mix(const MixingOptions& options, ImageSize extent, Random random) {
-  const bool cuts =
-      options.cutmix_alpha > 0 && (options.mixup_alpha == 0 || random.below(2) == 0);
+  const bool cuts = options.cutmix_alpha > 0 && (options.mixup_alpha == 0 || random.below(2) == 0);
   const double share =
       draw_symmetric_beta(cuts ? options.cutmix_alpha : options.mixup_alpha, random);
   if (!cuts) return {std::round(share / kShareStep) * kShareStep};
@@ -109,7 +108,8 @@ class MixedSource final : public BatchSource {
     position_ += images.size(0) * options_.world_size;
     mix.box ? paste(images, *mix.box) : blend(images, mix.share);
     for (const Piece& piece : pieces_) piece.own(labels_).copy_(piece.partners(batch->labels));
-    return StepInput{images_, batch->labels, batch->dropout_keys, labels_, shares_.fill_(mix.share)};
+    return StepInput{images_, batch->labels, batch->dropout_keys, labels_,
+                     shares_.fill_(mix.share)};
   }
 
   std::vector<std::string> take_skipped() override { return source_->take_skipped(); }

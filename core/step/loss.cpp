@@ -8,7 +8,8 @@ Loss cross_entropy(const at::Tensor& logits, const at::Tensor& labels, double la
                    const at::Tensor& second_labels, const at::Tensor& second_shares) {
   const double spread = label_smoothing / static_cast<double>(logits.size(1));
   const auto smoothed = [&](const at::Tensor& hard) {
-    return at::full_like(logits, spread).scatter_(1, hard.unsqueeze(1), 1 - label_smoothing + spread);
+    return at::full_like(logits, spread)
+        .scatter_(1, hard.unsqueeze(1), 1 - label_smoothing + spread);
   };
   const at::Tensor wanted = smoothed(labels);
   if (second_labels.defined()) wanted.lerp_(smoothed(second_labels), second_shares.unsqueeze(1));

@@ -27,7 +27,8 @@ StepInput part_of(StepInput input, int64_t first, int64_t size) {
 }  // namespace
 
 ForwardOptions forward_options(Mode mode, const StepOptions& options, Group& group) {
-  ForwardOptions forward = {.mode = mode, .integers = options.integers, .synchronizes_norm = options.sync_bn};
+  ForwardOptions forward = {
+      .mode = mode, .integers = options.integers, .synchronizes_norm = options.sync_bn};
   if (options.sync_bn && group.size() > 1) {
     forward.norm_ranks = group.size();
     forward.sum_over_ranks = [&group](const at::Tensor& sums) {
@@ -145,7 +146,8 @@ ForwardOptions Stepper::begin_forward() {
 
 Loss Stepper::loss_of(const at::Tensor& logits, const StepInput& input) {
   const LossOptions& options = options_.loss;
-  Loss loss = cross_entropy(logits, input.labels, options.label_smoothing, input.second_labels, input.second_shares);
+  Loss loss = cross_entropy(logits, input.labels, options.label_smoothing, input.second_labels,
+                            input.second_shares);
   if (teacher_ == nullptr) return loss;
   const Loss taught = distillation(logits, teacher_->logits(input.images), options.temperature);
   return {loss.sum.lerp_(taught.sum, options.teacher_share),

@@ -174,9 +174,8 @@ void Editor::apply(const Edits& edits, uint8_t* pixels, int64_t side) {
     cv::Mat scratch = as_mat(scratch_.view());
     carry_out(edit, image, scratch);
   }
-  const cv::Rect erased =
-      cv::Rect_<int64_t>(edits.erased.left, edits.erased.top, edits.erased.width,
-                         edits.erased.height);
+  const cv::Rect erased = cv::Rect_<int64_t>(edits.erased.left, edits.erased.top,
+                                             edits.erased.width, edits.erased.height);
   const auto [red, green, blue] = edits.erased_colour;
   if (!erased.empty()) image(erased) = cv::Scalar(red, green, blue);
 }

@@ -38,8 +38,8 @@ ImageHeader Transform::apply(const ImageFile& file, Random random, uint8_t* pixe
   return header;
 }
 
-ImageView Transform::read_crop(const ImageFile& file, const ImageHeader& header,
-                               bool is_open, const CropBox& crop) {
+ImageView Transform::read_crop(const ImageFile& file, const ImageHeader& header, bool is_open,
+                               const CropBox& crop) {
   const int reduction = header.reducible ? reduction_for(crop, preprocessing_.image_size) : 1;
   const CropBox window = reduced_window(crop, reduction);
   if (cache_ == nullptr) return reader_.decode(window, reduction);
@@ -48,7 +48,8 @@ ImageView Transform::read_crop(const ImageFile& file, const ImageHeader& header,
     return cached->part(window);
   }
   if (!is_open && reader_.open(file).extent != header.extent) {
-    throw InputError("{}: this file changed during the run. Run again to resume", file.path.string());
+    throw InputError("{}: this file changed during the run. Run again to resume",
+                     file.path.string());
   }
   const ImageSize extent = header.reduced(reduction);
   if (!cache_->has_room(file.path, extent)) return reader_.decode(window, reduction);

@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "core/base/random.h"
-#include "data/augment/handover.h"
 #include "data/augment/apply_edits.h"
+#include "data/augment/handover.h"
 #include "data/augment/image_cache.h"
 #include "data/codecs/decode.h"
 #include "data/preprocessing.h"

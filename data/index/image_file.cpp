@@ -21,7 +21,8 @@ std::string ImageFile::bytes() const {
   std::string bytes(size, '\0');
   for (int64_t filled = 0; filled < size;) {
     const ssize_t count =
-        file.valid() ? pread(file.get(), bytes.data() + filled, size - filled, offset + filled) : -1;
+        file.valid() ? pread(file.get(), bytes.data() + filled, size - filled, offset + filled)
+                     : -1;
     if (count > 0) {
       filled += count;
     } else if (count == 0 || errno != EINTR) {

@@ -203,10 +203,9 @@ class Loader::Pipeline {
       const std::optional<Handover> handover = handover_for(place, index);
       try {
         slot.labels.get()[place.position] = images_.label(index);
-        header = transform.apply(images_.file(index),
-                                 Random(derive_key(sample.key, kAugmentationStream)),
-                                 slot.pixels.get() + place.position * image_bytes(),
-                                 handover ? &*handover : nullptr);
+        header = transform.apply(
+            images_.file(index), Random(derive_key(sample.key, kAugmentationStream)),
+            slot.pixels.get() + place.position * image_bytes(), handover ? &*handover : nullptr);
       } catch (const InputError& error) {
         if (options_.bad_images == BadImages::kStop) {
           throw InputError(
@@ -257,7 +256,7 @@ class Loader::Pipeline {
   const LoaderOptions options_;
   ImageCache cache_;
   std::vector<std::atomic<uint32_t>> flawless_bytes_;  // For each image, as in Handover.
-  std::vector<std::string> skipped_;  // Workers never touch it.
+  std::vector<std::string> skipped_;                   // Workers never touch it.
   std::once_flag surveyed_;
   bool uses_sixteen_bits_ = false;
 

@@ -5,4 +5,4 @@ qat_test(data_test
   PRIVATE lib::jpeg lib::matio qat_data qat_demo_data opencv_core opencv_imgcodecs)
 target_compile_definitions(data_test PRIVATE QAT_DEMO_SHEETS="${PROJECT_SOURCE_DIR}/data/demo")
 
-qat_executable(qat-data-bench SOURCES ../bench/data_bench.cpp PRIVATE qat_data)
+qat_executable(qat-data-bench TORCH SOURCES ../bench/data_bench.cpp PRIVATE qat_sources)

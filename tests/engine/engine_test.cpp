@@ -65,7 +65,7 @@ TEST_CASE("the simulation sums exactly where float32 could not") {
   };
   const IntegerModel integers = {
       graph, {{.output = unit}, layer(1, 0, unit), layer(2, 7 - kSum, {})}, no_quantizers(graph)};
-  const Simulation simulation(lower(integers), exact_routine, at::kCPU);
+  const Simulation simulation(lower(integers), exact_routine, {});
   CHECK(simulation.logits(at::full({1, 1, 1, 3}, 9, at::kFloat)).item<float>() == 7);
 }
 

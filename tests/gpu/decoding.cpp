@@ -55,8 +55,8 @@ void dump_pixels(std::vector<EncodedCrop> crops, CropDecoder& decoder, int64_t s
     rows.push_back(fmt::format(R"({{"box": [{}, {}, {}, {}], "mirror": {}, "taken": {}}})", left,
                                top, left + width, top + height, crop.mirror, !crop.jpeg.empty()));
   }
-  const at::Tensor pixels =
-      at::zeros({2, std::ssize(crops), side, side, kImageChannels}, at::device(kDevice).dtype(at::kByte));
+  const at::Tensor pixels = at::zeros({2, std::ssize(crops), side, side, kImageChannels},
+                                      at::device(kDevice).dtype(at::kByte));
   decoder.decode(crops, pixels[0]);
   for (EncodedCrop& crop : crops) {
     crop.edits = draw_edits({.policy = AugmentPolicy::kTrivial}, steps, random);
@@ -76,7 +76,8 @@ class DecodedBatch final : public BatchSource {
   int64_t start(const Sweep& sweep) override { return sweep.max_batches; }
 
   std::optional<StepInput> next() override {
-    return uploads_.send(batch_, [&](const at::Tensor& images) { decoder_.decode(crops_, images); });
+    return uploads_.send(batch_,
+                         [&](const at::Tensor& images) { decoder_.decode(crops_, images); });
   }
 
  private:
@@ -112,7 +113,8 @@ void run(const std::vector<std::string>& words) {
   prepare_device(kDevice, {});
   const std::unique_ptr<JpegDevice> device = open_jpeg_device(kDevice);
   if (!device) throw InputError("this build has no nvJPEG. Install the wheel nvidia-nvjpeg");
-  fmt::print(stderr, "nvJPEG decodes {} JPEG engines\n", device->has_engines() ? "with" : "without");
+  fmt::print(stderr, "nvJPEG decodes {} JPEG engines\n",
+             device->has_engines() ? "with" : "without");
   CropDecoder decoder(*device);
   if (words.at(0) == "pixels") {
     dump_pixels(read_list(words.at(1)), decoder, std::stoll(words.at(2)), words.at(3));

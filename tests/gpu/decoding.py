@@ -84,7 +84,9 @@ def print_rates(program, folder, images):
         paths = [folder / f"large-{seed}.jpg" for seed in range(32)]
         for seed, path in enumerate(paths):
             photograph(500, 375, seed).save(path, quality=96, subsampling=0)
-    print_heading("ms a step", "Synthetic", "All decoded by the GPU", "Share of the rate", "Refused")
+    print_heading(
+        "ms a step", "Synthetic", "All decoded by the GPU", "Share of the rate", "Refused"
+    )
     for model, batch in [("mobilenet_v2", 256), ("mobilenet_v2", 32)]:
         times = run_json(program, "rates", write_list(folder, paths), model, batch)
         synthetic, decoded = times["synthetic_ms"], times["decoded_ms"]

@@ -1,4 +1,10 @@
-qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp PRIVATE qat_engine qat_selfcheck)
+qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp integer_kernels_test.cpp
+  PRIVATE qat_deploy qat_models qat_ptq qat_selfcheck qat_sources)
+
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+qat_executable(cpu-limits SOURCES ../bench/cpu_limits.cpp PRIVATE OpenMP::OpenMP_CXX qat_cpu_kernels)
+target_compile_options(cpu-limits PRIVATE -O3 -Wno-psabi)
+set_source_files_properties(../bench/cpu_limits.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
 
 # A CUDA build already has the real kernels under these names.
 if(NOT QAT_CUDA)

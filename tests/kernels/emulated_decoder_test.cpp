@@ -45,8 +45,9 @@ class EmulatedDevice final : public JpegDevice {
 
 std::string with_orientation(std::string jpeg, int64_t orientation) {
   using namespace std::string_literals;
-  return jpeg.insert(2, "\xff\xe1\0\x22"s + "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"s +
-                            static_cast<char>(orientation) + std::string(7, '\0'));
+  const std::string exif = "Exif\0\0II*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0"s;
+  return jpeg.insert(
+      2, fmt::format("{}{}{:c}{}", "\xff\xe1\0\x22"s, exif, orientation, std::string(7, '\0')));
 }
 
 // Every sixth is progressive, and stays with the CPU.
@@ -101,12 +102,13 @@ TEST_CASE("the GPU's crops are the CPU's, and keys alone choose who makes each")
 TEST_CASE("the GPU's edits are the CPU's, but for rounding") {
   const TemporaryFolder folder;
   const ImageFolder images = write_photos(folder.path());
-  LoaderOptions options = {
-      .augmentation = Augmentation{.policy = GENERATE(AugmentPolicy::kRand, AugmentPolicy::kTrivial)}};
+  LoaderOptions options = {.augmentation = Augmentation{
+                               .policy = GENERATE(AugmentPolicy::kRand, AugmentPolicy::kTrivial)}};
   EmulatedDevice device;
   const at::Tensor expected = load(images, options, device);
   options.offered_share = 1;
-  CHECK(load(images, options, device).sub(expected).abs().mean({1, 2, 3}).max().item<float>() < 0.3);
+  CHECK(load(images, options, device).sub(expected).abs().mean({1, 2, 3}).max().item<float>() <
+        0.3);
 }
 
 TEST_CASE("a damaged JPEG never reaches the GPU, which would make up its pixels") {

@@ -1,5 +1,6 @@
 """report.html: its figures beside PyTorch's and ONNX Runtime's, and the rule that it suggests."""
 
+import re
 import shutil
 from html.parser import HTMLParser
 
@@ -184,6 +185,55 @@ def test_a_layers_figures_are_those_of_pytorch(images, weights, tmp_path):
     # It is printed with two digits, so to half of the second, and 1% is for flipped codes.
     half_digit = 0.05 * 10 ** float(divergence.log10().floor())
     assert abs(number(row["KL"]) - divergence) <= half_digit + 0.01 * divergence
+
+
+@torch.no_grad()
+def test_the_costs_of_many_layers_are_estimated_and_the_highest_measured(images, weights, tmp_path):
+    recipe = resnet_recipe(images, weights("resnet34"), 30, activations={"bits": 32})
+    recipe["model"]["name"] = "resnet34"
+    output = train(tmp_path, recipe).output
+    rows = Page(output).table("layers")
+
+    model = torchvision_model("resnet34").eval()
+    model.load_state_dict(read_tensors(output / "float.safetensors"))
+    integers = read_tensors(output / "int8.safetensors")
+    pixels, _ = pillow_images(images / "val", FINISHED_SIZE)
+    expected = model(pixels)
+    costs = []
+    for row in rows:
+        name = row["Layer"]
+        weight = model.get_submodule(name).weight
+        rounded = integers[f"{name}.weight"].flatten(1) * integers[f"{name}.weight_scale"][:, None]
+        if name != "fc":
+            norm = model.get_submodule(name.replace("conv", "bn").replace("sample.0", "sample.1"))
+            rounded /= (norm.weight / (norm.running_var + norm.eps).sqrt())[:, None]
+        logits = torch.func.functional_call(
+            model, {f"{name}.weight": rounded.view_as(weight)}, pixels
+        )
+        costs.append(float((logits - expected).var(1, correction=0).mean()))
+
+    estimated = torch.tensor([row["Cost"].startswith("~") for row in rows])
+    shares = torch.tensor([number(row["Cost"].lstrip("~")) for row in rows])
+    ratios = (shares / torch.tensor(costs))[shares >= 1]
+    ratios /= ratios[~estimated[shares >= 1]].median()
+    assert (len(rows), estimated.sum()) == (37, 29)
+    assert costs[0] == max(costs)
+    assert (ratios[~estimated[shares >= 1]] - 1).abs().max() < 0.06
+    assert ratios[estimated[shares >= 1]].log2().abs().max() < 1.3
+
+
+def test_the_report_of_a_run_is_the_one_that_the_command_writes(run, tmp_path):
+    copy = shutil.copytree(run.output, tmp_path / "run")
+    qat_train("report", copy)
+    assert Page(copy).table("layers") == Page(run.output).table("layers")
+    assert Page(copy).parts.get("changes") == Page(run.output).parts.get("changes")
+
+
+def test_a_run_says_where_its_time_went(run):
+    (line,) = re.findall(r"^time: \d+ s, of which (.*)$", run.stderr + run.stdout, re.MULTILINE)
+    shares = {part.split("% ")[1]: int(part.split("%")[0]) for part in line.split(", ")}
+    assert abs(sum(shares.values()) - 100) <= len(shares) / 2 + 1
+    assert len(shares) > 1
 
 
 def test_a_run_ends_with_one_file_that_has_its_scores_sizes_and_curves(run):

@@ -57,7 +57,8 @@ class Depthwise {
         cover_{shape.channels},
         taps_(tap_floats()),
         zeros_(int64_t{shape.width} * shape.channels) {
-    each_tap([&](int64_t slot, int64_t weight) { *taps_.at(slot) = weights[weight] * weight_factor; });
+    each_tap(
+        [&](int64_t slot, int64_t weight) { *taps_.at(slot) = weights[weight] * weight_factor; });
     std::fill_n(zeros_.at(0), int64_t{shape.width} * shape.channels, 0.0F);
   }
 
@@ -88,14 +89,17 @@ class Depthwise {
       const Share rows(out.images * out.height, chunks(), chunk);
       for (int64_t row = rows.begin; row < rows.end; ++row) {
         add_weight_gradient(input_map(input), out, row, sums);
-        unrolled<kStride>([&](auto phase) { spread_row<phase>(out, input_map(input_gradient), row); });
+        unrolled<kStride>(
+            [&](auto phase) { spread_row<phase>(out, input_map(input_gradient), row); });
       }
     });
     for (int64_t chunk = 1; chunk < chunks(); ++chunk) {
       const float* sums = partials.at(chunk * tap_floats());
       for (int64_t i = 0; i < tap_floats(); ++i) *partials.at(i) += sums[i];
     }
-    each_tap([&](int64_t slot, int64_t weight) { weight_gradient[weight] = *partials.at(slot) * kInputUnit; });
+    each_tap([&](int64_t slot, int64_t weight) {
+      weight_gradient[weight] = *partials.at(slot) * kInputUnit;
+    });
   }
 
  private:
@@ -106,7 +110,9 @@ class Depthwise {
   static constexpr int kInputBytes = kStride * kStride * kLanes<V> * sizeof(T);
 
   static int64_t slot_of(int64_t vector, int64_t tap) { return (vector * kTaps + tap) * kLanes<V>; }
-  static V floats_at(const T* from) { return Products<V, T>::floats_of(Products<V, T>::lanes_at(from)); }
+  static V floats_at(const T* from) {
+    return Products<V, T>::floats_of(Products<V, T>::lanes_at(from));
+  }
 
   [[nodiscard]] int64_t tap_floats() const { return slot_of(cover_.vectors(), 0); }
   [[nodiscard]] int64_t chunks() const {
@@ -145,9 +151,11 @@ class Depthwise {
   [[nodiscard]] auto rows_under(const Map<const T>& in, int64_t image, int64_t y) const {
     std::array<const T*, kSize> rows;
     unrolled<kSize>([&](auto dy) {
-      rows[dy] = in.row_or(image, y * kStride + dy - kPadding, reinterpret_cast<const T*>(zeros_.at(0)));
+      rows[dy] =
+          in.row_or(image, y * kStride + dy - kPadding, reinterpret_cast<const T*>(zeros_.at(0)));
     });
-    return std::pair(rows, in.template stream<kInputBytes>(image * in.height + y * kStride + kPadding + 1));
+    return std::pair(
+        rows, in.template stream<kInputBytes>(image * in.height + y * kStride + kPadding + 1));
   }
 
   // Calls use(dx, later) for each place that a step's column `phase` has in a window, from the
@@ -162,7 +170,9 @@ class Depthwise {
     });
   }
 
-  static int64_t column_of(int64_t x, int phase) { return (x - 1) * kStride + kPadding + 1 + phase; }
+  static int64_t column_of(int64_t x, int phase) {
+    return (x - 1) * kStride + kPadding + 1 + phase;
+  }
 
   void convolve_row(const Map<const T> in, const Map<float> out, int64_t row) const {
     auto [rows, later_input] = rows_under(in, row / out.height, row % out.height);
@@ -207,7 +217,8 @@ class Depthwise {
         V sums[kRows * kSize];
         unrolled<kRows * kSize>([&](auto tap) { sums[tap] = V(); });
         V gradients[kReach + 1];
-        unrolled<kReach>([&](auto later) { gradients[later + 1] = gradient_at(kFirstStep + later); });
+        unrolled<kReach>(
+            [&](auto later) { gradients[later + 1] = gradient_at(kFirstStep + later); });
         for (int64_t x = kFirstStep; x < out.width; ++x) {
           unrolled<kReach>([&](auto later) { gradients[later] = gradients[later + 1]; });
           gradients[kReach] = gradient_at(x + kReach);
@@ -216,7 +227,8 @@ class Depthwise {
             if (!is_within(column, in.width)) return;
             unrolled<kRows>([&](auto dy) {
               const V value = floats_at(rows[top + dy] + column * in.channels + channel);
-              each_window<phase>([&](int dx, int later) { sums[dy * kSize + dx] += value * gradients[later]; });
+              each_window<phase>(
+                  [&](int dx, int later) { sums[dy * kSize + dx] += value * gradients[later]; });
             });
           });
           if (x < 0 || top > 0) continue;
@@ -239,7 +251,8 @@ class Depthwise {
     const int64_t y = row % out.height * kStride + kPhase;
     if (y >= in.height) return;
     const float* rows[kRows];
-    unrolled<kRows>([&](auto i) { rows[i] = out.row_or(image, (y + kPadding) / kStride - i, zeros_.at(0)); });
+    unrolled<kRows>(
+        [&](auto i) { rows[i] = out.row_or(image, (y + kPadding) / kStride - i, zeros_.at(0)); });
     float* to = in.row(image * in.height + y);
     auto later_result = in.template stream<sizeof(V)>(image * in.height + y + kStride);
     for (int64_t vector = 0; vector < cover_.vectors(); ++vector) {
@@ -258,7 +271,8 @@ class Depthwise {
         if (x < out.width) {
           unrolled<kRows>([&](auto i) {
             const V value = load<V>(rows[i] + x * out.channels + channel);
-            unrolled<kSize>([&](auto dx) { sums[dx] += value * taps[(kFirstTap + i * kStride) * kSize + dx]; });
+            unrolled<kSize>(
+                [&](auto dx) { sums[dx] += value * taps[(kFirstTap + i * kStride) * kSize + dx]; });
           });
         }
         unrolled<kStride>([&](auto dx) {
@@ -312,8 +326,9 @@ void CpuWindowKernels::depthwise_backward(const WindowShape& shape, const void* 
                                           const void* weights, const void* gradient,
                                           void* input_gradient, void* weight_gradient) {
   with_depthwise(instructions_, shape, [&]<class Layer>(std::type_identity<Layer>) {
-    Layer(shape, static_cast<const float*>(weights), 1).backward(static_cast<const Layer::Input*>(input), static_cast<const float*>(gradient),
-                   static_cast<float*>(input_gradient), static_cast<float*>(weight_gradient));
+    Layer(shape, static_cast<const float*>(weights), 1)
+        .backward(static_cast<const Layer::Input*>(input), static_cast<const float*>(gradient),
+                  static_cast<float*>(input_gradient), static_cast<float*>(weight_gradient));
   });
 }
 

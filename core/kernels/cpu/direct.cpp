@@ -83,7 +83,8 @@ void convolve(const Convolution<typename P::Element>& layer, float* output, Fini
     const auto panel = weights.columns().panel(index);
     pack_transposed<P>(panel, layer.weights, shape.fan_in(), shape.fan_in(), weights.at(panel));
   });
-  const Chunks chunks(shape, std::clamp(shape.output_pixels() / (4 * kBlockPixels), kFewestTasks, kMaxChunks));
+  const Chunks chunks(
+      shape, std::clamp(shape.output_pixels() / (4 * kBlockPixels), kFewestTasks, kMaxChunks));
   finisher.begin(chunks.count());
   P::parallel_for(chunks.count(), [&](int64_t chunk) {
     const Patches<P> patches(shape, layer.input);
@@ -117,7 +118,9 @@ class PatchGradient {
     }
   }
 
-  [[nodiscard]] Scratch<T> scratch() const { return Scratch<T>(P::kInteger ? kBlockPixels * outputs_ : 0); }
+  [[nodiscard]] Scratch<T> scratch() const {
+    return Scratch<T>(P::kInteger ? kBlockPixels * outputs_ : 0);
+  }
   [[nodiscard]] int64_t work_for(int64_t pixels) const { return weights_.work_for(pixels); }
 
   void find(const float* gradient, int64_t pixels, [[maybe_unused]] const Scratch<T>& scratch,
@@ -125,7 +128,8 @@ class PatchGradient {
     if constexpr (P::kInteger) {
       const float unit = kCodeUnit * to_integers(gradient, pixels * outputs_, bits_, scratch.at(0));
       weights_.multiply_into(result, {scratch.at(0), outputs_}, pixels, ahead,
-                             [units = P::template broadcast<typename P::V>(&unit)](const P::Sums& sums) { return P::floats_of(sums) * units; });
+                             [units = P::template broadcast<typename P::V>(&unit)](
+                                 const P::Sums& sums) { return P::floats_of(sums) * units; });
     } else {
       weights_.multiply_into(result, {gradient, outputs_}, pixels, ahead,
                              [](const P::Sums& sums) { return sums; });
@@ -172,7 +176,8 @@ class WeightGradient {
       : layer_(layer),
         outputs_{{layer.shape.outputs}},
         columns_{{layer.shape.fan_in()}},
-        groups_(outputs_.parts(std::max(kFewestOutputs, kCachedWeights / columns_.slots()) / kLanes<V>)),
+        groups_(outputs_.parts(std::max(kFewestOutputs, kCachedWeights / columns_.slots()) /
+                               kLanes<V>)),
         chunks_(layer.shape, std::min({kMaxChunks, kMostPartialFloats / chunk_floats(),
                                        layer.shape.output_pixels() / (2 * kBlockPixels)})),
         partials_(chunks_.count() * chunk_floats()) {}
@@ -206,7 +211,8 @@ class WeightGradient {
  private:
   [[nodiscard]] int64_t chunk_floats() const { return outputs_.slots() * columns_.slots(); }
 
-  [[nodiscard]] float* sums_of(int64_t chunk, const Columns<V>& rows, const Columns<V>& panel) const {
+  [[nodiscard]] float* sums_of(int64_t chunk, const Columns<V>& rows,
+                               const Columns<V>& panel) const {
     return partials_.at(chunk * chunk_floats() + columns_.slots_before(panel) * outputs_.slots() +
                         outputs_.slots_before(rows) * panel.slots());
   }

@@ -34,7 +34,10 @@ void to_floats(InstructionSet instructions, float* sums, int64_t count, float un
 
 Finisher::Finisher(InstructionSet instructions, const Finishing& finishing, int64_t channels,
                    bool of_steps)
-    : instructions_(instructions), finishing_(finishing), channels_(channels), of_steps_(of_steps) {}
+    : instructions_(instructions),
+      finishing_(finishing),
+      channels_(channels),
+      of_steps_(of_steps) {}
 
 void Finisher::begin(int64_t chunks) {
   if (finishing_.moments != nullptr) chunk_moments_.assign(2 * channels_ * chunks, 0);

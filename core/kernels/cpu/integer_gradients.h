@@ -26,7 +26,8 @@ inline float to_integers(const float* values, int64_t count, int bits, int16_t* 
   const float per_unit = 1 / unit;
 #pragma omp simd
   for (int64_t i = 0; i < count; ++i) {
-    integers[i] = static_cast<int16_t>(std::bit_cast<int32_t>(values[i] * per_unit + kRoundingShift));
+    integers[i] =
+        static_cast<int16_t>(std::bit_cast<int32_t>(values[i] * per_unit + kRoundingShift));
   }
   return unit;
 }
@@ -37,7 +38,8 @@ class ChannelUnits {
  public:
   using V = P::V;
 
-  explicit ChannelUnits(const Columns<V>& channels) : channels_(channels), units_(2 * channels.slots()) {}
+  explicit ChannelUnits(const Columns<V>& channels)
+      : channels_(channels), units_(2 * channels.slots()) {}
 
   void fit([[maybe_unused]] const float* gradient, [[maybe_unused]] int64_t pixels,
            [[maybe_unused]] int bits) const {

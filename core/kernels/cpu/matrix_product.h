@@ -71,7 +71,8 @@ void pack_rows(int64_t vectors, int64_t depth, typename P::Element* packed, Lane
       store(to, P::words_of([&](int64_t part) { return of_row(row + part); }));
     }
     if (row == depth) continue;
-    store(to, P::words_of([&](int64_t part) { return part == 0 ? of_row(row) : typename P::Sums(); }));
+    store(to,
+          P::words_of([&](int64_t part) { return part == 0 ? of_row(row) : typename P::Sums(); }));
   }
 }
 
@@ -154,7 +155,8 @@ void multiply(Rows<typename P::Element> left, int64_t rows, int64_t words, int64
       ahead.step(kTileRows * words * kVectors);
       multiply_tile<P, kTileRows, kVectors>(left, row, rows, words, packed, sink);
     }
-    for (; row < rows; row += 2) multiply_tile<P, 2, kVectors>(left, row, rows, words, packed, sink);
+    for (; row < rows; row += 2)
+      multiply_tile<P, 2, kVectors>(left, row, rows, words, packed, sink);
   });
 }
 
@@ -173,7 +175,8 @@ template <class Use>
 void each_block(Share range, int64_t most, const Use& use) {
   const int64_t count = range.end - range.begin;
   if (count == 0) return;
-  const int64_t size = divided_up(divided_up(count, divided_up(count, most)), kTileRows) * kTileRows;
+  const int64_t size =
+      divided_up(divided_up(count, divided_up(count, most)), kTileRows) * kTileRows;
   for (int64_t first = range.begin; first < range.end; first += size) {
     use(first, std::min(size, range.end - first));
   }

@@ -93,18 +93,18 @@ class Patches {
 inline void scatter(const DenseShape& shape, int64_t first, int64_t pixels, const float* patches,
                     float* input) {
   const int64_t run = shape.size * shape.inputs;
-  each_window_row(shape, first, pixels,
-                  [&](int64_t done, int64_t dy, int64_t start, int64_t x, int64_t count) {
-                    for (int64_t pixel = 0; start >= 0 && pixel < count; ++pixel) {
-                      const int64_t left = ((x + pixel) * shape.stride - shape.size / 2) * shape.inputs;
-                      const int64_t end = std::min(run, shape.width * shape.inputs - left);
-                      const float* from = patches + (done + pixel) * shape.fan_in() + dy * run;
+  each_window_row(
+      shape, first, pixels, [&](int64_t done, int64_t dy, int64_t start, int64_t x, int64_t count) {
+        for (int64_t pixel = 0; start >= 0 && pixel < count; ++pixel) {
+          const int64_t left = ((x + pixel) * shape.stride - shape.size / 2) * shape.inputs;
+          const int64_t end = std::min(run, shape.width * shape.inputs - left);
+          const float* from = patches + (done + pixel) * shape.fan_in() + dy * run;
 #pragma omp simd
-                      for (int64_t i = std::max<int64_t>(-left, 0); i < end; ++i) {
-                        input[start + left + i] += from[i];
-                      }
-                    }
-                  });
+          for (int64_t i = std::max<int64_t>(-left, 0); i < end; ++i) {
+            input[start + left + i] += from[i];
+          }
+        }
+      });
 }
 
 }  // namespace qat::cpu

@@ -16,8 +16,8 @@
 
 namespace qat::cpu {
 
-// accumulate() adds to each lane the products of its two pairs. widen() reads 16 bits for each lane,
-// and repeat() the same word for all. GCC's own forms of those two go lane by lane.
+// accumulate() adds to each lane the products of its two pairs. widen() reads 16 bits for each
+// lane, and repeat() the same word for all. GCC's own forms of those two go lane by lane.
 namespace pairs {
 
 template <size_t kBytes>

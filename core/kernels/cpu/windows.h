@@ -12,8 +12,8 @@ class CpuWindowKernels final : public WindowKernels {
 
   [[nodiscard]] bool takes(const WindowShape& shape) const override;
 
-  void depthwise(const WindowShape& shape, const void* input, const void* weights,
-                 void* output, const Finishing& finishing) override;
+  void depthwise(const WindowShape& shape, const void* input, const void* weights, void* output,
+                 const Finishing& finishing) override;
   void depthwise_backward(const WindowShape& shape, const void* input, const void* weights,
                           const void* gradient, void* input_gradient,
                           void* weight_gradient) override;

@@ -26,7 +26,8 @@ enum class Direction : uint8_t { kForward, kBackward };
 using PixelsDone = std::function<void(int64_t chunk, int64_t first, int64_t count)>;
 
 int64_t chunks_of(const Tiling& tiling) {
-  return std::clamp<int64_t>(tiling.tiles() / kFewestTilesATask, 1, std::min(kMaxChunks, tiling.rows()));
+  return std::clamp<int64_t>(tiling.tiles() / kFewestTilesATask, 1,
+                             std::min(kMaxChunks, tiling.rows()));
 }
 
 template <class P>
@@ -92,7 +93,8 @@ class Convolver {
         transform<4>(
             kInputToPoints,
             [&](int64_t y, int64_t x) {
-              return tile.at(y, x, input + channel, inputs.length, [](const T* at) { return load<Words>(at); });
+              return tile.at(y, x, input + channel, inputs.length,
+                             [](const T* at) { return load<Words>(at); });
             },
             points.writer(i * depth_ + channel));
       }
@@ -139,9 +141,9 @@ void find_input_gradient(const Convolution<typename P::Element>& layer,
     const DenseShape& shape = layer.shape;
     const int64_t area = shape.height * shape.width;
     const int64_t floats = area * shape.outputs;
-    const int bits =
-        std::min(kTileGradientBits, gradient_bits_for(layer.instructions, layer.weights,
-                                                      9 * shape.outputs, shape.inputs, 31 - kTransformBits));
+    const int bits = std::min(
+        kTileGradientBits, gradient_bits_for(layer.instructions, layer.weights, 9 * shape.outputs,
+                                             shape.inputs, 31 - kTransformBits));
     const Scratch<int16_t> integers(shape.images * floats);
     std::vector<float> units(shape.images);
     P::parallel_for(shape.images, [&](int64_t image) {
@@ -189,14 +191,19 @@ class WeightGradient {
       sum_points(task / chunks_, task % chunks_, chunks_ > 1 ? partials[task] : own);
       if (chunks_ == 1) write(task, &own);
     });
-    if (chunks_ > 1) P::parallel_for(pairs, [&](int64_t pair) { write(pair, &partials[pair * chunks_]); });
+    if (chunks_ > 1)
+      P::parallel_for(pairs, [&](int64_t pair) { write(pair, &partials[pair * chunks_]); });
   }
 
  private:
   static constexpr int64_t kGroupSums = kGroupChannels * kGroupChannels;
 
-  [[nodiscard]] Columns<V> outputs_of(int64_t pair) const { return outputs_.part(down_, pair / across_); }
-  [[nodiscard]] Columns<V> inputs_of(int64_t pair) const { return inputs_.part(across_, pair % across_); }
+  [[nodiscard]] Columns<V> outputs_of(int64_t pair) const {
+    return outputs_.part(down_, pair / across_);
+  }
+  [[nodiscard]] Columns<V> inputs_of(int64_t pair) const {
+    return inputs_.part(across_, pair % across_);
+  }
 
   // Writes rows of words, each from one tile or two, with lanes(tile, y, x, vector).
   template <int kSide, class Matrix, class Lanes>
@@ -225,36 +232,42 @@ class WeightGradient {
     const Points<T> of_input(kBlockTiles * kPanelVectors<V> * kLanes<V>);
     std::fill(sums.matrix(0), sums.matrix(kPoints), 0.0F);
     Prefetcher idle;
-    each_block(Share(tiling_.tiles(), chunks_, chunk), kBlockTiles, [&](int64_t first, int64_t count) {
-      const Tiles tiles = tiling_.block(first, count);
-      const int64_t words = P::words_for(count);
-      const int64_t begin = tiling_.pixels_before(first / tiling_.across());
-      units.fit(gradients_.of_output + begin * rows.all.length,
-                tiling_.pixels_before(divided_up(first + count, tiling_.across())) - begin,
-                kTileGradientBits);
-      pack_points<2>(kOutputToPoints, tiles, words, rows.vectors, of_gradient, [&](int64_t vector) {
-        return [column = gradients_.of_output + rows.start(vector), stride = rows.all.length,
-                per_unit = units.per_unit(vector)](const Tile& tile, int64_t y, int64_t x) {
-          return tile.at(y + 1, x + 1, column, stride,
-                         [&](const float* at) { return P::lanes_of(load<V>(at), per_unit); });
-        };
-      });
-      for (int64_t index = 0; index < columns.panels(); ++index) {
-        const Columns<V> panel = columns.panel(index);
-        pack_points<4>(kInputToPoints, tiles, words, panel.vectors, of_input, [&](int64_t vector) {
-          return [column = layer_.input + panel.start(vector), stride = panel.all.length](
-                     const Tile& tile, int64_t y, int64_t x) {
-            return tile.at(y, x, column, stride, [](const T* at) { return P::lanes_at(at); });
-          };
+    each_block(
+        Share(tiling_.tiles(), chunks_, chunk), kBlockTiles, [&](int64_t first, int64_t count) {
+          const Tiles tiles = tiling_.block(first, count);
+          const int64_t words = P::words_for(count);
+          const int64_t begin = tiling_.pixels_before(first / tiling_.across());
+          units.fit(gradients_.of_output + begin * rows.all.length,
+                    tiling_.pixels_before(divided_up(first + count, tiling_.across())) - begin,
+                    kTileGradientBits);
+          pack_points<2>(
+              kOutputToPoints, tiles, words, rows.vectors, of_gradient, [&](int64_t vector) {
+                return
+                    [column = gradients_.of_output + rows.start(vector), stride = rows.all.length,
+                     per_unit = units.per_unit(vector)](const Tile& tile, int64_t y, int64_t x) {
+                      return tile.at(y + 1, x + 1, column, stride, [&](const float* at) {
+                        return P::lanes_of(load<V>(at), per_unit);
+                      });
+                    };
+              });
+          for (int64_t index = 0; index < columns.panels(); ++index) {
+            const Columns<V> panel = columns.panel(index);
+            pack_points<4>(
+                kInputToPoints, tiles, words, panel.vectors, of_input, [&](int64_t vector) {
+                  return [column = layer_.input + panel.start(vector), stride = panel.all.length](
+                             const Tile& tile, int64_t y, int64_t x) {
+                    return tile.at(y, x, column, stride,
+                                   [](const T* at) { return P::lanes_at(at); });
+                  };
+                });
+            for (int64_t point = 0; point < kPoints; ++point) {
+              float* to = sums.matrix(point) + columns.slots_before(panel) * rows.slots();
+              multiply<P>({of_gradient.matrix(point), P::kPerWord, rows.slots() * P::kPerWord},
+                          rows.slots(), words, panel.vectors, of_input.matrix(point), idle,
+                          units.adding_to(to, panel.vectors));
+            }
+          }
         });
-        for (int64_t point = 0; point < kPoints; ++point) {
-          float* to = sums.matrix(point) + columns.slots_before(panel) * rows.slots();
-          multiply<P>({of_gradient.matrix(point), P::kPerWord, rows.slots() * P::kPerWord},
-                      rows.slots(), words, panel.vectors, of_input.matrix(point), idle,
-                      units.adding_to(to, panel.vectors));
-        }
-      }
-    });
   }
 
   // Where a cover overlaps, two tasks would write the same weights. So the later one leaves them.
@@ -272,7 +285,8 @@ class WeightGradient {
           float* to = gradients_.of_weights + output * 9 * inputs + panel.start(vector);
           const auto total = [&](int64_t y, int64_t x) {
             V sum = {};
-            for (int64_t chunk = 0; chunk < chunks_; ++chunk) sum += chunk_sums[chunk].reader<V>(at)(y, x);
+            for (int64_t chunk = 0; chunk < chunks_; ++chunk)
+              sum += chunk_sums[chunk].reader<V>(at)(y, x);
             return sum;
           };
           transform<4>(kPointsToWeights, total, [&](int64_t y, int64_t x, const V& value) {

@@ -194,8 +194,8 @@ class CudaWindowKernels final : public WindowKernels {
            static_cast<size_t>(shape.channels) * kTaps <= context_.partial_floats();
   }
 
-  void depthwise(const WindowShape& shape, const void* input, const void* weights,
-                 void* output, const Finishing& /*finishing*/) override {
+  void depthwise(const WindowShape& shape, const void* input, const void* weights, void* output,
+                 const Finishing& /*finishing*/) override {
     with_strips<4, 4>(shape, [&](auto element, auto strips) {
       run<depthwise_forward<decltype(element), decltype(strips)>>(strips, input, weights, output);
     });

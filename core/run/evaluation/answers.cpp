@@ -48,10 +48,11 @@ std::set<int64_t> compared_images(int64_t images, int64_t probed) {
   return indices;
 }
 
-Answers collect_answers(Validation& validation, const Classifier& classifier,
-                        const char* activity, const std::set<int64_t>& kept) {
+Answers collect_answers(Validation& validation, const Classifier& classifier, const char* activity,
+                        const std::set<int64_t>& kept) {
   Answers answers;
-  const auto keep = [&](const at::Tensor& logits, const at::Tensor& labels, std::span<const PlannedImage> images) {
+  const auto keep = [&](const at::Tensor& logits, const at::Tensor& labels,
+                        std::span<const PlannedImage> images) {
     // Adding zero makes the two zeros one.
     const at::Tensor rows = logits.add(0.0).contiguous();
     const int64_t classes = rows.size(1);

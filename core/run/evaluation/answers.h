@@ -36,8 +36,8 @@ struct Answers {
 
 // All of these are collectives, with the same result on every rank.
 
-Answers collect_answers(Validation& validation, const Classifier& classifier,
-                        const char* activity, const std::set<int64_t>& kept = {});
+Answers collect_answers(Validation& validation, const Classifier& classifier, const char* activity,
+                        const std::set<int64_t>& kept = {});
 
 // Whether they are about as often right as the same answers would be in a shuffled order. False if
 // there are too few to tell.

@@ -18,7 +18,8 @@ Classifier float_classifier(const Model& model, const Preprocessing& preprocessi
   };
 }
 
-Classifier simulated_classifier(const ModelCard& card, IntegerModel model, const Processor& processor) {
+Classifier simulated_classifier(const ModelCard& card, IntegerModel model,
+                                const Processor& processor) {
   const auto simulation =
       std::make_shared<Simulation>(backend_of(card.target).simulate(std::move(model), processor));
   return [simulation, normalization = normalization_of(card.preprocessing),

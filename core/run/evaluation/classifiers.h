@@ -17,7 +17,8 @@ using Classifier = std::function<at::Tensor(const at::Tensor& images)>;
 Classifier float_classifier(const Model& model, const Preprocessing& preprocessing,
                             Kernels& kernels);
 
-Classifier simulated_classifier(const ModelCard& card, IntegerModel model, const Processor& processor);
+Classifier simulated_classifier(const ModelCard& card, IntegerModel model,
+                                const Processor& processor);
 
 Classifier deployed_classifier(std::shared_ptr<const Runner> runner,
                                const Preprocessing& preprocessing);

@@ -20,8 +20,9 @@ SavedModel load_saved_model(const std::filesystem::path& path, const Machine& ma
   const FileHeader header = parse_metadata(file.metadata, source);
   const ModelCard& card = header.card;
   const auto simulated = [&](IntegerModel integers) -> SavedModel {
-    return {card, "simulated", nullptr,
-            simulated_classifier(card, std::move(integers), {machine.device, machine.kernels.get()})};
+    return {
+        card, "simulated", nullptr,
+        simulated_classifier(card, std::move(integers), {machine.device, machine.kernels.get()})};
   };
   if (header.kind == FileKind::kInt8) return simulated(read_int8_file(card, file.tensors, source));
 

@@ -69,7 +69,8 @@ Validation::Validation(const ImageFolder& images, const Preprocessing& preproces
                        .max_batch_size = std::min(batch_size, images.size()),
                        .workers = workers,
                        .bad_images = bad_images}),
-      keeps_batches_(images_ * image_size_ * image_size_ * kImageChannels / group.size() <= kMostKeptBytes),
+      keeps_batches_(images_ * image_size_ * image_size_ * kImageChannels / group.size() <=
+                     kMostKeptBytes),
       skipped_("validation", images),
       group_(group),
       console_(console) {}

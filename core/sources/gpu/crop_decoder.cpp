@@ -17,7 +17,9 @@ constexpr size_t kMostImagesAtOnce = 65535;
 
 int64_t area_of(ImageSize extent) { return extent.width * extent.height; }
 
-CropBox decoded_box(const EncodedCrop& crop) { return std::getenv("X_WHOLE") ? all_of(crop.extent) : crop.window; }
+CropBox decoded_box(const EncodedCrop& crop) {
+  return std::getenv("X_WHOLE") ? all_of(crop.extent) : crop.window;
+}
 
 int64_t window_bytes(const EncodedCrop& crop) {
   return decoded_box(crop).width * decoded_box(crop).height * kImageChannels;
@@ -65,7 +67,8 @@ class TapsPacker {
 gpu::CropJob job_for(const EncodedCrop& crop, const uint8_t* window) {
   const auto [mirrored, flipped, transposed] = turn_for(crop.orientation);
   const int64_t row_bytes = decoded_box(crop).width * kImageChannels;
-  window += (crop.window.top - decoded_box(crop).top) * row_bytes + (crop.window.left - decoded_box(crop).left) * 3;
+  window += (crop.window.top - decoded_box(crop).top) * row_bytes +
+            (crop.window.left - decoded_box(crop).left) * 3;
   gpu::CropJob job = {.origin = window,
                       .across = mirrored ? -kImageChannels : kImageChannels,
                       .down = flipped ? -row_bytes : row_bytes,

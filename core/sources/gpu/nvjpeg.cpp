@@ -40,11 +40,13 @@ class Nvjpeg final : public JpegDevice {
   Nvjpeg() {
     nvjpegHandle_t library = nullptr;
     const unsigned flags = std::getenv("X_NOINTERP") ? 0 : kFlags;
-    has_engines_ = !std::getenv("X_HYBRID") && nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, flags, &library) ==
-                   NVJPEG_STATUS_SUCCESS;
+    has_engines_ = !std::getenv("X_HYBRID") &&
+                   nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, flags, &library) ==
+                       NVJPEG_STATUS_SUCCESS;
     if (!has_engines_) {
       static_cast<void>(cudaGetLastError());
-      require(nvjpegCreateEx(NVJPEG_BACKEND_GPU_HYBRID, nullptr, nullptr, flags, &library), "start");
+      require(nvjpegCreateEx(NVJPEG_BACKEND_GPU_HYBRID, nullptr, nullptr, flags, &library),
+              "start");
     }
     library_.reset(library);
     require(nvjpegSetDeviceMemoryPadding(kBufferStepBytes, library), "start");

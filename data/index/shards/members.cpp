@@ -34,8 +34,8 @@ void require_whole(const fs::path& shard, int64_t members_end, int64_t bytes) {
   rest.size = bytes - members_end;
   if (rest.size < kTarBlock) reject_shard(shard, fmt::format("cut, after {} bytes", bytes));
   if (rest.size > kMostFillingBytes || rest.bytes().find_first_not_of('\0') != std::string::npos) {
-    reject_shard(shard, fmt::format("cut or damaged: its members end at byte {} of {}", members_end,
-                                    bytes));
+    reject_shard(
+        shard, fmt::format("cut or damaged: its members end at byte {} of {}", members_end, bytes));
   }
 }
 
@@ -49,8 +49,9 @@ std::vector<Member> list_members(const fs::path& shard) {
                      shard.string(), last_system_error());
   }
   if (shard.extension() != ".tar" || !S_ISREG(status.st_mode)) {
-    throw InputError("{}: shards are read in place, so they must be plain .tar files. Decompress it",
-                     shard.string());
+    throw InputError(
+        "{}: shards are read in place, so they must be plain .tar files. Decompress it",
+        shard.string());
   }
   // Reading ahead would fetch the images too.
   posix_fadvise(file.get(), 0, 0, POSIX_FADV_RANDOM);

@@ -59,8 +59,8 @@ std::vector<std::string> choices_in(std::string_view braces, const fs::path& pat
 bool names_shards(const fs::path& path) {
   constexpr auto kEndings = std::to_array<std::string_view>(
       {".tar", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz", ".tar.zst"});
-  return std::ranges::any_of(kEndings,
-                             [&](std::string_view ending) { return path.native().ends_with(ending); });
+  return std::ranges::any_of(
+      kEndings, [&](std::string_view ending) { return path.native().ends_with(ending); });
 }
 
 ShardList expand_shards(const fs::path& pattern) {

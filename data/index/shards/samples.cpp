@@ -25,7 +25,8 @@ size_t start_of_file_name(std::string_view name) { return name.rfind('/') + 1; }
 
 // WebDataset's: up to the first dot of the file's name.
 std::string_view key_of(const Member& member) {
-  return std::string_view(member.name).substr(0, member.name.find('.', start_of_file_name(member.name)));
+  return std::string_view(member.name)
+      .substr(0, member.name.find('.', start_of_file_name(member.name)));
 }
 
 std::string_view stem_of(const Member& member) {
@@ -130,7 +131,8 @@ class ShardCollector {
       // Caches and messages know an image by its path.
       std::string name = image->name;
       if (!names.insert(image->name).second) name += fmt::format(" at byte {}", image->offset);
-      split_.images.add_member(shard, name, image->offset, image->size, position_of(label, shard, name));
+      split_.images.add_member(shard, name, image->offset, image->size,
+                               position_of(label, shard, name));
     }
   }
 

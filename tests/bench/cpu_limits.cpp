@@ -1,0 +1,72 @@
+// What this CPU can do on all its cores, as JSON: multiply-adds a second in our innermost loop with
+// its operands in the first cache, and bytes a second that a copy reads and writes.
+
+#include <fmt/format.h>
+
+#include <thread>
+#include <vector>
+
+#include "core/base/stopwatch.h"
+#include "core/kernels/cpu/matrix_product.h"
+
+namespace qat::cpu {
+namespace {
+
+const int64_t kTasks = int64_t{4} * std::thread::hardware_concurrency();
+
+double best_rate(double work, const auto& run) {
+  double best = 0;
+  for (int turn = 0; turn < 10; ++turn) {
+    const Stopwatch watch;
+    run();
+    best = std::max(best, work / watch.seconds());
+  }
+  return best;
+}
+
+template <class T>
+double products_per_s() {
+  constexpr int64_t kRows = 96;
+  constexpr int64_t kWords = 96;
+  constexpr int64_t kRepeats = 500;
+  double rate = 0;
+  with_products<T>(best_instruction_set(), INT32_MAX, [&]<class P>(P) {
+    constexpr int64_t kVectors = kPanelVectors<typename P::V>;
+    constexpr int64_t kPanel = kWords * kVectors * kLanes<typename P::Words>;
+    const std::vector<T> ones(kPanel, 1);
+    rate = best_rate(static_cast<double>(kTasks * kRepeats * kRows * kPanel), [&] {
+      P::parallel_for(kTasks, [&](int64_t) {
+        std::vector<float> result(kRows * kVectors * kLanes<typename P::V>);
+        const Columns<typename P::V> panel = {{kVectors * kLanes<typename P::V>}};
+        Prefetcher idle;
+        for (int64_t repeat = 0; repeat < kRepeats; ++repeat) {
+          multiply<P>({ones.data(), P::kPerWord}, kRows, kWords, kVectors, ones.data(), idle,
+                      writing_to(result.data(), panel, [](const auto& sums) { return sums; }));
+          asm volatile("" : : "r"(result.data()) : "memory");
+        }
+      });
+    });
+  });
+  return rate;
+}
+
+double bytes_per_s() {
+  constexpr int64_t kFloats = 1 << 26;
+  const std::vector<float> from(kFloats, 1);
+  std::vector<float> to(kFloats);
+  return best_rate(2.0 * kFloats * sizeof(float), [&] {
+    parallel_for(best_instruction_set(), kTasks, [&](int64_t task) {
+      const Share share(kFloats, kTasks, task);
+      for (int64_t i = share.begin; i < share.end; ++i) to[i] = 2 * from[i];
+    });
+  });
+}
+
+}  // namespace
+}  // namespace qat::cpu
+
+int main() {
+  fmt::print("{{\"int16\": {:.3e}, \"fp32\": {:.3e}, \"bytes\": {:.3e}}}\n",
+             qat::cpu::products_per_s<int16_t>(), qat::cpu::products_per_s<float>(),
+             qat::cpu::bytes_per_s());
+}
