@@ -94,10 +94,9 @@ void print_text(const Json& result) {
   }
 }
 
-int benchmark(const BenchArguments& arguments, Recipe recipe, const Rank& rank) {
+int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank& rank) {
   const std::optional<ImageFolder> images = training_images_if_present(recipe);
   const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
-  choose_gpu_share(recipe, machine, rank.group);
   const ModelCard card = make_card(
       recipe, images ? images->class_names() : std::vector<std::string>(kImageNetClasses));
   const Model model = make_model(card, rank.device);

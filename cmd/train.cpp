@@ -91,8 +91,9 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
   std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), recipes.given);
   const Checkpoint* resumed = checkpoint ? &*checkpoint : nullptr;
   if (!checkpoint && recipes.failure) std::rethrow_exception(recipes.failure);
-  Recipe recipe = checkpoint ? follow_plan(recipes.given, recipes.for_new_run, checkpoint->plan)
-                             : recipes.for_new_run;
+  const Recipe recipe = checkpoint
+                            ? follow_plan(recipes.given, recipes.for_new_run, checkpoint->plan)
+                            : recipes.for_new_run;
   const bool complete = checkpoint && checkpoint->progress.phase == std::ssize(recipe.phases);
 
   const Inputs inputs = read_inputs(recipe, resumed);
@@ -104,7 +105,6 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
   const Batching batching = plan_batching(recipe, inputs.train, complete ? 1 : rank.group.size(),
                                           checkpoint ? checkpoint->progress.images_per_step : 0);
   const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
-  if (!checkpoint) choose_gpu_share(recipe, machine, rank.group);
   const Model model = make_model(inputs.card, rank.device);
   const std::string weights = checkpoint ? "" : start_model(model, recipe, inputs);
 
@@ -122,8 +122,10 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
   for (const std::string& line : changes) console.say(line);
   describe_run(recipe, inputs, batching, console);
   console.say(fmt::format("ranks: {}, on {}", rank.group.size(), describe(machine)));
-  if (const double share = gpu_share_of(recipe, machine); share > 0) {
-    console.say(fmt::format("the GPU decodes {:.0f}% of the training JPEGs", 100 * share));
+  if (machine.jpeg_device) {
+    console.say(fmt::format("the GPU decodes up to {:.0f}% of the training images, {} JPEG engines",
+                            100 * machine.gpu_share,
+                            machine.jpeg_device->has_engines() ? "with" : "without"));
   }
   const int wanted_cores = std::max(kFewestUsefulCores, static_cast<int>(recipe.data.workers));
   if (const auto warning = pinning_warning(rank.topology, wanted_cores)) {

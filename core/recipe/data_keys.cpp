@@ -166,8 +166,7 @@ Keys data_keys(DataOptions& data) {
                       "What decodes the training JPEGs on a GPU host. `auto` gives the GPU "
                       "`gpu_share` of them."}),
       {"gpu_share", number(data.gpu_share, kZeroToOne),
-       "The share of the training images that `decoder: auto` offers to a GPU.",
-       "chosen when the run begins"},
+       "The share of the training images that `decoder: auto` offers to a GPU."},
       free_on_resume({"cache_mb", integer(data.cache_mb, 0, kMaxCount),
                       "Memory per process for decoded training images. It changes no result."}),
   };

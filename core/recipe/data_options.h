@@ -21,7 +21,7 @@ struct DataOptions {
   BadImages bad_images = BadImages::kStop;
   int64_t cache_mb = 0;
   DecoderChoice decoder = DecoderChoice::kAuto;
-  double gpu_share = 0;  // Of the training images, with kAuto. A new run's machine has a default.
+  double gpu_share = 0;  // Of the training images, with kAuto.
   Preprocessing preprocessing;
   Augmentation augmentation;
   int64_t batch_size = 32;        // Per process and per accumulated pass.

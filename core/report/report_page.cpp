@@ -99,13 +99,13 @@ std::string to_text(const std::optional<Interval>& interval) {
 Html layer_row(const LayerFinding& layer, double percent) {
   const auto bits = [](int count) { return count > 0 ? std::to_string(count) : "-"; };
   return Html(R"(<tr><td class="text">{0}<td class="text">{1}<td>{2} / {3})"
-              R"(<td class="bar" style="--share: {4:.1f}%">{12}{4:.1f}%<td>{12}{5:.1e})"
+              R"(<td class="bar" style="--share: {4:.1f}%">{4:.1f}%{12}<td>{5:.1e})"
               "<td>{6}<td>{7}<td>{8}<td>{9}<td>{10}<td>{11}",
               layer.name, layer.type, bits(layer.weight_bits), bits(layer.activation_bits), percent,
               layer.cost.divergence, to_text(layer.range), to_text(layer.seen),
               layer.range ? fmt::format("{:.3f}%", 100 * layer.clipped_share) : "",
               decibels(layer.weight_snr), decibels(layer.own_snr), decibels(layer.model_snr),
-              layer.is_estimate ? "~" : "");
+              layer.is_estimate ? " est." : "");
 }
 
 Html rules_part(const Findings& findings) {
@@ -131,8 +131,8 @@ Html layers_section(const Findings& findings) {
   return Html(
       "<h2>What quantizing each layer costs</h2>{}"
       R"(<p class="note">On {} validation images, each layer is quantized alone in the )"
-      "trained model. Cost is its share of the squared error that this gives the logits; ~ marks "
-      "an estimate. "
+      "trained model. Cost is its share of the squared error that this gives the logits, and est. "
+      "marks an estimate. "
       "Signal-to-noise ratios (SNR) are in dB: of its weights, of its output from float "
       "inputs, and of its output within the whole quantized model.</p>{}",
       rules_part(findings), findings.probed_images,

@@ -10,7 +10,6 @@
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/launch/activity.h"
 #include "core/quant/quantizer_spec.h"
-#include "core/recipe/defaults.h"
 #include "core/selfcheck/kernel_check.h"
 #include "core/sources/mixing.h"
 
@@ -18,8 +17,6 @@ namespace qat {
 namespace {
 
 constexpr int kFirstWithBf16 = 80;
-// Of the images, for a GPU that has JPEG engines. docs/benchmarks.md has the measurements.
-constexpr std::string_view kEngineShare = "0.5";
 
 bool true_on_all_ranks(Group& group, bool own) {
   return std::ranges::count(group.all_gather(own ? "true" : ""), "") == 0;
@@ -81,7 +78,7 @@ FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine,
                      .workers = machine.workers,
                      .bad_images = recipe.data.bad_images,
                      .cache_bytes = recipe.data.cache_mb * 1'000'000,
-                     .offered_share = gpu_share_of(recipe, machine)},
+                     .offered_share = machine.gpu_share},
           .seed = recipe.seed,
           .rank = group.rank(),
           .world_size = group.size(),
@@ -115,23 +112,15 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
                      recipe.runtime.precision != Precision::kFp32 &&
                      recipe.runtime.precision != Precision::kTf32;
 
-  if (recipe.data.decoder != DecoderChoice::kCpu) machine.jpeg_device = open_jpeg_device(device);
-  if (device.is_cuda() && !machine.jpeg_device && recipe.data.decoder == DecoderChoice::kGpu) {
+  const DataOptions& data = recipe.data;
+  if (device.is_cpu() || data.decoder == DecoderChoice::kCpu) return machine;
+  machine.gpu_share = data.decoder == DecoderChoice::kGpu ? 1 : data.gpu_share;
+  if (machine.gpu_share == 0) return machine;
+  machine.jpeg_device = open_jpeg_device(device);
+  if (!machine.jpeg_device) {
     throw InputError("data.decoder: this program was built without nvJPEG. Set it to cpu");
   }
   return machine;
-}
-
-void choose_gpu_share(Recipe& recipe, const Machine& machine, Group& group) {
-  const bool has_engines = machine.jpeg_device && machine.jpeg_device->has_engines();
-  if (true_on_all_ranks(group, has_engines) && recipe.data.decoder == DecoderChoice::kAuto) {
-    set_default(recipe, "data.gpu_share", kEngineShare, "the run's GPUs");
-  }
-}
-
-double gpu_share_of(const Recipe& recipe, const Machine& machine) {
-  if (!machine.jpeg_device) return 0;
-  return recipe.data.decoder == DecoderChoice::kGpu ? 1 : recipe.data.gpu_share;
 }
 
 std::string describe(const Machine& machine) {

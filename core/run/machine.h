@@ -22,19 +22,13 @@ struct Machine {
   bool integers = false;  // As in StepOptions.
   bool fused = true;
   std::unique_ptr<Kernels> kernels;
-  std::unique_ptr<JpegDevice> jpeg_device;  // Null unless the recipe may use it.
+  double gpu_share = 0;  // Of the training images, which are offered to this decoder.
+  std::unique_ptr<JpegDevice> jpeg_device;
 };
 
 // A collective. Prepares `device`, and checks the fused kernels on it briefly. If they are wrong on
 // any rank, that one warns, and all take the reference ones, since the two round differently.
 Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group);
-
-// A collective, for a new run. Sets data.gpu_share, unless the user has. It depends on the kind of
-// GPU alone, so that neither the cores nor the number of ranks change a pixel.
-void choose_gpu_share(Recipe& recipe, const Machine& machine, Group& group);
-
-// The share of the training images that this machine's GPU is offered.
-double gpu_share_of(const Recipe& recipe, const Machine& machine);
 
 std::string describe(const Machine& machine);
 

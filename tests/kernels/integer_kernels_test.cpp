@@ -124,8 +124,9 @@ TEST_CASE("a step in integers has the loss of one in fp32, and nearly its gradie
   const Graph graph = build_model(GENERATE("mobilenet_v3_small", "resnet18"),
                                   {.classes = kClasses, .image_size = 64});
   const StepInput input = synthetic_input(8, 64, kClasses, at::kCPU);
-  SmallRun floats(graph, alone);
-  SmallRun integers(graph, alone, {.integers = true});
+  // Statistics in double, since their rounding would flip codes.
+  SmallRun floats(graph, alone, {.sync_bn = true});
+  SmallRun integers(graph, alone, {.integers = true, .sync_bn = true});
   for (const PhaseKind kind : {PhaseKind::kQat, PhaseKind::kFreezeBn}) {
     floats.begin(kind, input);
     integers.begin(kind, input);

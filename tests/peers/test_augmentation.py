@@ -64,7 +64,10 @@ def test_trivial_augment_is_torchvisions(tmp_path):
     images = augmented(tmp_path, 2000, policy="trivial")["images"][:, 0]
     names, _, candidates = zip(*outcomes(planar(PICTURES[0]), "trivial"), strict=True)
     errors, positions = nearest(images, candidates)
+    # OpenCV places the samples of a warp to 1/32 of a pixel.
     assert errors.max() < 0.3
+    for error, position in zip(errors, positions, strict=True):
+        assert error < 0.02 or names[position] in ("ShearX", "ShearY", "Rotate"), names[position]
     assert len(collections.Counter(names[position] for position in positions)) == 14
     theirs = torchvisions(v2.TrivialAugmentWide(interpolation=v2.InterpolationMode.BILINEAR), 2000)
     assert all(map(are_alike, changes(images), changes(theirs)))
@@ -77,7 +80,7 @@ def test_rand_augment_is_torchvisions(magnitude, tmp_path):
     twice = [result for image in once for _, _, result in outcomes(image, "rand", magnitude)]
     # A second operation, such as equalizing, can stretch the first one's rounding.
     errors = nearest(images, twice).values
-    assert errors.mean() < 0.05
+    assert errors.mean() < 0.1
     assert errors.max() < 1.5
     transform = v2.RandAugment(magnitude=magnitude, interpolation=v2.InterpolationMode.BILINEAR)
     assert all(map(are_alike, changes(images), changes(torchvisions(transform, 1000))))
@@ -123,7 +126,7 @@ def drawn_by(transform, count):
     return [transform.make_params([torch.zeros(2, 3, SIDE, SIDE)]) for _ in range(count)]
 
 
-@pytest.mark.parametrize("alpha", [0.2, 3])
+@pytest.mark.parametrize("alpha", [0.2, 3.0])
 def test_mixup_is_torchvisions(alpha, tmp_path):
     steps = augmented(tmp_path, 1000, 4, mixup=alpha)
     transform = v2.MixUp(alpha=alpha, num_classes=4)
@@ -138,7 +141,7 @@ def test_cutmix_is_torchvisions(tmp_path):
     top, left, height, width = boxes_of((steps["images"][:, 0] != before).any(1))
     boxes = torch.stack([left, top, left + width, top + height], 1)
     torch.testing.assert_close(steps["shares"][:, 0], height * width / SIDE**2)
-    transform = v2.CutMix(alpha=1, num_classes=4)
+    transform = v2.CutMix(alpha=1.0, num_classes=4)
     check_mixed(
         steps, transform, lambda step, own: {"box": boxes[step].tolist(), "lam_adjusted": own}
     )

@@ -81,6 +81,15 @@ def peer_step(model: Quantized, inputs: Tensors, frozen: bool, dtype: torch.dtyp
     }
 
 
+@pytest.mark.parametrize("kind", ["qat", "freeze_bn"])
+def test_gradients_in_integers_are_pytorchs_to_eleven_bits(kind: str, tmp_path: Path) -> None:
+    state = SmallModel().float_state()
+    inputs = small_batches(1) | state | fitted_weight_scales(state) | given_grids()
+    ours = probe_small(tmp_path, make_recipe(phases=[{"kind": kind, "steps": 1}]), inputs)
+    for name, exact in peer_step(Quantized(ours), inputs, kind == "freeze_bn", torch.float64).items():
+        assert (ours[name] - exact).norm() <= 2**-11 * exact.norm() + 1e-6, name
+
+
 @pytest.mark.parametrize("kernels", ["fused", "reference"])
 @pytest.mark.parametrize("weight_reach", [1.0, 0.7], ids=["whole_weights", "clipped_weights"])
 @pytest.mark.parametrize("kind", ["qat", "freeze_bn"])
@@ -90,7 +99,7 @@ def test_outputs_and_gradients_match_pytorch_given_the_same_scales(
     state = SmallModel().float_state()
     scales = {name: weight_reach * scale for name, scale in fitted_weight_scales(state).items()}
     inputs = small_batches(1) | state | scales | given_grids()
-    recipe = make_recipe(phases=[{"kind": kind, "steps": 1}], runtime={"kernels": kernels})
+    recipe = make_recipe(phases=[{"kind": kind, "steps": 1}], runtime={"kernels": kernels, "precision": "fp32"})
     ours = probe_small(tmp_path, recipe, inputs)
 
     peer = Quantized(ours)

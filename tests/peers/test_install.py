@@ -53,6 +53,7 @@ def cache_hub_model(home, name, weights_file):
 
 
 def without_figures(text):
+    text = re.sub(r"^time: \d+ s, of which \d+% .*", "time", text, flags=re.MULTILINE)
     return re.sub(r"\s+", " ", re.sub(r"[\d.]+(%| MB)|[+-]\d+\.\d+", "N", text)).strip()
 
 

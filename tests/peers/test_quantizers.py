@@ -203,7 +203,7 @@ def test_values_and_gradients(quantizer, kind, per_channel, folds, kernels, tmp_
     recipe = make_recipe(
         quantization=four_bits(quantizer, per_channel, folds),
         phases=[{"kind": kind, "steps": 1, "optimizer": {"weight_decay": WEIGHT_DECAY}}],
-        runtime={"kernels": kernels},
+        runtime={"kernels": kernels, "precision": "fp32"},
     )
     ours = probe(tmp_path, recipe, inputs, METADATA)
 

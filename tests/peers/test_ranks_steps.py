@@ -138,38 +138,46 @@ def test_ranks_hold_the_same_bits_after_every_step(ranks, training, optimizer, t
         assert ("features.0.0.output.range" in moved) == (kind in ("qat", "freeze_bn"))
 
 
-@pytest.mark.parametrize(("ranks", "accumulation"), [(2, 1), (1, 2), (3, 2)])
+# In integers, a gradient is rounded in blocks, and those depend on the split.
+ROUNDING_IN = {"fp32": ROUNDING, "auto": 2**-9}
+
+
+@pytest.mark.parametrize(
+    ("ranks", "accumulation", "precision"), [(2, 1, "fp32"), (1, 2, "fp32"), (3, 2, "fp32"), (2, 2, "auto")]
+)
 def test_with_frozen_batch_norm_a_split_batch_gives_the_whole_one(
-    ranks, accumulation, calibrated, tmp_path
+    ranks, accumulation, precision, calibrated, tmp_path
 ):
     # No image then affects another, and sums of codes are exact. So no code flips, even this deep.
     inputs = random_batches(1, 12, SIZE, len(CLASSES)) | calibrated
     phases = [{"kind": "freeze_bn", "steps": 1, "lr": 1e-3}]
-    whole = probe(tmp_path, make_recipe(phases=phases), inputs, MOBILENET)
-    recipe = make_recipe(phases=phases, training={"accumulation": accumulation})
+    recipe = make_recipe(phases=phases, runtime={"precision": precision})
+    whole = probe(tmp_path, recipe, inputs, MOBILENET)
+    recipe["training"] = {"accumulation": accumulation}
     split = probe_ranks(tmp_path, recipe, inputs, MOBILENET, ranks)[0]
 
     assert whole["0/gradient/features.0.0.weight"].any()
-    assert step_error(split, whole, 0) < ROUNDING
+    assert step_error(split, whole, 0) < ROUNDING_IN[precision]
     ranges = ending(".range", under("0/state/", whole))
     assert differing(ending(".range", under("0/state/", split)), ranges) == set()
     assert len(differing(ending(".range", calibrated), ranges)) > len(ranges) / 2
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-def test_with_sync_bn_a_split_batch_gives_the_whole_one(ranks, tmp_path):
+@pytest.mark.parametrize(("ranks", "precision"), [(2, "fp32"), (3, "fp32"), (3, "auto")])
+def test_with_sync_bn_a_split_batch_gives_the_whole_one(ranks, precision, tmp_path):
     # Batch statistics differ in their last bit, which now and then flips a code. A shallow model
     # keeps a flip small, and without updates it stays in its step. So most steps of each phase must
     # agree to rounding, and none may be far off.
     steps = 5
     inputs = random_batches(steps * len(PHASE_KINDS), 12, 8, len(CLASSES))
     recipe = make_recipe(phases=all_phases(steps, lr=0), training={"sync_bn": True})
+    recipe["runtime"]["precision"] = precision
     whole = probe(tmp_path, recipe, inputs, shallow_model())
     split = probe_ranks(tmp_path, recipe, inputs, shallow_model(), ranks)[0]
 
     for phase, kind in enumerate(PHASE_KINDS):
         errors = [step_error(split, whole, phase * steps + step) for step in range(steps)]
-        assert statistics.median(errors) < ROUNDING, (kind, errors)
+        assert statistics.median(errors) < ROUNDING_IN[precision], (kind, errors)
         assert max(errors) < ONE_FLIP, (kind, errors)
 
 

@@ -212,8 +212,8 @@ def test_the_costs_of_many_layers_are_estimated_and_the_highest_measured(images,
         )
         costs.append(float((logits - expected).var(1, correction=0).mean()))
 
-    estimated = torch.tensor([row["Cost"].startswith("~") for row in rows])
-    shares = torch.tensor([number(row["Cost"].lstrip("~")) for row in rows])
+    estimated = torch.tensor([row["Cost"].endswith("est.") for row in rows])
+    shares = torch.tensor([number(row["Cost"]) for row in rows])
     ratios = (shares / torch.tensor(costs))[shares >= 1]
     ratios /= ratios[~estimated[shares >= 1]].median()
     assert (len(rows), estimated.sum()) == (37, 29)

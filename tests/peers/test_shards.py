@@ -176,5 +176,6 @@ def test_a_shard_in_both_splits_stops_the_run(images, tmp_path):
     recipe = make_recipe(
         tmp_path, data={"train": "train-0{08,09}.tar", "val": "train-{009..010}.tar"}
     )
+    recipe["data"]["classes"] = images / "train"
     message = refusal(write_recipe(tmp_path / "recipe.yaml", recipe), "--dry-run")
     assert "16 of the 32 validation images are training images too" in message

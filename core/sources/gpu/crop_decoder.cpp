@@ -3,7 +3,6 @@
 #include <ATen/ops/empty.h>
 
 #include <algorithm>
-#include <cstdlib>
 
 namespace qat {
 namespace {
@@ -17,12 +16,8 @@ constexpr size_t kMostImagesAtOnce = 65535;
 
 int64_t area_of(ImageSize extent) { return extent.width * extent.height; }
 
-CropBox decoded_box(const EncodedCrop& crop) {
-  return std::getenv("X_WHOLE") ? all_of(crop.extent) : crop.window;
-}
-
 int64_t window_bytes(const EncodedCrop& crop) {
-  return decoded_box(crop).width * decoded_box(crop).height * kImageChannels;
+  return crop.window.width * crop.window.height * kImageChannels;
 }
 
 int64_t words_of(const AxisTaps& taps) { return std::ssize(taps.first) + std::ssize(taps.weights); }
@@ -66,9 +61,7 @@ class TapsPacker {
 // Reads the decoded window as if it were upright.
 gpu::CropJob job_for(const EncodedCrop& crop, const uint8_t* window) {
   const auto [mirrored, flipped, transposed] = turn_for(crop.orientation);
-  const int64_t row_bytes = decoded_box(crop).width * kImageChannels;
-  window += (crop.window.top - decoded_box(crop).top) * row_bytes +
-            (crop.window.left - decoded_box(crop).left) * 3;
+  const int64_t row_bytes = crop.window.width * kImageChannels;
   gpu::CropJob job = {.origin = window,
                       .across = mirrored ? -kImageChannels : kImageChannels,
                       .down = flipped ? -row_bytes : row_bytes,
@@ -129,7 +122,7 @@ void CropDecoder::decode_part(const std::vector<Placed>& part, const at::Tensor&
     job->pixels = pixels;
     if (edits) job->scratch = scratch + std::ssize(windows) * images.stride(0);
     ++job;
-    windows.push_back({crop->jpeg, decoded_box(*crop), window});
+    windows.push_back({crop->jpeg, crop->window, window});
     window += window_bytes(*crop);
   }
   device_.decode(windows);

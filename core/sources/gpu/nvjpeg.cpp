@@ -1,7 +1,6 @@
 #include <c10/cuda/CUDAStream.h>
 #include <nvjpeg.h>
 
-#include <cstdlib>
 #include <vector>
 
 #include "core/base/error.h"
@@ -39,13 +38,11 @@ class Nvjpeg final : public JpegDevice {
  public:
   Nvjpeg() {
     nvjpegHandle_t library = nullptr;
-    const unsigned flags = std::getenv("X_NOINTERP") ? 0 : kFlags;
-    has_engines_ = !std::getenv("X_HYBRID") &&
-                   nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, flags, &library) ==
-                       NVJPEG_STATUS_SUCCESS;
+    has_engines_ = nvjpegCreateEx(NVJPEG_BACKEND_HARDWARE, nullptr, nullptr, kFlags, &library) ==
+                   NVJPEG_STATUS_SUCCESS;
     if (!has_engines_) {
       static_cast<void>(cudaGetLastError());
-      require(nvjpegCreateEx(NVJPEG_BACKEND_GPU_HYBRID, nullptr, nullptr, flags, &library),
+      require(nvjpegCreateEx(NVJPEG_BACKEND_GPU_HYBRID, nullptr, nullptr, kFlags, &library),
               "start");
     }
     library_.reset(library);
@@ -118,7 +115,6 @@ class Nvjpeg final : public JpegDevice {
   }
 
   static void aim(const Parameters& parameters, const CropBox& window) {
-    if (std::getenv("X_WHOLE")) return;
     require(nvjpegDecodeParamsSetROI(parameters.get(), static_cast<int>(window.left),
                                      static_cast<int>(window.top), static_cast<int>(window.width),
                                      static_cast<int>(window.height)),
