@@ -39,8 +39,10 @@ double products_per_s() {
         std::vector<float> result(kRows * kVectors * kLanes<typename P::V>);
         const Columns<typename P::V> panel = {{kVectors * kLanes<typename P::V>}};
         Prefetcher idle;
+        // The compiler would unroll a known depth, and spill the sums.
+        const volatile int64_t words = kWords;
         for (int64_t repeat = 0; repeat < kRepeats; ++repeat) {
-          multiply<P>({ones.data(), P::kPerWord}, kRows, kWords, kVectors, ones.data(), idle,
+          multiply<P>({ones.data(), P::kPerWord}, kRows, words, kVectors, ones.data(), idle,
                       writing_to(result.data(), panel, [](const auto& sums) { return sums; }));
           asm volatile("" : : "r"(result.data()) : "memory");
         }

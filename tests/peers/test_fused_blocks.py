@@ -86,7 +86,9 @@ def test_gradients_in_integers_are_pytorchs_to_eleven_bits(kind: str, tmp_path: 
     state = SmallModel().float_state()
     inputs = small_batches(1) | state | fitted_weight_scales(state) | given_grids()
     ours = probe_small(tmp_path, make_recipe(phases=[{"kind": kind, "steps": 1}]), inputs)
-    for name, exact in peer_step(Quantized(ours), inputs, kind == "freeze_bn", torch.float64).items():
+    for name, exact in peer_step(
+        Quantized(ours), inputs, kind == "freeze_bn", torch.float64
+    ).items():
         assert (ours[name] - exact).norm() <= 2**-11 * exact.norm() + 1e-6, name
 
 
@@ -99,7 +101,9 @@ def test_outputs_and_gradients_match_pytorch_given_the_same_scales(
     state = SmallModel().float_state()
     scales = {name: weight_reach * scale for name, scale in fitted_weight_scales(state).items()}
     inputs = small_batches(1) | state | scales | given_grids()
-    recipe = make_recipe(phases=[{"kind": kind, "steps": 1}], runtime={"kernels": kernels, "precision": "fp32"})
+    recipe = make_recipe(
+        phases=[{"kind": kind, "steps": 1}], runtime={"kernels": kernels, "precision": "fp32"}
+    )
     ours = probe_small(tmp_path, recipe, inputs)
 
     peer = Quantized(ours)

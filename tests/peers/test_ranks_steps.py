@@ -143,7 +143,8 @@ ROUNDING_IN = {"fp32": ROUNDING, "auto": 2**-9}
 
 
 @pytest.mark.parametrize(
-    ("ranks", "accumulation", "precision"), [(2, 1, "fp32"), (1, 2, "fp32"), (3, 2, "fp32"), (2, 2, "auto")]
+    ("ranks", "accumulation", "precision"),
+    [(2, 1, "fp32"), (1, 2, "fp32"), (3, 2, "fp32"), (2, 2, "auto")],
 )
 def test_with_frozen_batch_norm_a_split_batch_gives_the_whole_one(
     ranks, accumulation, precision, calibrated, tmp_path

@@ -1,3 +1,4 @@
+#include <c10/cuda/CUDAFunctions.h>
 #include <c10/cuda/CUDAStream.h>
 #include <nvjpeg.h>
 
@@ -62,6 +63,8 @@ class Nvjpeg final : public JpegDevice {
   [[nodiscard]] bool has_engines() const override { return has_engines_; }
 
   [[nodiscard]] bool takes(std::string_view jpeg, const CropBox& window) const override {
+    // A loader's thread starts on the host's first GPU.
+    c10::cuda::set_device(device_);
     nvjpegJpegStream_t parsed = nullptr;
     require(nvjpegJpegStreamCreate(library_.get(), &parsed), "read a header");
     const Header header(parsed);
@@ -121,6 +124,7 @@ class Nvjpeg final : public JpegDevice {
             "take a window");
   }
 
+  c10::DeviceIndex device_ = c10::cuda::current_device();
   bool has_engines_ = false;
   Library library_;
   State state_;
