@@ -22,7 +22,7 @@ qat_library(qat_data
           index/lists/label_file.cpp index/lists/table.cpp index/lists/text_file.cpp
           loader/full_scale.cpp loader/inspection.cpp loader/loader.cpp loader/sampling.cpp
   PUBLIC qat_geometry
-  PRIVATE lib::archive lib::exif lib::jpeg lib::matio lib::png lib::tiff lib::utf8proc qat_launch
+  PRIVATE lib::archive lib::exif lib::jpeg lib::matio lib::png lib::tiff lib::utf8proc
           opencv_core opencv_imgcodecs opencv_imgproc)
 
 qat_library(qat_demo_data SOURCES demo/unpack.cpp

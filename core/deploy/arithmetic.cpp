@@ -200,7 +200,7 @@ Routine lookup_routine(const at::Tensor& table, std::vector<float> zero_points, 
   const float row = has_two ? kEntries : 0;
   const float offset = zero_points.front() * row + zero_points.back();
   return [entries = table.to(device).contiguous(), row, offset](Inputs inputs) {
-    const at::Tensor places = inputs.back().add(inputs.front(), row).contiguous();
+    at::Tensor places = inputs.back().add(inputs.front(), row).contiguous();
     if (!places.is_cpu()) return entries.take(places.add_(offset).to(at::kLong));
     const auto last = static_cast<float>(entries.numel() - 1);
     at::parallel_for(0, places.numel(), 1 << 15,

@@ -135,12 +135,12 @@ void require_one_class_each(const ImageFolder& images, const Split& split,
 }  // namespace
 
 ImageFolder index_split(const Split& split, const ClassNames& classes,
-                        const ProblemHandler& on_problem) {
+                        const ProblemHandler& on_problem, const ProgressHandler& on_progress) {
   const ProblemHandler report = [&](const std::string& message) {
     if (!on_problem) throw InputError("{}", message);
     on_problem(message);
   };
-  RawSplit raw = read_split(split, report);
+  RawSplit raw = read_split(split, report, on_progress);
   ClassNames known = classes;
   if (known.empty()) {
     known =

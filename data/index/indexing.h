@@ -11,7 +11,8 @@ namespace qat {
 // Throws InputError if the split is missing, empty or unreadable. So does a lesser fault, such as
 // an unknown class, unless `on_problem` takes it; an unknown class then joins the others.
 ImageFolder index_split(const Split& split, const ClassNames& classes = {},
-                        const ProblemHandler& on_problem = {});
+                        const ProblemHandler& on_problem = {},
+                        const ProgressHandler& on_progress = {});
 
 // If `images` has left pictures out, throws InputError, or returns the warning if they may be
 // skipped. Else returns nothing.

@@ -288,11 +288,12 @@ RawSplit read_labelled_folder(const Split& split, const ProblemHandler& on_probl
 
 }  // namespace
 
-RawSplit read_split(const Split& split, const ProblemHandler& on_problem) {
+RawSplit read_split(const Split& split, const ProblemHandler& on_problem,
+                    const ProgressHandler& on_progress) {
   std::error_code error;
   const fs::file_status status = fs::status(split.images, error);
   if (names_shards(split.images) && !fs::is_directory(status)) {
-    if (split.labels.empty()) return read_shards(split.images);
+    if (split.labels.empty()) return read_shards(split.images, on_progress);
     throw InputError("{}: shards hold their own classes. Leave out the label file {}",
                      split.images.string(), split.labels.string());
   }

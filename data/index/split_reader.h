@@ -13,6 +13,8 @@ namespace qat {
 
 // Takes the message for a fault after which indexing could go on.
 using ProblemHandler = std::function<void(const std::string& message)>;
+// Is called now and then while shards are listed, which can take minutes. It may be empty.
+using ProgressHandler = std::function<void()>;
 
 // A label as the data set spells it.
 struct Label {
@@ -29,6 +31,7 @@ struct RawSplit {
 
 // Class folders give torchvision's order, shards their own, and the other layouts that of the
 // paths. Throws InputError if there are no images, or if the split is in none of the layouts.
-RawSplit read_split(const Split& split, const ProblemHandler& on_problem);
+RawSplit read_split(const Split& split, const ProblemHandler& on_problem,
+                    const ProgressHandler& on_progress);
 
 }  // namespace qat

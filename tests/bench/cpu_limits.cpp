@@ -26,14 +26,16 @@ double best_rate(double work, const auto& run) {
 
 template <class T>
 double products_per_s() {
-  constexpr int64_t kRows = 96;
+  constexpr int64_t kRows = 48;
   constexpr int64_t kWords = 96;
-  constexpr int64_t kRepeats = 500;
+  constexpr int64_t kRepeats = 4000;
   double rate = 0;
   with_products<T>(best_instruction_set(), INT32_MAX, [&]<class P>(P) {
     constexpr int64_t kVectors = kPanelVectors<typename P::V>;
     constexpr int64_t kPanel = kWords * kVectors * kLanes<typename P::Words>;
-    const std::vector<T> ones(kPanel, 1);
+    constexpr int64_t kDepth = kWords * P::kPerWord;
+    const Scratch<T> ones(kPanel + kRows * kDepth);
+    std::fill_n(ones.at(0), kPanel + kRows * kDepth, 1);
     rate = best_rate(static_cast<double>(kTasks * kRepeats * kRows * kPanel), [&] {
       P::parallel_for(kTasks, [&](int64_t) {
         std::vector<float> result(kRows * kVectors * kLanes<typename P::V>);
@@ -42,7 +44,7 @@ double products_per_s() {
         // The compiler would unroll a known depth, and spill the sums.
         const volatile int64_t words = kWords;
         for (int64_t repeat = 0; repeat < kRepeats; ++repeat) {
-          multiply<P>({ones.data(), P::kPerWord}, kRows, words, kVectors, ones.data(), idle,
+          multiply<P>({ones.at(kPanel), kDepth}, kRows, words, kVectors, ones.at(0), idle,
                       writing_to(result.data(), panel, [](const auto& sums) { return sums; }));
           asm volatile("" : : "r"(result.data()) : "memory");
         }

@@ -1,4 +1,4 @@
-"""How the report's time grows with a model's depth. ROOT holds train/ and val/, as the demo's does."""
+"""How the report's time grows with a model's depth. ROOT holds train/ and val/."""
 
 import argparse
 import subprocess

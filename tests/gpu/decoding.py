@@ -11,8 +11,8 @@ from PIL import Image, ImageOps
 
 sys.path += [str(Path(__file__).parents[1] / folder) for folder in ("bench", "peers")]
 
-from augmentations import nearest_operation, photograph  # noqa: E402
-from measuring import print_heading, print_row, run_json  # noqa: E402
+from augmentations import nearest_operation, photograph
+from measuring import print_heading, print_row, run_json
 
 EXIF_ORIENTATION = 0x0112
 SIDE = 48

@@ -17,7 +17,7 @@ PICTURES = [np.asarray(photograph(SIDE, SIDE, seed)) for seed in range(4)]
 
 
 def augmented(folder, epochs, pictures=1, **augment):
-    """Each picture is a class, and is neither cropped nor flipped. Images are steps x N x C x H x W."""
+    """Each picture is a class, neither cropped nor flipped. Images are steps x N x C x H x W."""
     for split in ("train", "val"):
         for label in range(pictures):
             (folder / split / str(label)).mkdir(parents=True, exist_ok=True)

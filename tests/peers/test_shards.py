@@ -1,4 +1,4 @@
-"""WebDataset shards, as Python's tarfile and GNU tar write them, against the same images' folders."""
+"""WebDataset shards, as Python's tarfile and GNU tar write them, against class folders."""
 
 import gzip
 import io

@@ -19,7 +19,8 @@ void with_layer(InstructionSet instructions, const DenseShape& shape, const void
     use(Convolution<T>{instructions, shape, static_cast<const T*>(input),
                        static_cast<const T*>(weights)});
   };
-  shape.in_steps ? as(int16_t()) : as(float());
+  if (shape.in_steps) return as(int16_t());
+  as(float());
 }
 
 }  // namespace
@@ -33,7 +34,7 @@ int gradient_bits_for(InstructionSet instructions, const int16_t* steps, int64_t
       for (int64_t i = 0; i < columns; ++i) sum[i] += std::abs(row[i]);
     }
   });
-  const auto weight_bits = static_cast<int>(std::bit_width(std::ranges::max(sums)));
+  const int weight_bits = 32 - std::countl_zero(std::ranges::max(sums));
   return std::min(sum_bits - weight_bits, kGradientBits);
 }
 

@@ -213,7 +213,7 @@ class Depthwise {
         return is_within(x, out.width) ? load<V>(out.row(row) + x * out.channels + channel) : V();
       };
       for (int top = 0; top < kSize; top += kRows) {
-        float* own = totals + slot_of(vector, top * kSize);
+        float* own = totals + slot_of(vector, int64_t{top} * kSize);
         V sums[kRows * kSize];
         unrolled<kRows * kSize>([&](auto tap) { sums[tap] = V(); });
         V gradients[kReach + 1];

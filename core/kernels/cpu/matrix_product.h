@@ -56,7 +56,7 @@ template <class T>
 struct Rows {
   const T* data;
   int64_t row_stride;
-  int64_t word_stride = sizeof(float) / sizeof(T);
+  int64_t word_stride = kElementsPerWord<T>;
 };
 
 // Writes `depth` rows as rows of words, from lanes(row, vector).

@@ -90,12 +90,15 @@ Floats unit_for(Ints magnitude_bits, int bits) {
          static_cast<float>(1 << (bits - 1));
 }
 
+template <class T>
+inline constexpr int64_t kElementsPerWord = std::is_integral_v<T> ? 2 : 1;
+
 template <class Floats, class T, bool kVnni = false>
 struct Products {
   using V = Floats;
   using Element = T;
   static constexpr bool kInteger = std::is_integral_v<T>;
-  static constexpr int64_t kPerWord = sizeof(float) / sizeof(T);
+  static constexpr int64_t kPerWord = kElementsPerWord<T>;
   using Words = Vector<T, sizeof(V)>;
   using Sums = Like<std::conditional_t<kInteger, uint32_t, float>, V>;
   using Ints = Like<int32_t, V>;

@@ -19,6 +19,10 @@ std::string key_of(const Split& given, std::string_view name) {
   return given.images.empty() ? "data.root" : fmt::format("data.{}", name);
 }
 
+ImageFolder list_images(const Split& split, const ClassNames& classes) {
+  return index_split(split, classes, {}, [] { report_activity("listing the shards"); });
+}
+
 void require_utf8(const ClassNames& names, const std::filesystem::path& source) {
   for (const std::string& name : names) {
     if (is_utf8(name)) continue;
@@ -46,7 +50,7 @@ ImageFolder index_training(const Recipe& recipe, const ClassNames& listed) {
   report_activity("listing the training images");
   return blaming(recipe, key_of(recipe.data.layout.train, "train"), [&] {
     const Split split = training_split(recipe.data.root, recipe.data.layout);
-    ImageFolder images = index_split(split, listed);
+    ImageFolder images = list_images(split, listed);
     require_utf8(images.class_names(), split.images);
     return images;
   });
@@ -67,7 +71,7 @@ ClassSelection select_classes(const Recipe& recipe, const ClassNames& listed,
 
 ImageFolder index_kept(const Split& split, const ClassNames& names,
                        const std::vector<int64_t>& kept) {
-  ImageFolder images = index_split(split, names);
+  ImageFolder images = list_images(split, names);
   if (!kept.empty()) images.keep_classes(kept);
   if (images.size() == 0) {
     throw InputError("{}: no image here is of a class that has training images. Add some",
@@ -79,7 +83,7 @@ ImageFolder index_kept(const Split& split, const ClassNames& names,
 }  // namespace
 
 ImageFolder index_for(const ModelCard& card, const Split& split) {
-  if (card.class_list.empty()) return index_split(split, card.class_names);
+  if (card.class_list.empty()) return list_images(split, card.class_names);
   std::vector<int64_t> kept(card.class_names.size());
   std::ranges::transform(card.class_names, kept.begin(), [&](const std::string& name) {
     return std::ranges::find(card.class_list, name) - card.class_list.begin();

@@ -8,7 +8,6 @@
 #include <unordered_set>
 
 #include "core/base/error.h"
-#include "core/launch/activity.h"
 #include "data/index/listing.h"
 #include "data/index/shards/members.h"
 #include "data/index/shards/pattern.h"
@@ -156,7 +155,7 @@ class ShardCollector {
 
 }  // namespace
 
-RawSplit read_shards(const fs::path& pattern) {
+RawSplit read_shards(const fs::path& pattern, const ProgressHandler& on_progress) {
   const ShardList shards = expand_shards(pattern);
   ShardCollector collector(shards.folder);
   std::deque<std::future<std::vector<Member>>> listings;
@@ -166,7 +165,7 @@ RawSplit read_shards(const fs::path& pattern) {
       listings.push_back(
           std::async(std::launch::async, list_members, shards.folder / shards.names[started++]));
     }
-    report_activity("listing the shards");
+    if (on_progress) on_progress();
     collector.add(name, listings.front().get());
     listings.pop_front();
   }
