@@ -67,8 +67,10 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
       // Synchronized statistics need sums that do not depend on how the batch is split.
       const bool moments = graph_[id].norm() != nullptr && options.mode.batch_statistics &&
                            !options.synchronizes_norm;
+      // A quantized model's forward pass is never rounded, not even in its float layers.
+      const bool may_round = options.narrow_products && !options.mode.quantize;
       values.forward = operators_[id]->forward(
-          operands_of(id), {options.trains ? dropout_keys : at::Tensor(), moments});
+          operands_of(id, may_round), {options.trains ? dropout_keys : at::Tensor(), moments});
     }
     if (graph_[id].traits().moves_values) {
       values.output = std::move(values.forward.result);
@@ -158,8 +160,8 @@ void Network::operator_backward(NodeId id, const at::Tensor& gradient,
                                 const LayerDone& layer_done) {
   const StepProfile::Scope timed = timed_operator(id);
   const Node& node = graph_[id];
-  auto [of_inputs, of_parameters] =
-      operators_[id]->backward(gradient, operands_of(id), values_[id].forward.saved);
+  auto [of_inputs, of_parameters] = operators_[id]->backward(
+      gradient, operands_of(id, options_.narrow_products), values_[id].forward.saved);
   for (size_t i = 0; i < of_inputs.size(); ++i) {
     if (node.inputs[i] != 0) values_[node.inputs[i]].gradients.push_back(std::move(of_inputs[i]));
   }
@@ -174,9 +176,11 @@ Operand Network::operand_of(NodeId id) const {
           id != 0, is_on_bytes(id)};
 }
 
-std::vector<Operand> Network::operands_of(NodeId id) const {
+std::vector<Operand> Network::operands_of(NodeId id, bool may_round) const {
   std::vector<Operand> operands;
-  for (const NodeId read : graph_[id].inputs) operands.push_back(operand_of(read));
+  for (const NodeId read : graph_[id].inputs) {
+    operands.emplace_back(operand_of(read)).may_round = may_round;
+  }
   return operands;
 }
 
@@ -194,7 +198,7 @@ const Grid* Network::grid_of(int quantizer) const {
 bool Network::is_on_bytes(NodeId id) const {
   const Placement& placement = model_.placement();
   const int quantizer = placement[id].output;
-  return options_.integers && kernels_.dense() != nullptr && grid_of(quantizer) != nullptr &&
+  return options_.narrow_products && kernels_.dense() != nullptr && grid_of(quantizer) != nullptr &&
          placement.quantizers[quantizer].spec.bits <= 8;
 }
 

@@ -18,7 +18,7 @@ struct ForwardOptions {
   bool observes = false;                  // Records each quantizer's extremes in the tally.
   std::span<const Histogram> histograms;  // For each quantizer, if any has one.
   bool learns_ranges = false;             // backward() adds to the range gradients.
-  bool integers = false;                  // As in StepOptions.
+  bool narrow_products = false;           // As in StepOptions.
   bool trains = false;                    // Applies dropout, and keeps what backward() needs.
   float statistics_weight = 0;            // As in BatchStatistics.
   // For synchronized batch norm: the number of ranks, and if over one, a sum over them in place.
@@ -64,7 +64,7 @@ class Network {
   void operator_backward(NodeId id, const at::Tensor& gradient, const LayerDone& layer_done);
 
   [[nodiscard]] Operand operand_of(NodeId id) const;
-  [[nodiscard]] std::vector<Operand> operands_of(NodeId id) const;
+  [[nodiscard]] std::vector<Operand> operands_of(NodeId id, bool may_round) const;
   [[nodiscard]] StepProfile::Scope timed_operator(NodeId id) const;
   // Null while the quantizer leaves values float.
   [[nodiscard]] const Grid* grid_of(int quantizer) const;

@@ -4,6 +4,9 @@ qat_library(qat_cpu_kernels
   SOURCES cpu/cpu_kernels.cpp cpu/dense.cpp cpu/depthwise.cpp cpu/direct.cpp cpu/epilogue.cpp
           cpu/finisher.cpp cpu/max_pool.cpp cpu/ranges.cpp cpu/winograd.cpp
   PRIVATE OpenMP::OpenMP_CXX)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_sources(qat_cpu_kernels PRIVATE cpu/amx/backward.cpp cpu/amx/forward.cpp)
+endif()
 # GCC vectorizes selections and square roots only if they need not trap or set errno.
 target_compile_options(qat_cpu_kernels PRIVATE -O3 -fno-trapping-math -fno-math-errno)
 # Vectors are passed only between functions that are inlined, so their ABI does not matter.

@@ -16,9 +16,10 @@ struct DenseShape {
   int64_t outputs = 0;
   int64_t size = 1;
   int64_t stride = 1;
-  // The input and the weights are int16 steps of at most kMostSteps, and not floats. The results
-  // are still floats, as if each step had been stored as kCodeUnit.
+  // The input and the weights are int16 steps of 8-bit grids, and not floats. The results are still
+  // floats, as if each step had been stored as kCodeUnit.
   bool in_steps = false;
+  bool may_round = false;  // Floats may be multiplied as bf16.
 
   [[nodiscard]] int64_t output_height() const { return (height - 1) / stride + 1; }
   [[nodiscard]] int64_t output_width() const { return (width - 1) / stride + 1; }
@@ -42,8 +43,8 @@ class DenseKernels {
   // Sums of steps are exact.
   virtual void forward(const DenseShape& shape, const void* input, const void* weights,
                        float* output, const Finishing& finishing) = 0;
-  // With steps, it rounds each block of the gradient to 16-bit integers on a scale of that block's
-  // own. `input_gradient` may be null.
+  // With steps, it rounds the gradient to 16 bits: to bf16, or to integers on a scale of each
+  // block's own. `input_gradient` may be null.
   virtual void backward(const DenseShape& shape, const void* input, const void* weights,
                         const float* gradient, float* input_gradient, float* weight_gradient) = 0;
 };

@@ -44,7 +44,8 @@ class Conv final : public Product {
   [[nodiscard]] Forward multiply(const Operand& operand, const at::Tensor& weights,
                                  bool wants_moments) const override {
     if (is_matrix_product(operand.stored)) return {matrix_product(operand.stored, weights)};
-    const Operand read = {operand.stored, {}, /*needs_gradient=*/false, operand.is_on_bytes};
+    Operand read = operand;
+    read.needs_gradient = false;
     if (const auto own = OwnConvolution::of(conv_, read, weights, kernels_)) {
       if (!wants_moments || kernels_->dense() == nullptr) return {own->forward({})};
       const at::Tensor moments = weights.new_empty({2, conv_.weights.channels}, at::kDouble);

@@ -21,13 +21,14 @@ struct Operand {
   bool needs_gradient = true;
   // Products may take it as integers. `stored` may then be int16 steps, if takes_steps() says so.
   bool is_on_bytes = false;
+  bool may_round = false;  // Products may take it, and their weights and gradient, as bf16.
 
   [[nodiscard]] bool holds_steps() const { return stored.scalar_type() == at::kShort; }
   // `stored`, as it would be had it not been left in steps.
   [[nodiscard]] at::Tensor widened() const {
     return holds_steps() ? stored.to(at::kFloat).mul_(kCodeUnit) : stored;
   }
-  [[nodiscard]] at::Tensor real() const { return to_real_units(widened()); }
+  [[nodiscard]] at::Tensor real() const { return to_real_units(stored); }
   // For any tensor that is in the units of `stored`.
   [[nodiscard]] at::Tensor to_real_units(const at::Tensor& values) const {
     return scale.defined() ? values.mul(scale.div(kCodeUnit)) : values;

@@ -30,6 +30,7 @@ std::optional<OwnConvolution> OwnConvolution::of(const op::Conv& conv, const Ope
     return own;
   }
   shape.in_steps = false;
+  shape.may_round = input.may_round;
   if (!kernels->dense()->takes(shape, own.wants_input_)) return std::nullopt;
   own.input_ = input.widened();
   return own;

@@ -103,8 +103,7 @@ Keys runtime_keys(RuntimeOptions& runtime) {
   Keys keys = {
       {"precision", one_of(runtime.precision, kPrecisionNames),
        "The number format of training. On a GPU, auto is bf16, or fp16 without it. On the CPU, all "
-       "but fp32 "
-       "and tf32 [multiply codes as integers](cpu.md)."},
+       "but fp32 and tf32 [multiply integers and bf16](cpu.md)."},
       {"kernels", one_of(runtime.kernels, kKernelNames),
        "`reference` runs the plain, slow operators that the fused ones are tested against."},
       {"threads", integer(runtime.threads, 0, kMaxThreads),

@@ -108,9 +108,9 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
   const bool fused = recipe.runtime.kernels == KernelChoice::kFused && passes_check(machine);
   machine.fused = true_on_all_ranks(group, fused);
   if (!machine.fused) machine.kernels = make_reference_kernels(device);
-  machine.integers = machine.kernels->dense() != nullptr &&
-                     recipe.runtime.precision != Precision::kFp32 &&
-                     recipe.runtime.precision != Precision::kTf32;
+  machine.narrow_products = machine.kernels->dense() != nullptr &&
+                            recipe.runtime.precision != Precision::kFp32 &&
+                            recipe.runtime.precision != Precision::kTf32;
 
   const DataOptions& data = recipe.data;
   if (device.is_cpu() || data.decoder == DecoderChoice::kCpu) return machine;
@@ -128,9 +128,11 @@ std::string describe(const Machine& machine) {
       machine.device.is_cpu()
           ? fmt::format("CPU ({}), threads: {}", name_of(best_instruction_set()), machine.threads)
           : cuda::facts_of(machine.device).name;
-  const char* floats = machine.tf32 ? "tf32" : name_of(machine.type);
-  return fmt::format("{}, loader threads: {}, {}, {} kernels", device, machine.workers,
-                     machine.integers ? "int16 and fp32" : floats,
+  const char* numbers = machine.tf32 ? "tf32" : name_of(machine.type);
+  if (machine.narrow_products) {
+    numbers = best_instruction_set() == InstructionSet::kAmx ? "int8 and bf16" : "int16 and fp32";
+  }
+  return fmt::format("{}, loader threads: {}, {}, {} kernels", device, machine.workers, numbers,
                      machine.fused ? "fused" : "reference");
 }
 
@@ -139,7 +141,7 @@ StepOptions step_options(const Recipe& recipe, const Machine& machine) {
   return {.normalization = normalization_of(recipe.data.preprocessing),
           .quantization = recipe.quantization,
           .type = machine.type,
-          .integers = machine.integers,
+          .narrow_products = machine.narrow_products,
           .accumulation = training.accumulation,
           .sync_bn = training.sync_bn,
           .loss = {training.label_smoothing, recipe.distillation.share,

@@ -19,7 +19,7 @@ struct Machine {
   int workers = 1;
   ElementType type = ElementType::kFloat32;
   bool tf32 = false;
-  bool integers = false;  // As in StepOptions.
+  bool narrow_products = false;  // As in StepOptions.
   bool fused = true;
   std::unique_ptr<Kernels> kernels;
   double gpu_share = 0;  // Of the training images, which are offered to this decoder.

@@ -30,6 +30,9 @@ constexpr auto kCurves = std::to_array(
     {Activation::kHardSwish, Activation::kSilu, Activation::kHardSigmoid, Activation::kGelu,
      Activation::kLeakyRelu, Activation::kTanh, Activation::kSigmoid, Activation::kErfGelu});
 
+// What a convolution is given. Halves are floats that it may round to bf16.
+enum class Numbers : uint8_t { kFloats, kHalves, kSteps };
+
 // Relative to each value plus the typical one, since sums cancel. NaN never agrees.
 bool agrees(const at::Tensor& actual, const at::Tensor& expected, double tolerance) {
   if (actual.equal(expected)) return true;
@@ -343,7 +346,8 @@ class Checker {
   }
 
   static void run_convolution(Kernels& kernels, CheckScene& scene, const op::Conv& conv,
-                              at::IntArrayRef shape, bool wants_input, bool in_steps) {
+                              at::IntArrayRef shape, bool wants_input, Numbers numbers) {
+    const bool in_steps = numbers == Numbers::kSteps;
     // The reference works in fp32 on the CPU, where no algorithm is approximate.
     const auto operand = [&](const char* name, at::IntArrayRef sizes) {
       const at::Tensor integers = scene.exact_elements(name, sizes).round_();
@@ -359,7 +363,8 @@ class Checker {
             .permute({0, 3, 1, 2});
     const std::array<Operand, 1> operands = {{{.stored = in_steps ? input.to(at::kShort) : input,
                                                .needs_gradient = wants_input,
-                                               .is_on_bytes = in_steps}}};
+                                               .is_on_bytes = in_steps,
+                                               .may_round = numbers == Numbers::kHalves}}};
     const auto convolution = make_operator(
         conv, {.parameters = {in_steps ? weights.mul(kCodeUnit) : weights}, .kernels = &kernels});
     const auto [output, saved, moments] = convolution->forward(operands, {.moments = true});
@@ -383,14 +388,14 @@ class Checker {
   }
 
   void compare_convolution(const char* kernel, const op::Conv& conv, int64_t inputs,
-                           bool wants_input, bool in_steps = false) {
+                           bool wants_input, Numbers numbers = Numbers::kFloats) {
     const std::vector<int64_t> shape = map_shape(inputs);
     const Axis& axis = conv.window.height;
     compare(kernel,
-            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}, steps {5}", axis.size, shape[1],
-                        shape[2], inputs, axis.stride, in_steps),
+            fmt::format("{0}x{0} on {1}x{2}x{3}, stride {4}, numbers {5}", axis.size, shape[1],
+                        shape[2], inputs, axis.stride, static_cast<int>(numbers)),
             kExact, [&](Kernels& kernels, CheckScene& scene) {
-              run_convolution(kernels, scene, conv, shape, wants_input, in_steps);
+              run_convolution(kernels, scene, conv, shape, wants_input, numbers);
             });
   }
 
@@ -410,7 +415,7 @@ class Checker {
         const op::Conv conv = {{channels}, square_window(side, stride, side / 2), channels};
         compare_convolution("depthwise", conv, channels, true);
         if (candidate_.dense() != nullptr)
-          compare_convolution("depthwise", conv, channels, true, true);
+          compare_convolution("depthwise", conv, channels, true, Numbers::kSteps);
       }
     }
   }
@@ -420,17 +425,18 @@ class Checker {
     const auto conv = [](int64_t outputs, int64_t side, int64_t stride) {
       return op::Conv{{outputs}, square_window(side, stride, side / 2)};
     };
-    for (const bool in_steps : {false, true}) {
-      compare_convolution("dense", conv(size_.channels, 1, 1), other, true, in_steps);
-      compare_convolution("dense", conv(other, 1, 1), size_.channels, true, in_steps);
-      compare_convolution("dense", conv(other, 3, 1), 1 + size_.channels % 4, false, in_steps);
-      compare_convolution("dense", conv(other, 7, 2), 3, false, in_steps);
+    for (const Numbers numbers : {Numbers::kFloats, Numbers::kSteps}) {
+      compare_convolution("dense", conv(size_.channels, 1, 1), other, true, numbers);
+      compare_convolution("dense", conv(other, 1, 1), size_.channels, true, numbers);
+      compare_convolution("dense", conv(other, 3, 1), 1 + size_.channels % 4, false, numbers);
+      compare_convolution("dense", conv(other, 7, 2), 3, false, numbers);
     }
     const int64_t inputs = 32 + size_.channels % 50;
     const std::vector<int64_t> map = map_shape(inputs);
     for (const int64_t stride : {1, 2}) {
-      compare_convolution("dense", conv(32 + other, 3, stride), inputs, true, true);
+      compare_convolution("dense", conv(32 + other, 3, stride), inputs, true, Numbers::kSteps);
     }
+    compare_convolution("dense", conv(48 + other, 3, 2), inputs, true, Numbers::kHalves);
     if (candidate_.dense()->takes({map[0], map[1], map[2], inputs, 32 + other, 3}, true)) {
       compare_convolution("dense", conv(32 + other, 3, 1), inputs, true);
     }

@@ -17,8 +17,9 @@ struct StepOptions {
   Normalization normalization;
   QuantizationOptions quantization;
   ElementType type = ElementType::kFloat32;
-  // Where the kernels can, layers of up to 8 bits multiply integers, and so round their gradients.
-  bool integers = false;
+  // Where the kernels can, layers of up to 8 bits multiply integers, and so round their gradients,
+  // and float ones multiply bf16.
+  bool narrow_products = false;
   int64_t accumulation = 1;  // A batch goes through the model in so many parts.
   bool sync_bn = false;
   LossOptions loss;

@@ -27,8 +27,9 @@ StepInput part_of(StepInput input, int64_t first, int64_t size) {
 }  // namespace
 
 ForwardOptions forward_options(Mode mode, const StepOptions& options, Group& group) {
-  ForwardOptions forward = {
-      .mode = mode, .integers = options.integers, .synchronizes_norm = options.sync_bn};
+  ForwardOptions forward = {.mode = mode,
+                            .narrow_products = options.narrow_products,
+                            .synchronizes_norm = options.sync_bn};
   if (options.sync_bn && group.size() > 1) {
     forward.norm_ranks = group.size();
     forward.sum_over_ranks = [&group](const at::Tensor& sums) {
@@ -149,7 +150,8 @@ Loss Stepper::loss_of(const at::Tensor& logits, const StepInput& input) {
   Loss loss = cross_entropy(logits, input.labels, options.label_smoothing, input.second_labels,
                             input.second_shares);
   if (teacher_ == nullptr) return loss;
-  const Loss taught = distillation(logits, teacher_->logits(input.images), options.temperature);
+  const Loss taught = distillation(logits, teacher_->logits(input.images, options_.narrow_products),
+                                   options.temperature);
   return {loss.sum.lerp_(taught.sum, options.teacher_share),
           loss.gradient.lerp_(taught.gradient, options.teacher_share)};
 }

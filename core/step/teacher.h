@@ -18,8 +18,8 @@ class Teacher {
   [[nodiscard]] const Model& model() const { return model_; }
   void stage() { kernels_.stage_weights(workspace_.view(), Mode()); }
 
-  at::Tensor logits(const at::Tensor& images) {
-    return network_.forward(images, {}, ForwardOptions());
+  at::Tensor logits(const at::Tensor& images, bool narrow_products) {
+    return network_.forward(images, {}, {.narrow_products = narrow_products});
   }
 
  private:

@@ -1,4 +1,4 @@
-// The CPU's convolutions of steps, against libtorch in double.
+// The CPU's convolutions of steps and of bf16, against libtorch in double.
 
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
@@ -24,6 +24,7 @@ struct Layer {
   at::Tensor input;    // Both are whole steps, as floats,
   at::Tensor weights;  // with channels last.
   at::Tensor gradient;
+  bool is_on_bytes = true;  // Otherwise it may be rounded.
 };
 
 // The output, and the gradients of the input and the weights. Without kernels, in double.
@@ -34,18 +35,19 @@ std::vector<at::Tensor> results_of(const Layer& layer, Kernels* kernels) {
       make_operator(op::Conv{{layer.weights.size(0)}, square_window(side, layer.stride, side / 2)},
                     {.parameters = {layer.weights.mul(kCodeUnit).to(type).permute({0, 3, 1, 2})},
                      .kernels = kernels});
-  const std::vector<Operand> inputs = {
-      {.stored = layer.input.mul(kCodeUnit).to(type), .is_on_bytes = true}};
+  const std::vector<Operand> inputs = {{.stored = layer.input.mul(kCodeUnit).to(type),
+                                        .is_on_bytes = layer.is_on_bytes,
+                                        .may_round = !layer.is_on_bytes}};
   const Gradients gradients = convolution->backward(layer.gradient.to(type), inputs, {});
   return {convolution->forward(inputs, {}).result, gradients.inputs[0], gradients.parameters[0]};
 }
 
-Layer random_layer(const DenseShape& shape) {
-  const auto steps = [](at::IntArrayRef sizes) {
-    return at::randint(-kMostSteps, kMostSteps + 1, sizes, at::kFloat);
+Layer random_layer(const DenseShape& shape, int64_t input_zero = 200, int64_t weight_zero = 128) {
+  const auto steps = [](at::IntArrayRef sizes, int64_t zero_point) {
+    return at::randint(kMostSteps + 1, sizes, at::kFloat).sub_(zero_point);
   };
-  return {shape.stride, steps({shape.images, shape.height, shape.width, shape.inputs}),
-          steps({shape.outputs, shape.size, shape.size, shape.inputs}),
+  return {shape.stride, steps({shape.images, shape.height, shape.width, shape.inputs}, input_zero),
+          steps({shape.outputs, shape.size, shape.size, shape.inputs}, weight_zero),
           at::randn({shape.images, shape.output_height(), shape.output_width(), shape.outputs})};
 }
 
@@ -54,14 +56,20 @@ std::unique_ptr<Kernels> each_instruction_set(int trial) {
   return make_cpu_kernels(static_cast<InstructionSet>(trial % count));
 }
 
+bool has_amx() { return best_instruction_set() == InstructionSet::kAmx; }
+
+std::unique_ptr<Kernels> without_amx() {
+  return make_cpu_kernels(std::min(best_instruction_set(), InstructionSet::kAvx512Vnni));
+}
+
 // Direct in place, Winograd's, and direct by patches.
 const std::array<DenseShape, 3> kEachMethod = {
     {{3, 9, 9, 700, 900, 1, 1}, {8, 16, 15, 300, 500, 3, 1}, {3, 9, 10, 300, 900, 3, 2}}};
 
-TEST_CASE("sums of steps are exact, and each channel's gradient has about 12 bits") {
+TEST_CASE("sums of steps are exact, and each channel's gradient keeps 8 bits or more") {
   Random random(2);
   at::manual_seed(2);
-  for (int trial = 0; trial < 36; ++trial) {
+  for (int trial = 0; trial < 40; ++trial) {
     const auto between = [&](int64_t low, int64_t high) {
       return low + random.below(high - low + 1);
     };
@@ -72,7 +80,8 @@ TEST_CASE("sums of steps are exact, and each channel's gradient has about 12 bit
         between(1, 5) / 4 + 1};
     CAPTURE(shape.images, shape.height, shape.width, shape.inputs, shape.outputs, shape.size,
             shape.stride);
-    const Layer layer = random_layer(shape);
+    const Layer layer =
+        random_layer(shape, between(0, 1) * between(0, 255), trial % 3 ? 128 : between(0, 255));
     // Long tails, and channels whose sizes are a million apart.
     layer.gradient.pow_(3).mul_(at::randn({shape.outputs}).mul_(4).exp_());
     const auto kernels = each_instruction_set(trial);
@@ -92,14 +101,43 @@ TEST_CASE("sums of steps are exact, and each channel's gradient has about 12 bit
   }
 }
 
+// Only AMX rounds floats, so elsewhere this checks the other kernels once more.
+TEST_CASE("products in bf16 are those of the rounded operands, in any window and on any threads") {
+  Random random(3);
+  at::manual_seed(3);
+  const auto kernels = make_cpu_kernels();
+  for (int trial = 0; trial < 40; ++trial) {
+    const DenseShape shape = {1 + random.below(5),    1 + random.below(30),
+                              1 + random.below(30),   1 + random.below(trial % 4 == 0 ? 15 : 200),
+                              48 + random.below(200), 1 + 2 * random.below(trial % 4 == 0 ? 4 : 2),
+                              1 + random.below(3)};
+    CAPTURE(shape.images, shape.height, shape.width, shape.inputs, shape.outputs, shape.size,
+            shape.stride);
+    Layer layer = random_layer(shape, random.below(256));
+    layer.gradient = layer.gradient.to(at::kBFloat16).to(at::kFloat);
+    const std::vector<at::Tensor> expected = results_of(layer, nullptr);
+    CHECK(results_of(layer, kernels.get())[0].equal(expected[0].to(at::kFloat)));
+    layer.is_on_bytes = false;
+    at::set_num_threads(1);
+    const std::vector<at::Tensor> actual = results_of(layer, kernels.get());
+    at::set_num_threads(3);
+    const std::vector<at::Tensor> threaded = results_of(layer, kernels.get());
+    for (size_t i = 0; i < actual.size(); ++i) {
+      CHECK(relative_error(actual[i], expected[i]) < 1e-5);
+      CHECK((!has_amx() || threaded[i].equal(actual[i])));
+    }
+  }
+}
+
 TEST_CASE("the largest steps and gradients overflow no sum") {
   const Layer layer = random_layer(GENERATE(from_range(kEachMethod)));
   layer.input.fill_(-kMostSteps);
-  layer.weights.fill_(kMostSteps);
+  layer.weights.fill_(GENERATE(kMostSteps, INT8_MIN));
   layer.gradient.fill_(GENERATE(1.9999999, -1.999, 1e-20));
   const std::vector<at::Tensor> expected = results_of(layer, nullptr);
-  const std::vector<at::Tensor> actual = results_of(layer, make_cpu_kernels().get());
+  const std::vector<at::Tensor> actual = results_of(layer, without_amx().get());
   CHECK(actual[0].equal(expected[0].to(at::kFloat)));
+  CHECK(results_of(layer, make_cpu_kernels().get())[0].equal(actual[0]));
   CHECK(relative_error(actual[1], expected[1]) < 0x1p-7);
   CHECK(relative_error(actual[2], expected[2]) < 0x1p-10);
 }
@@ -107,7 +145,8 @@ TEST_CASE("the largest steps and gradients overflow no sum") {
 TEST_CASE("a gradient that is not finite stays so") {
   const Layer layer = random_layer(GENERATE(from_range(kEachMethod)));
   layer.gradient[1][2][3][4].fill_(GENERATE(NAN, -kInfinity));
-  const std::vector<at::Tensor> actual = results_of(layer, make_cpu_kernels().get());
+  const auto kernels = GENERATE(true, false) ? make_cpu_kernels() : without_amx();
+  const std::vector<at::Tensor> actual = results_of(layer, kernels.get());
   CHECK(!actual[1].isfinite().all().item<bool>());
   CHECK(!actual[2].isfinite().all().item<bool>());
 }
@@ -126,7 +165,9 @@ TEST_CASE("a step in integers has the loss of one in fp32, and nearly its gradie
   const StepInput input = synthetic_input(8, 64, kClasses, at::kCPU);
   // Statistics in double, since their rounding would flip codes.
   SmallRun floats(graph, alone, {.sync_bn = true});
-  SmallRun integers(graph, alone, {.integers = true, .sync_bn = true});
+  const bool in_bf16 = GENERATE(false, true) && has_amx();
+  SmallRun integers(graph, alone, {.narrow_products = true, .sync_bn = true}, at::kCPU,
+                    in_bf16 ? make_cpu_kernels() : without_amx());
   for (const PhaseKind kind : {PhaseKind::kQat, PhaseKind::kFreezeBn}) {
     floats.begin(kind, input);
     integers.begin(kind, input);
@@ -134,8 +175,27 @@ TEST_CASE("a step in integers has the loss of one in fp32, and nearly its gradie
     CHECK(integers.step(input).loss == floats.step(input).loss);
     const double error = relative_error(integers.stepper.gradients(), floats.stepper.gradients());
     CHECK(error > 0);
-    CHECK(error < 0x1p-9);
+    CHECK(error < (in_bf16 ? 0x1p-6 : 0x1p-9));
   }
+}
+
+TEST_CASE("a float step in bf16 has nearly the gradients of one in fp32") {
+  SingleProcess alone;
+  Graph graph(16);
+  append(graph, "stem", conv_norm({"stem_norm"}, 64, 7, 2, Activation::kRelu));
+  append(graph, "wide", conv_norm({"wide_norm"}, 64, 3, 1, Activation::kRelu));
+  append(graph, "mean", op::GlobalAveragePool());
+  append(graph, "head", op::Linear{{.channels = kClasses}});
+  const StepInput input = synthetic_input(16, 16, kClasses, at::kCPU);
+  SmallRun plain(graph, alone);
+  SmallRun narrow(graph, alone, {.narrow_products = true});
+  for (SmallRun* run : {&plain, &narrow}) {
+    run->begin(PhaseKind::kFloat, input);
+    run->step(input);
+  }
+  const double error = relative_error(narrow.stepper.gradients(), plain.stepper.gradients());
+  CHECK((error > 0) == has_amx());
+  CHECK(error < gradient_tolerance(ElementType::kBFloat16));
 }
 
 TEST_CASE("the simulation gives the same logits on our kernels as on libtorch's") {

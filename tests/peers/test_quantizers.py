@@ -215,6 +215,20 @@ def test_values_and_gradients(quantizer, kind, per_channel, folds, kernels, tmp_
         assert_ranges_learn(peer, inputs, ours)
 
 
+@pytest.mark.parametrize("quantizer", QUANTIZERS)
+def test_gradients_in_the_default_arithmetic(quantizer, tmp_path):
+    peer = Peer(quantizer, True, True)
+    inputs = random_batches(1, 4, SIZE, CLASS_COUNT) | peer.given_state()
+    phase = {"kind": "qat", "steps": 1, "optimizer": {"weight_decay": WEIGHT_DECAY}}
+    recipe = make_recipe(quantization=four_bits(quantizer, True, True), phases=[phase])
+    ours = probe(tmp_path, recipe, inputs, METADATA)
+
+    assert_close(ours["output/head"].flatten(1), peer.step(inputs, True), "logits")
+    actual = under("0/gradient/", ours)
+    errors = torch.cat([(t - peer.state[name].grad).flatten() for name, t in actual.items()])
+    assert errors.norm() < 2**-9 * torch.cat([t.flatten() for t in actual.values()]).norm()
+
+
 def test_dorefa_clips_a_relu_at_one(tmp_path):
     inputs = random_batches(1, 4, SIZE, CLASS_COUNT) | float_state()
     recipe = make_recipe(quantization=four_bits("dorefa"), phases=[{"kind": "qat", "steps": 1}])

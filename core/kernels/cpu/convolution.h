@@ -1,6 +1,6 @@
 #pragma once
 
-// The two ways to compute a dense convolution. T is float, or int16_t for steps.
+// The three ways to compute a dense convolution. T is float, or int16_t for steps.
 
 #include "core/kernels/cpu/finisher.h"
 #include "core/kernels/dense_kernels.h"
@@ -43,4 +43,15 @@ template <class T>
 void backward(const Convolution<T>& layer, const GradientTensors& gradients);
 
 }  // namespace winograd
+
+// On the matrix unit. Forward, it multiplies steps as bytes. All else it rounds to bf16.
+namespace amx {
+
+// Does nothing, and returns false, for steps of weights that do not fit signed bytes.
+template <class T>
+bool forward(const Convolution<T>& layer, float* output, Finisher& finisher);
+template <class T>
+void backward(const Convolution<T>& layer, const GradientTensors& gradients);
+
+}  // namespace amx
 }  // namespace qat::cpu

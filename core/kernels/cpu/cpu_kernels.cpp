@@ -1,5 +1,8 @@
 #include "core/kernels/cpu/cpu_kernels.h"
 
+#include <sys/syscall.h>
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "core/kernels/arithmetic/dispatch.h"
@@ -158,14 +161,27 @@ class CpuKernels final : public Kernels {
   cpu::CpuWindowKernels windows_;
 };
 
+#ifdef __x86_64__
+// Linux lets a process use the tiles only once it has asked, since they enlarge its signal frames.
+bool may_use_amx() {
+  constexpr int kRequestPermission = 0x1023;
+  constexpr int kTileData = 18;
+  static const bool granted = __builtin_cpu_supports("avx512bf16") &&
+                              __builtin_cpu_supports("amx-int8") &&
+                              __builtin_cpu_supports("amx-bf16") &&
+                              syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+  return granted;
+}
+#endif
+
 }  // namespace
 
 InstructionSet best_instruction_set() {
 #ifdef __x86_64__
   if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
       __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw")) {
-    return __builtin_cpu_supports("avx512vnni") ? InstructionSet::kAvx512Vnni
-                                                : InstructionSet::kAvx512;
+    if (!__builtin_cpu_supports("avx512vnni")) return InstructionSet::kAvx512;
+    return may_use_amx() ? InstructionSet::kAmx : InstructionSet::kAvx512Vnni;
   }
   if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return InstructionSet::kAvx2;
 #endif
@@ -173,6 +189,7 @@ InstructionSet best_instruction_set() {
 }
 
 std::string_view name_of(InstructionSet instructions) {
+  if (instructions == InstructionSet::kAmx) return "AMX";
   if (instructions == InstructionSet::kAvx512Vnni) return "AVX-512 VNNI";
   if (instructions == InstructionSet::kAvx512) return "AVX-512";
   return instructions == InstructionSet::kAvx2 ? "AVX2" : "baseline";

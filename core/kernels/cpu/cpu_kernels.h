@@ -9,7 +9,7 @@
 namespace qat {
 
 // In ascending order: a CPU that runs one runs those before it.
-enum class InstructionSet : uint8_t { kBaseline, kAvx2, kAvx512, kAvx512Vnni };
+enum class InstructionSet : uint8_t { kBaseline, kAvx2, kAvx512, kAvx512Vnni, kAmx };
 
 InstructionSet best_instruction_set();
 std::string_view name_of(InstructionSet instructions);

@@ -4,6 +4,7 @@
 
 #include "core/kernels/cpu/convolution.h"
 #include "core/kernels/cpu/integer_gradients.h"
+#include "core/kernels/cpu/patches.h"
 
 namespace qat::cpu {
 namespace {
@@ -11,6 +12,10 @@ namespace {
 constexpr int64_t kMostStemInputs = 4;
 // The sum of so many products of steps fits 32 bits.
 constexpr int64_t kMostTerms = INT32_MAX / (kMostSteps * kMostSteps);
+
+// Thinner layers wait for memory, behind which the vector kernels hide their work better.
+constexpr int64_t kFewestAmxTerms = 96;
+constexpr int64_t kFewestAmxOutputs = 48;
 
 template <class Use>
 void with_layer(InstructionSet instructions, const DenseShape& shape, const void* input,
@@ -38,11 +43,16 @@ int gradient_bits_for(InstructionSet instructions, const int16_t* steps, int64_t
   return std::min(sum_bits - weight_bits, kGradientBits);
 }
 
+bool CpuDenseKernels::uses_amx(const DenseShape& shape) const {
+  return instructions_ == InstructionSet::kAmx && (shape.in_steps || shape.may_round) &&
+         shape.outputs >= kFewestAmxOutputs;
+}
+
 bool CpuDenseKernels::takes(const DenseShape& shape, bool with_input_gradient) const {
   if (std::min(shape.fan_in(), shape.outputs) < kFewestLanes) return false;
   if (shape.in_steps) return std::max(shape.fan_in(), shape.outputs) <= kMostTerms;
   const bool is_stem = shape.inputs <= kMostStemInputs && !with_input_gradient;
-  return winograd::is_faster(shape) || is_stem || (shape.size == 1 && shape.stride == 1);
+  return uses_amx(shape) || winograd::is_faster(shape) || is_stem || is_pointwise(shape);
 }
 
 bool CpuDenseKernels::to_steps(const float* values, int64_t count, float unit, int16_t* steps) {
@@ -69,6 +79,10 @@ void CpuDenseKernels::forward(const DenseShape& shape, const void* input, const 
                               float* output, const Finishing& finishing) {
   Finisher finisher(instructions_, finishing, shape.outputs, shape.in_steps);
   with_layer(instructions_, shape, input, weights, [&](const auto& layer) {
+#ifdef __x86_64__
+    const bool is_deep = shape.fan_in() >= kFewestAmxTerms;
+    if (uses_amx(shape) && is_deep && amx::forward(layer, output, finisher)) return;
+#endif
     winograd::is_faster(shape) ? winograd::forward(layer, output, finisher)
                                : direct::forward(layer, output, finisher);
   });
@@ -80,6 +94,9 @@ void CpuDenseKernels::backward(const DenseShape& shape, const void* input, const
                                float* weight_gradient) {
   const GradientTensors gradients = {gradient, input_gradient, weight_gradient};
   with_layer(instructions_, shape, input, weights, [&](const auto& layer) {
+#ifdef __x86_64__
+    if (uses_amx(shape)) return amx::backward(layer, gradients);
+#endif
     winograd::is_faster(shape) ? winograd::backward(layer, gradients)
                                : direct::backward(layer, gradients);
   });

@@ -7,6 +7,7 @@ namespace qat::cpu {
 
 // Takes all layers of steps. Of float ones it takes those that Winograd's method speeds up, and 1x1
 // layers and stems, which have few operations for each byte and gain from being read once.
+// With AMX it takes the wide ones that it may round, too.
 class CpuDenseKernels final : public DenseKernels {
  public:
   explicit CpuDenseKernels(InstructionSet instructions) : instructions_(instructions) {}
@@ -20,6 +21,8 @@ class CpuDenseKernels final : public DenseKernels {
                 const float* gradient, float* input_gradient, float* weight_gradient) override;
 
  private:
+  [[nodiscard]] bool uses_amx(const DenseShape& shape) const;
+
   InstructionSet instructions_;
 };
 

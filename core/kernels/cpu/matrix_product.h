@@ -59,7 +59,7 @@ struct Rows {
   int64_t word_stride = kElementsPerWord<T>;
 };
 
-// Writes `depth` rows as rows of words, from lanes(row, vector).
+// Writes `depth` rows as rows of words, from lanes(vector)(row).
 template <class P, class Lanes>
 void pack_rows(int64_t vectors, int64_t depth, typename P::Element* packed, Lanes lanes) {
   constexpr int64_t kStep = kLanes<typename P::Words>;

@@ -34,13 +34,13 @@ class Patches {
  public:
   using T = P::Element;
 
-  Patches(const DenseShape& shape, const T* input)
+  Patches(const DenseShape& shape, const T* input, int64_t most_pixels = kBlockPixels)
       : shape_(shape),
         input_(input),
         // An odd row's last word would reach beyond the tensor.
         in_place_(is_pointwise(shape) && shape.inputs % P::kPerWord == 0),
         row_stride_(shape.fan_in() + kLanes<Words>),
-        block_(in_place_ ? 0 : kBlockPixels * row_stride_) {}
+        block_(in_place_ ? 0 : most_pixels * row_stride_) {}
 
   [[nodiscard]] Rows<T> block(int64_t first, int64_t pixels) const {
     if (in_place_) return {input_ + first * shape_.inputs, shape_.inputs};

@@ -22,7 +22,7 @@ class Prefetcher {
     bytes_ += count * static_cast<int64_t>(sizeof(T));
   }
 
-  void step(int64_t work = 1) {
+  void step(int64_t work) {
     int64_t credit = credit_ + work * bytes_;
     const int64_t work_a_line = work_a_line_;
     while (credit > 0 && current_ < count_) {

@@ -194,7 +194,7 @@ template <class T, class Use>
 void with_products(InstructionSet instructions, int64_t floats, const Use& use) {
   with_vector(instructions, floats, [&]<class V>(const V&) {
     if constexpr (std::is_integral_v<T> && sizeof(V) == sizeof(Floats16)) {
-      if (instructions == InstructionSet::kAvx512Vnni) return use(Products<V, T, true>());
+      if (instructions >= InstructionSet::kAvx512Vnni) return use(Products<V, T, true>());
     }
     use(Products<V, T>());
   });
