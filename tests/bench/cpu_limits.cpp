@@ -9,6 +9,10 @@
 #include "core/base/stopwatch.h"
 #include "core/kernels/cpu/matrix_product.h"
 
+#ifdef __x86_64__
+#include "core/kernels/cpu/amx/tiles.h"
+#endif
+
 namespace qat::cpu {
 namespace {
 
@@ -54,6 +58,29 @@ double products_per_s() {
   return rate;
 }
 
+// In bf16. Bytes go twice as fast. 0 without AMX.
+double tile_products_per_s() {
+#ifdef __x86_64__
+  if (best_instruction_set() != InstructionSet::kAmx) return 0;
+  constexpr int64_t kRepeats = 400'000;
+  std::vector<amx::Line> lines(2 * amx::kSquare);
+  // Zeros would draw less power, and so run at a higher clock.
+  for (amx::Line& line : lines) line.words.fill(0x3f9d3e35);
+  return best_rate(
+      static_cast<double>(kTasks * kRepeats * amx::kSquare * amx::kSquare * amx::kSquare), [&] {
+        amx::parallel_for(kTasks, [&](int64_t) {
+          amx::clear_sums();
+          for (int64_t repeat = 0; repeat < kRepeats; ++repeat) {
+            amx::add_products<false>(lines.data(), &lines[amx::kSquare],
+                                     &lines[amx::kSquare + amx::kSide]);
+          }
+        });
+      });
+#else
+  return 0;
+#endif
+}
+
 double bytes_per_s() {
   constexpr int64_t kFloats = 1 << 26;
   const std::vector<float> from(kFloats, 1);
@@ -70,7 +97,7 @@ double bytes_per_s() {
 }  // namespace qat::cpu
 
 int main() {
-  fmt::print("{{\"int16\": {:.3e}, \"fp32\": {:.3e}, \"bytes\": {:.3e}}}\n",
+  fmt::print("{{\"int16\": {:.3e}, \"fp32\": {:.3e}, \"amx\": {:.3e}, \"bytes\": {:.3e}}}\n",
              qat::cpu::products_per_s<int16_t>(), qat::cpu::products_per_s<float>(),
-             qat::cpu::bytes_per_s());
+             qat::cpu::tile_products_per_s(), qat::cpu::bytes_per_s());
 }

@@ -110,10 +110,15 @@ def limits_ms(model, rates):
     seconds = [0, 0]
 
     def count(layer, _, output):
-        products = output.numel() * layer.weight[0].numel() * (2 if layer.in_channels == 3 else 3)
-        if (layer.kernel_size, layer.stride, layer.groups) == ((3, 3), (1, 1), 1):
-            products *= 4 / 9  # By Winograd's method.
-        seconds[0] += products / rates["int16" if layer.groups == 1 else "fp32"]
+        products = output.numel() * layer.weight[0].numel()
+        passes = 2 if layer.in_channels == 3 else 3
+        if rates["amx"] and layer.groups == 1:
+            # Forward, in bytes, takes half the time.
+            seconds[0] += products * (passes - 0.5) / rates["amx"]
+        elif (layer.kernel_size, layer.stride, layer.groups) == ((3, 3), (1, 1), 1):
+            seconds[0] += products * passes * 4 / 9 / rates["int16"]  # By Winograd's method.
+        else:
+            seconds[0] += products * passes / rates["int16" if layer.groups == 1 else "fp32"]
         seconds[1] += output.numel() * BYTES_A_VALUE / rates["bytes"]
 
     network = getattr(torchvision.models, model)().eval()

@@ -51,8 +51,9 @@ Layer random_layer(const DenseShape& shape, int64_t input_zero = 200, int64_t we
           at::randn({shape.images, shape.output_height(), shape.output_width(), shape.outputs})};
 }
 
-std::unique_ptr<Kernels> each_instruction_set(int trial) {
-  const int count = static_cast<int>(best_instruction_set()) + 1;
+std::unique_ptr<Kernels> each_vector_set(int trial) {
+  const int count =
+      static_cast<int>(std::min(best_instruction_set(), InstructionSet::kAvx512Vnni)) + 1;
   return make_cpu_kernels(static_cast<InstructionSet>(trial % count));
 }
 
@@ -66,7 +67,7 @@ std::unique_ptr<Kernels> without_amx() {
 const std::array<DenseShape, 3> kEachMethod = {
     {{3, 9, 9, 700, 900, 1, 1}, {8, 16, 15, 300, 500, 3, 1}, {3, 9, 10, 300, 900, 3, 2}}};
 
-TEST_CASE("sums of steps are exact, and each channel's gradient keeps 8 bits or more") {
+TEST_CASE("sums of steps are exact, and each channel's gradient has about 12 bits") {
   Random random(2);
   at::manual_seed(2);
   for (int trial = 0; trial < 40; ++trial) {
@@ -84,7 +85,7 @@ TEST_CASE("sums of steps are exact, and each channel's gradient keeps 8 bits or 
         random_layer(shape, between(0, 1) * between(0, 255), trial % 3 ? 128 : between(0, 255));
     // Long tails, and channels whose sizes are a million apart.
     layer.gradient.pow_(3).mul_(at::randn({shape.outputs}).mul_(4).exp_());
-    const auto kernels = each_instruction_set(trial);
+    const auto kernels = each_vector_set(trial);
     const std::vector<at::Tensor> expected = results_of(layer, nullptr);
     at::set_num_threads(1);
     const std::vector<at::Tensor> actual = results_of(layer, kernels.get());
@@ -114,9 +115,10 @@ TEST_CASE("products in bf16 are those of the rounded operands, in any window and
     CAPTURE(shape.images, shape.height, shape.width, shape.inputs, shape.outputs, shape.size,
             shape.stride);
     Layer layer = random_layer(shape, random.below(256));
-    layer.gradient = layer.gradient.to(at::kBFloat16).to(at::kFloat);
+    layer.gradient = layer.gradient.pow_(3).to(at::kBFloat16).to(at::kFloat);
     const std::vector<at::Tensor> expected = results_of(layer, nullptr);
-    CHECK(results_of(layer, kernels.get())[0].equal(expected[0].to(at::kFloat)));
+    const std::vector<at::Tensor> of_steps = results_of(layer, kernels.get());
+    CHECK(of_steps[0].equal(expected[0].to(at::kFloat)));
     layer.is_on_bytes = false;
     at::set_num_threads(1);
     const std::vector<at::Tensor> actual = results_of(layer, kernels.get());
@@ -124,6 +126,7 @@ TEST_CASE("products in bf16 are those of the rounded operands, in any window and
     const std::vector<at::Tensor> threaded = results_of(layer, kernels.get());
     for (size_t i = 0; i < actual.size(); ++i) {
       CHECK(relative_error(actual[i], expected[i]) < 1e-5);
+      CHECK(relative_error(of_steps[i], expected[i]) < (has_amx() ? 1e-5 : 0x1p-7));
       CHECK((!has_amx() || threaded[i].equal(actual[i])));
     }
   }

@@ -25,6 +25,8 @@ PHASE_KINDS = ("float", "qat", "freeze_bn", "freeze_ranges")
 CLASSES = ("ant", "bee", "cat", "dog", "eel", "fox")
 MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
+# For comparisons with PyTorch to within its rounding. By default, a CPU with AMX multiplies bf16.
+FP32 = {"precision": "fp32"}
 # Large enough that the last feature maps have more than one pixel to pool.
 FINISHED_SIZE = 64
 # Only turns a hang into a failure, so it is far above what any run takes.

@@ -11,6 +11,7 @@ from peers import onnx_runtime_logits, pillow_images, torchvision_model
 from PIL import Image
 from support import (
     FINISHED_SIZE,
+    FP32,
     differing,
     evaluate,
     make_recipe,
@@ -134,6 +135,7 @@ def test_the_loss_mixes_labels_with_the_teachers_logits(
         distillation=distillation,
         quantization={"rules": [{"exclude": True}]},
         phases=[{"kind": "qat", "steps": 1, "lr": 0.5, "optimizer": {"weight_decay": 0}}],
+        runtime=FP32,
     )
     output = train(tmp_path, recipe).output
 
@@ -151,7 +153,8 @@ def test_the_loss_mixes_labels_with_the_teachers_logits(
 
 def test_batch_norm_is_estimated_anew_for_the_export_alone(pretrained, squares, tmp_path):
     phases = [{"kind": "float", "steps": 1, "lr": 1e-3}]
-    recipe = pretrained("resnet18", squares, phases=phases, training={"reestimate_bn_batches": 1})
+    training = {"reestimate_bn_batches": 1}
+    recipe = pretrained("resnet18", squares, phases=phases, training=training, runtime=FP32)
     output = train(tmp_path, recipe).output
     exported = read_tensors(output / "float.safetensors")
     model = loaded("resnet18", exported).train()

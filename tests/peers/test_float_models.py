@@ -11,6 +11,7 @@ import torch
 from peers import assert_as_accurate, pillow_images, settled_model, torchvision_model
 from support import (
     CLASSES,
+    FP32,
     Tensors,
     evaluate,
     make_recipe,
@@ -85,7 +86,8 @@ def starting_point(name: str) -> Any:
 def test_a_training_step_matches_torchvision(name: str, kernels: str, tmp_path: Path) -> None:
     model = starting_point(name)
     batches = random_batches(1, 4, SIZE, len(CLASSES))
-    recipe = make_recipe(model={"name": name}, phases=ONE_STILL_STEP, runtime={"kernels": kernels})
+    runtime = {"kernels": kernels} | FP32
+    recipe = make_recipe(model={"name": name}, phases=ONE_STILL_STEP, runtime=runtime)
     ours = probe(tmp_path, recipe, batches | model.state_dict(), {"classes": str(len(CLASSES))})
     ours["logits"] = ours["output/" + list(dict(model.named_modules()))[-1]].flatten(1)
     single, double = (peer_step(model, batches, ours, t) for t in (torch.float32, torch.float64))

@@ -2,12 +2,14 @@
 
 import json
 import statistics
+from pathlib import Path
 
 import pytest
 import torch
 from outcomes import fitted_weights
 from support import (
     CLASSES,
+    FP32,
     MEAN,
     PHASE_KINDS,
     STD,
@@ -138,8 +140,10 @@ def test_ranks_hold_the_same_bits_after_every_step(ranks, training, optimizer, t
         assert ("features.0.0.output.range" in moved) == (kind in ("qat", "freeze_bn"))
 
 
-# In integers, a gradient is rounded in blocks, and those depend on the split.
-ROUNDING_IN = {"fp32": ROUNDING, "auto": 2**-9}
+# In integers, a gradient is rounded in blocks, and those depend on the split. With AMX, the least
+# change can then round to another bf16, which has 8 bits.
+HAS_AMX = "amx_bf16" in Path("/proc/cpuinfo").read_text()
+ROUNDING_IN = {"fp32": ROUNDING, "auto": 2**-7 if HAS_AMX else 2**-9}
 
 
 @pytest.mark.parametrize(
@@ -194,7 +198,7 @@ def test_with_sync_bn_a_deep_float_model_gives_the_whole_batch_too(calibrated, t
     # Here it is a ReLU that can flip, and rounding adds up over 52 batch norms.
     inputs = random_batches(3, 16, SIZE, len(CLASSES)) | calibrated
     phases = [{"kind": "float", "steps": 3, "lr": 0}]
-    recipe = make_recipe(phases=phases, training={"sync_bn": True})
+    recipe = make_recipe(phases=phases, training={"sync_bn": True}, runtime=FP32)
     whole = probe(tmp_path, recipe, inputs, MOBILENET)
     split = probe_ranks(tmp_path, recipe, inputs, MOBILENET, 2)[0]
     errors = [step_error(split, whole, step) for step in range(3)]

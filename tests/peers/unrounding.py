@@ -14,7 +14,7 @@ import torch
 from peers import pillow_images
 from PIL import Image
 from qdq_files import constants_of, layers_of, outputs_as_written, with_outputs, without_rounding
-from support import Tensors, read_tensors
+from support import FP32, Tensors, read_tensors
 
 # With these, a batch of images that have the crop's size is the same in Python as in qat-train.
 WHOLE_IMAGES = {"crop_scale": [1, 1], "crop_ratio": [1, 1], "flip_probability": 0}
@@ -36,6 +36,7 @@ def one_batch(images: Path, size: int, root: Path) -> tuple[dict[str, Any], torc
     sections = {
         "data": {"root": root, "image_size": size, "batch_size": len(pixels), **WHOLE_IMAGES},
         "quantization": {"calibration_images": len(pixels), "range_momentum": 1e-9},
+        "runtime": FP32,
     }
     return sections, pixels
 
