@@ -92,6 +92,17 @@ environment_is_current() {
     $(<"$environments/$1.stamp") == "$(environment_stamp "$1")" ]]
 }
 
+# On a CPU with AMX, ONNX Runtime 1.24 gets some integer products wrong. The C++ package has no later
+# build for CPUs, so it gives the headers, and the Python package the library, which needs no Python.
+use_newer_onnx_runtime() {
+  local newer=("$1"/lib/python3.??/site-packages/onnxruntime/capi/libonnxruntime.so.1.*) name
+  [[ -f ${newer[0]} ]] || fail "$1 has no libonnxruntime from the package onnxruntime"
+  rm "$1"/lib/libonnxruntime.so*
+  for name in libonnxruntime.so libonnxruntime.so.1; do
+    ln --symbolic --relative "${newer[0]}" "$1/lib/$name"
+  done
+}
+
 # The stamp is empty while the environment is being made, so an interrupted one is made again.
 make_environment() {
   local name=$1 prefix=$environments/$1 stamp=$environments/$1.stamp specs wheels options=(--yes)
@@ -112,6 +123,7 @@ make_environment() {
     "$prefix/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore "${wheels[@]}" \
       >&2 || fail "cannot install ${wheels[*]} in the $name environment"
   fi
+  if [[ $name == cpu || $name == cuda ]]; then use_newer_onnx_runtime "$prefix"; fi
   environment_stamp "$name" >"$stamp"
 }
 
