@@ -144,7 +144,7 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
   if (arguments.json) {
     fmt::print("{}\n", result.dump());
   } else {
-    fmt::print("{}, {} x {} images, on {}\n", printable(recipe.model.name), rank.group.size(),
+    fmt::print("{}, {} x {} images, on {}\n", printable(card.architecture), rank.group.size(),
                batch_size, describe(machine));
     print_text(result);
   }
@@ -155,7 +155,7 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
 
 int run_bench(const BenchArguments& arguments) {
   Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
-  take_size_from_onnx(recipe);
+  recipe.model.name.empty() ? take_defaults_from_weights(recipe) : take_size_from_onnx(recipe);
   return launch(arguments.launch, {.timeout_s = recipe.runtime.timeout_s},
                 [&](const Rank& rank) { return benchmark(arguments, recipe, rank); });
 }

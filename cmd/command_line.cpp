@@ -19,6 +19,7 @@ constexpr std::string_view kFooter = R"(Examples:
   qat-train recipe.yaml --set data.root=~/imagenet
   qat-train recipe.yaml --nproc 8 --set phases.0.epochs=2
   qat-train eval runs/resnet18/int8.onnx --data ~/imagenet
+  qat-train predict runs/resnet18/int8.onnx photo.jpg
 
 Recipes to start from: {}
 Running the same command again resumes it.
@@ -28,9 +29,13 @@ CLI::App& add_command(CLI::App& app, const char* name, const char* help, const c
   return *app.add_subcommand(name, help)->footer(fmt::format("Example:\n  {}", example));
 }
 
-void add_launch(CLI::App& command, LaunchArguments& launch, const std::string& default_nproc) {
-  command.add_option("--device", launch.device, "Default: auto, which is cuda if there is a GPU")
+void add_device(CLI::App& command, std::string& device) {
+  command.add_option("--device", device, "Default: auto, which is cuda if there is a GPU")
       ->transform(CLI::IsMember({"auto", "cpu", "cuda"}, CLI::ignore_case));
+}
+
+void add_launch(CLI::App& command, LaunchArguments& launch, const std::string& default_nproc) {
+  add_device(command, launch.device);
   command.add_option("--nproc", launch.nproc, "Processes on this host. Default: " + default_nproc)
       ->check(CLI::Range(1, kMaxRanks));
   command.add_option("--nnodes", launch.nnodes, "The number of hosts")
@@ -40,10 +45,9 @@ void add_launch(CLI::App& command, LaunchArguments& launch, const std::string& d
   command.add_option("--master-port", launch.master_port, "The port on which host 0 listens");
 }
 
-void add_overrides(CLI::App& command, std::vector<std::string>& overrides) {
-  command.add_option("--set", overrides, "Override a recipe key; may be repeated")
-      ->type_name("KEY=VALUE")
-      ->allow_extra_args(false);
+void add_overrides(CLI::App& command, std::vector<std::string>& overrides,
+                   const char* help = "Override a recipe key; may be repeated") {
+  command.add_option("--set", overrides, help)->type_name("KEY=VALUE")->allow_extra_args(false);
 }
 
 void add_json(CLI::App& command, bool& json) {
@@ -60,6 +64,15 @@ void add_columns(CLI::App& command, ListColumns& columns) {
 void add_full_scale(CLI::App& command, int64_t& full_scale, const char* help) {
   command.add_option("--full-scale", full_scale, help)
       ->check(CLI::Range(int64_t{1}, kMaxFullScale));
+}
+
+void add_model(CLI::App& command, std::filesystem::path& model, std::vector<std::string>& overrides,
+               bool& skip_bad_images) {
+  command
+      .add_option("model", model, "A model file or checkpoint from a run, or any ONNX classifier")
+      ->required();
+  add_overrides(command, overrides, "Set data.classes, or a recipe key of preprocessing");
+  command.add_flag("--skip-bad-images", skip_bad_images, "Leave out images that cannot be used");
 }
 
 void add_training(CLI::App& command, TrainArguments& train) {
@@ -79,13 +92,11 @@ CLI::App& add_demo(CLI::App& app, TrainArguments& demo) {
 CLI::App& add_eval(CLI::App& app, EvalArguments& eval) {
   CLI::App& command = add_command(app, "eval", "Measure a model file's accuracy",
                                   "qat-train eval runs/demo/int8.onnx --data runs/demo-data");
-  command.add_option("model", eval.model, "A model file or checkpoint from a run")->required();
+  add_model(command, eval.model, eval.overrides, eval.skip_bad_images);
   command.add_option("--data", eval.data, "A data set's root, or one split")->required();
   command.add_option("--labels", eval.labels, "The label file of a flat folder");
   add_columns(command, eval.columns);
   add_full_scale(command, eval.full_scale, "In place of the model's data.full_scale");
-  command.add_flag("--skip-bad-images", eval.skip_bad_images,
-                   "Leave out images that cannot be used");
   command.add_option("--logits", eval.logits, "Write logits and labels to this safetensors file");
   command.add_option("--batch-size", eval.batch_size, "Images at a time")
       ->capture_default_str()
@@ -95,19 +106,38 @@ CLI::App& add_eval(CLI::App& app, EvalArguments& eval) {
   return command;
 }
 
+CLI::App& add_predict(CLI::App& app, PredictArguments& predict) {
+  CLI::App& command =
+      add_command(app, "predict", "Name the class of each image",
+                  "qat-train predict runs/demo/int8.onnx runs/demo-data/val/bag --top 1");
+  add_model(command, predict.model, predict.overrides, predict.skip_bad_images);
+  command.add_option("images", predict.images, "Image files, and folders of them")->required();
+  command.add_option("--top", predict.top, "How many classes to give for each")
+      ->capture_default_str()
+      ->check(CLI::Range(1, INT32_MAX));
+  add_json(command, predict.json);
+  add_device(command, predict.device);
+  return command;
+}
+
 CLI::App& add_export(CLI::App& app, ExportArguments& exported) {
   CLI::App& command =
       add_command(app, "export", "Write a checkpoint's model files",
                   "qat-train export runs/demo/checkpoint.safetensors --output exported");
   command.add_option("checkpoint", exported.checkpoint, "A checkpoint.safetensors")->required();
   command.add_option("--output", exported.output, "The folder to write to")->required();
+  command.add_option("--input", exported.input, "In place of export.input")
+      ->transform(CLI::IsMember({"float", "uint8"}, CLI::ignore_case));
   return command;
 }
 
 CLI::App& add_report(CLI::App& app, ReportArguments& report) {
   CLI::App& command =
-      add_command(app, "report", "Write a run's report.html", "qat-train report runs/demo");
-  command.add_option("run", report.folder, "The run's folder")->required();
+      add_command(app, "report", "Write a run's report.html, or compare several runs",
+                  "qat-train report runs/demo");
+  command.add_option("run", report.folders, "A run's folder, or several")->required();
+  command.add_option("--output", report.output,
+                     "Where a comparison goes. Default: the folder that has the first run");
   CLI::Option* data = command.add_option("--data", report.data,
                                          "A data set's root, or one split. Default: the run's own");
   command.add_option("--labels", report.labels, "The label file of a flat folder")->needs(data);
@@ -203,6 +233,7 @@ int run_command_line(int argc, char** argv) {
   app.add_flag("--help-recipe", lists_keys, "List all recipe keys");
 
   EvalArguments eval = {.launch = launch};
+  PredictArguments predict;
   ExportArguments exported;
   ReportArguments report;
   BenchArguments bench = {.launch = launch};
@@ -211,6 +242,7 @@ int run_command_line(int argc, char** argv) {
   const std::vector<std::pair<const CLI::App*, std::function<int()>>> commands = {
       {&add_demo(app, train), [&] { return run_demo(train); }},
       {&add_eval(app, eval), [&] { return run_eval(eval); }},
+      {&add_predict(app, predict), [&] { return run_predict(predict); }},
       {&add_export(app, exported), [&] { return run_export(exported); }},
       {&add_report(app, report), [&] { return run_report(report); }},
       {&add_bench(app, bench), [&] { return run_bench(bench); }},

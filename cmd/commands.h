@@ -35,6 +35,7 @@ struct EvalArguments {
   std::filesystem::path data;
   std::filesystem::path labels;
   ListColumns columns;
+  std::vector<std::string> overrides;
   int64_t full_scale = 0;  // If not 0, in place of the model's.
   std::filesystem::path logits;
   int64_t batch_size = 64;
@@ -43,13 +44,25 @@ struct EvalArguments {
   LaunchArguments launch;
 };
 
+struct PredictArguments {
+  std::filesystem::path model;
+  std::vector<std::filesystem::path> images;  // Files and folders.
+  std::vector<std::string> overrides;
+  int64_t top = 3;
+  bool skip_bad_images = false;
+  bool json = false;
+  std::string device;
+};
+
 struct ExportArguments {
   std::filesystem::path checkpoint;
   std::filesystem::path output;
+  std::string input;  // Empty: as in the run's recipe.
 };
 
 struct ReportArguments {
-  std::filesystem::path folder;
+  std::vector<std::filesystem::path> folders;
+  std::filesystem::path output;  // For several runs.
   std::filesystem::path data;
   std::filesystem::path labels;
   ListColumns columns;
@@ -74,8 +87,9 @@ struct CheckDataArguments {
 int run_train(const TrainArguments& arguments);
 int run_demo(TrainArguments arguments);
 int run_eval(const EvalArguments& arguments);
+int run_predict(const PredictArguments& arguments);
 int run_export(const ExportArguments& arguments);
-int run_report(const ReportArguments& arguments);
+int run_report(ReportArguments arguments);
 int run_bench(const BenchArguments& arguments);
 int run_check_data(const CheckDataArguments& arguments);
 int run_doctor(const LaunchArguments& arguments);

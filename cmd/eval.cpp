@@ -30,14 +30,39 @@ void check_logits_path(const EvalArguments& arguments, int ranks) {
   if (arguments.logits.has_parent_path()) make_folder(arguments.logits.parent_path());
 }
 
+// Another tool's file names no classes. Those of the data stand in, in the order that tools give.
+ClassNames classes_for(const SavedModel& model, const EvalArguments& arguments,
+                       const Split& split) {
+  const Split train = training_split(arguments.data, {});
+  const bool has_training =
+      split.images != arguments.data && split.labels.empty() && is_present(train);
+  ClassNames names = index_split(has_training ? train : split).class_names();
+  // A label file's numbers are the outputs' own.
+  if (names.back() == std::to_string(names.size() - 1) && names.front() == "0") {
+    while (std::ssize(names) < model.outputs) names.push_back(std::to_string(names.size()));
+  }
+  if (std::ssize(names) == model.outputs) return names;
+  throw InputError(
+      "{}: it has {} outputs, and {} has {} classes. List the class of each output in a file, and "
+      "give --set data.classes=FILE",
+      arguments.model.string(), model.outputs, arguments.data.string(), names.size());
+}
+
+void print_score(const SavedModel& model, const Score& score) {
+  fmt::print("{}: {}\n\n", model.kind, to_text(score));
+  for (const std::string& line : class_table(score, model.card.class_names, SIZE_MAX))
+    fmt::print("{}\n", line);
+}
+
 int evaluate(const EvalArguments& arguments, const Rank& rank) {
   const bool keeps_logits = !arguments.logits.empty();
   if (keeps_logits) check_logits_path(arguments, rank.group.size());
   const Machine machine = set_up_machine({.runtime = {.precision = Precision::kFp32}}, rank.device,
                                          rank.cores, rank.group);
-  const SavedModel model = load_saved_model(arguments.model, machine);
-  const ImageFolder images =
-      index_for(model.card, split_to_evaluate(arguments.data, arguments.labels, arguments.columns));
+  SavedModel model = load_saved_model(arguments.model, arguments.overrides, machine);
+  const Split split = split_to_evaluate(arguments.data, arguments.labels, arguments.columns);
+  if (model.card.class_names.empty()) model.card.class_names = classes_for(model, arguments, split);
+  const ImageFolder images = index_for(model.card, split);
   const BadImages bad_images = arguments.skip_bad_images ? BadImages::kSkip : BadImages::kStop;
   const std::string left_out = account_for_left_out(images, bad_images);
   Preprocessing preprocessing = model.card.preprocessing;
@@ -54,19 +79,20 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
   const Score score = [&] {
     Console console(rank.group.rank() == 0);
     if (!left_out.empty()) console.say("warning: " + left_out);
-    return Validation(images, preprocessing, arguments.batch_size, machine.cores, rank.group,
-                      console, bad_images)
-        .run(model.classifier, "validating", keep);
+    if (!model.assumptions.empty()) console.say(model.assumptions);
+    Validation validation(images, preprocessing, arguments.batch_size, machine.cores, rank.group,
+                          console, bad_images);
+    validation.keep_no_batches();
+    return validation.run(model.classifier, "validating", keep);
   }();
   if (keeps_logits) {
     write_file_atomically(
         arguments.logits,
         to_safetensors({{{"logits", at::cat(logits)}, {"labels", at::cat(labels)}}}));
   }
-  if (rank.group.rank() == 0) {
-    fmt::print("{}\n",
-               arguments.json ? to_json(score) : fmt::format("{}: {}", model.kind, to_text(score)));
-  }
+  if (rank.group.rank() != 0) return 0;
+  arguments.json ? fmt::print("{}\n", to_json(score, model.card.class_names))
+                 : print_score(model, score);
   return 0;
 }
 

@@ -8,7 +8,9 @@ namespace qat {
 
 int run_export(const ExportArguments& arguments) {
   const Checkpoint checkpoint = read_checkpoint(arguments.checkpoint);
-  const ModelCard& card = checkpoint.plan.card;
+  ModelCard card = checkpoint.plan.card;
+  if (!arguments.input.empty())
+    card.input = arguments.input == "uint8" ? InputType::kUint8 : InputType::kFloat;
   const Model model = deployed_model(checkpoint, arguments.checkpoint);
 
   const bool quantized = checkpoint.progress.calibrated;

@@ -12,6 +12,8 @@
 #include "core/recipe/recipe_file.h"
 #include "core/report/run_report.h"
 #include "core/run/inputs/weights_defaults.h"
+#include "core/run/preparation.h"
+#include "core/run/storage/continuation.h"
 #include "core/run/summary.h"
 #include "core/run/trainer.h"
 
@@ -21,30 +23,37 @@ namespace {
 // One to feed the device, and at least one to decode images.
 constexpr int kFewestUsefulCores = 2;
 
-void describe_run(const Recipe& recipe, const Inputs& inputs, const Batching& batching,
-                  Console& console) {
+void describe_run(const Preparation& run, const Batching& batching, Console& console) {
+  const Inputs& inputs = run.inputs;
   const Graph& graph = inputs.card.graph;
   console.say(fmt::format("model: {}, {:.2f} M parameters, {} classes, target {}",
-                          recipe.model.name, static_cast<double>(graph.parameter_count()) / 1e6,
-                          graph.classes(), recipe.quantization.target));
+                          inputs.card.architecture,
+                          static_cast<double>(graph.parameter_count()) / 1e6, graph.classes(),
+                          run.recipe.quantization.target));
   console.say(fmt::format("data: {} training and {} validation images, {} steps of {} an epoch",
                           inputs.train.size(), inputs.validation.size(), batching.steps_per_epoch,
                           batching.images_per_step));
+  if (!inputs.held_out.empty()) {
+    console.say(fmt::format(
+        "there is no validation split, so those are held out of each class. {} lists them",
+        kHeldOutFile));
+  }
   for (const std::string& warning : inputs.warnings) console.say("warning: " + warning);
+  for (const std::string& line : run.choices) console.say(line);
 }
 
-int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
+int dry_run(const GivenRecipe& given, const LaunchArguments& launch) {
   wants_cuda(launch.device);
-  const Inputs inputs = read_inputs(recipe);
-  const std::string weights = start_model(make_model(inputs.card, at::kCPU), recipe, inputs);
+  SingleProcess alone;
+  const int ranks = std::max(launch.nproc, 1) * launch.nnodes;
+  const Preparation run = prepare_run(given, nullptr, {at::kCPU, cores_for_rank({}), alone, ranks});
+  const ModelCard& card = run.inputs.card;
+  const std::string weights = start_model(make_model(card, at::kCPU), run.recipe, run.inputs);
   Console console(true);
-  describe_run(recipe, inputs,
-               plan_batching(recipe, inputs.train, std::max(launch.nproc, 1) * launch.nnodes),
-               console);
+  describe_run(run, plan_batching(run.recipe, run.inputs.train, ranks), console);
   console.say(weights);
-  for (const std::string& line : layer_table(inputs.card.graph, inputs.card.placement))
-    console.say(line);
-  fmt::print("{}", to_yaml(recipe));
+  for (const std::string& line : layer_table(card.graph, card.placement)) console.say(line);
+  fmt::print("{}", to_yaml(run.recipe));
   return 0;
 }
 
@@ -52,14 +61,15 @@ int dry_run(const Recipe& recipe, const LaunchArguments& launch) {
 void close_run(const Run& run, const Trainer& trainer) {
   const auto print_summary = [&] {
     run.console.say(account_of(seconds_by_activity()));
-    for (const std::string& line : summary_of(run.recipe, trainer.progress(), run.folder->path())) {
+    for (const std::string& line : summary_of(run.recipe, trainer.progress(),
+                                              run.inputs.card.class_names, run.folder->path())) {
       run.console.say(line);
     }
   };
   const int64_t images = run.recipe.runtime.report_images;
   try {
     if (images > 0 && !has_current_report(run.folder->path())) {
-      const auto index = [&](const ModelCard&, const Recipe&) { return run.inputs.validation; };
+      const auto index = [&](const Checkpoint&, const Recipe&) { return run.inputs.validation; };
       write_report(*run.folder, {images, run.machine, index, trainer.known_logits()}, run.console);
     }
   } catch (...) {
@@ -70,41 +80,34 @@ void close_run(const Run& run, const Trainer& trainer) {
   print_summary();
 }
 
-struct Recipes {
-  Recipe given;
-  Recipe for_new_run;  // With the defaults that its weights bring.
-  // Why there is no such recipe. A resume needs no starting weights, and so goes on.
-  std::exception_ptr failure;
-};
-
 // train.log, for the failure that ends the run. Any thread may report that.
 struct FailureLog {
   std::ofstream file;
   std::atomic<bool> is_open = false;
 };
 
-int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_log) {
+int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failure_log) {
   const bool is_first = rank.group.rank() == 0;
-  const std::filesystem::path& output = recipes.given.output;
+  const std::filesystem::path& output = given.plain.output;
   // A new run makes its folder only once its inputs have passed.
   auto folder = is_first && has_checkpoints(output) ? std::make_unique<RunFolder>(output) : nullptr;
-  std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), recipes.given);
+  std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), given.plain);
   const Checkpoint* resumed = checkpoint ? &*checkpoint : nullptr;
-  if (!checkpoint && recipes.failure) std::rethrow_exception(recipes.failure);
-  const Recipe recipe = checkpoint
-                            ? follow_plan(recipes.given, recipes.for_new_run, checkpoint->plan)
-                            : recipes.for_new_run;
-  const bool complete = checkpoint && checkpoint->progress.phase == std::ssize(recipe.phases);
-
-  const Inputs inputs = read_inputs(recipe, resumed);
-  require_same_run(rank.group, recipe, inputs);
-  const RunIdentity identity = identify_run(recipes.given, inputs, resumed, rank.cores, rank.group);
+  const Preparation prepared =
+      prepare_run(given, resumed, {rank.device, rank.cores, rank.group, rank.group.size()});
+  const Recipe& recipe = prepared.recipe;
+  const Inputs& inputs = prepared.inputs;
+  const Machine& machine = prepared.machine;
+  RunIdentity identity = identify_run(prepared.given, inputs, resumed, rank.cores, rank.group);
+  identity.default_training = prepared.default_training;
   std::vector<std::string> changes;
   if (checkpoint) changes = changes_since(*checkpoint, recipe, inputs, identity);
+  const std::string grown = checkpoint ? reopen(*checkpoint, recipe, folder.get(), rank.group) : "";
+  if (!grown.empty()) changes.push_back(grown);
+  const bool complete = checkpoint && checkpoint->progress.phase == std::ssize(recipe.phases);
   // A complete run takes no step, so its batch need not fit the ranks.
   const Batching batching = plan_batching(recipe, inputs.train, complete ? 1 : rank.group.size(),
                                           checkpoint ? checkpoint->progress.images_per_step : 0);
-  const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const Model model = make_model(inputs.card, rank.device);
   const std::string weights = checkpoint ? "" : start_model(model, recipe, inputs);
 
@@ -115,12 +118,13 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
       claim_folder(*folder, recipe);
     }
     folder->begin(to_yaml(recipe), checkpoint ? checkpoint->progress.metrics_bytes : 0);
+    if (!inputs.held_out.empty()) folder->write({{kHeldOutFile, list_of(inputs.validation)}});
     console.open_log(folder->path() / kLogFile);
     failure_log.file.open(folder->path() / kLogFile, std::ios::app);
     failure_log.is_open = true;
   }
   for (const std::string& line : changes) console.say(line);
-  describe_run(recipe, inputs, batching, console);
+  describe_run(prepared, batching, console);
   console.say(fmt::format("ranks: {}, on {}", rank.group.size(), describe(machine)));
   if (machine.jpeg_device) {
     console.say(fmt::format("the GPU decodes up to {:.0f}% of the training images, {} JPEG engines",
@@ -136,7 +140,7 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
                    model,  rank.group, console,  folder.get()};
   Trainer trainer(run);
   if (checkpoint) {
-    trainer.restore(*checkpoint);
+    trainer.restore(*checkpoint, !grown.empty());
     console.say(fmt::format("{} after step {}", complete ? "this run was complete" : "resuming",
                             checkpoint->progress.steps));
     checkpoint.reset();
@@ -150,29 +154,31 @@ int train_on_rank(const Recipes& recipes, const Rank& rank, FailureLog& failure_
   return 0;
 }
 
-Recipes read_recipes(const TrainArguments& arguments) {
-  Recipe given = load_recipe(arguments.recipe, arguments.overrides);
-  if (!arguments.output.empty()) given.output = arguments.output;
-  Recipes recipes = {given, given};
+GivenRecipe read_given(const TrainArguments& arguments) {
+  const RecipeText text = {read_recipe_file(arguments.recipe), arguments.recipe,
+                           arguments.overrides};
+  Recipe plain = parse_recipe(text, "");
+  if (!arguments.output.empty()) plain.output = arguments.output;
+  GivenRecipe given = {text, plain, plain};
   try {
-    take_defaults_from_weights(recipes.for_new_run);
+    take_defaults_from_weights(given.for_new_run);
   } catch (const std::runtime_error&) {
     // Of several hosts, only the first need see the run's folder.
     const LaunchArguments& launch = arguments.launch;
-    const bool may_resume = has_checkpoints(given.output) || launch.nnodes > 1 ||
+    const bool may_resume = has_checkpoints(plain.output) || launch.nnodes > 1 ||
                             topology_from_environment({launch.master_addr, launch.master_port});
     if (arguments.dry_run || !may_resume) throw;
-    recipes.failure = std::current_exception();
+    given.failure = std::current_exception();
   }
-  return recipes;
+  return given;
 }
 
 }  // namespace
 
 int run_train(const TrainArguments& arguments) {
-  const Recipes recipes = read_recipes(arguments);
-  const Recipe& recipe = recipes.for_new_run;
-  if (arguments.dry_run) return dry_run(recipe, arguments.launch);
+  const GivenRecipe given = read_given(arguments);
+  const Recipe& recipe = given.for_new_run;
+  if (arguments.dry_run) return dry_run(given, arguments.launch);
 
   // NCCL's sums within an NVSwitch are not in a fixed order.
   if (recipe.runtime.deterministic) setenv("NCCL_NVLS_ENABLE", "0", 0);
@@ -185,7 +191,7 @@ int run_train(const TrainArguments& arguments) {
   return launch(
       arguments.launch,
       {.uses_all_gpus = true, .timeout_s = recipe.runtime.timeout_s, .on_failure = log_failure},
-      [&](const Rank& rank) { return train_on_rank(recipes, rank, failure_log); });
+      [&](const Rank& rank) { return train_on_rank(given, rank, failure_log); });
 }
 
 }  // namespace qat

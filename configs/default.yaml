@@ -1,6 +1,5 @@
 # All that a pretrained model needs. Without phases, it gets the default training.
 model:
-  name: resnet18
   weights: hf:timm/resnet18.a1_in1k
 data:
   root: ~/imagenet

@@ -12,15 +12,16 @@ qat_library(qat_data
           augment/image_cache.cpp augment/transform.cpp
           codecs/decode.cpp codecs/exif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp
           codecs/opencv.cpp codecs/other_formats.cpp codecs/png.cpp codecs/raster.cpp
-          codecs/tiff.cpp
-          index/class_list.cpp index/devkit.cpp index/image_folder.cpp index/indexing.cpp
-          index/layout.cpp index/listing.cpp index/overlap.cpp index/spelling.cpp
+          codecs/thumbnail.cpp codecs/tiff.cpp
+          index/class_list.cpp index/devkit.cpp index/hold_out.cpp index/image_folder.cpp
+          index/indexing.cpp index/layout.cpp index/listing.cpp index/overlap.cpp index/spelling.cpp
           index/split_reader.cpp
           index/image_file.cpp index/shards/members.cpp index/shards/pattern.cpp
           index/shards/samples.cpp
           index/lists/column_names.cpp index/lists/columns.cpp index/lists/csv.cpp
           index/lists/label_file.cpp index/lists/table.cpp index/lists/text_file.cpp
-          loader/full_scale.cpp loader/inspection.cpp loader/loader.cpp loader/sampling.cpp
+          loader/copies.cpp loader/full_scale.cpp loader/inspection.cpp loader/loader.cpp
+          loader/sampling.cpp
   PUBLIC qat_geometry
   PRIVATE lib::archive lib::exif lib::jpeg lib::matio lib::png lib::tiff lib::utf8proc
           opencv_core opencv_imgcodecs opencv_imgproc)

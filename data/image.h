@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <vector>
 
@@ -60,5 +61,8 @@ class Image {
 };
 
 inline CropBox all_of(ImageSize extent) { return {0, 0, extent.width, extent.height}; }
+
+// Of the extent and the pixels. It may differ between builds.
+size_t hash_of(const ImageView& image);
 
 }  // namespace qat

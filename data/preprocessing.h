@@ -27,6 +27,9 @@ struct Preprocessing {
   bool operator==(const Preprocessing&) const = default;
 };
 
+// What a deployed file takes: normalized NCHW floats, or NHWC pixels, which it normalizes itself.
+enum class InputType : uint8_t { kFloat, kUint8 };
+
 // torchvision's RandAugment and TrivialAugmentWide.
 enum class AugmentPolicy : uint8_t { kNone, kRand, kTrivial };
 

@@ -41,7 +41,7 @@ std::vector<std::string> deployed_file_names() {
   return {names.begin(), names.end()};
 }
 
-ModelCard card_in_deployed_file(std::string_view bytes, const std::string& source) {
+std::optional<ModelCard> card_in_deployed_file(std::string_view bytes, const std::string& source) {
   const std::optional<OnnxMetadata> metadata = read_onnx_metadata(bytes);
   if (!metadata) {
     throw InputError(
@@ -49,6 +49,7 @@ ModelCard card_in_deployed_file(std::string_view bytes, const std::string& sourc
         "run's output folder",
         source);
   }
+  if (!is_own_file(*metadata)) return std::nullopt;
   return parse_metadata(*metadata, source).card;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -16,8 +17,11 @@ class Runner {
  public:
   virtual ~Runner() = default;
 
-  // From normalized float NHWC images on the CPU.
-  [[nodiscard]] virtual at::Tensor logits(const at::Tensor& images) const = 0;
+  // What the file takes, from uint8 NHWC images on the CPU; and its float logits for that.
+  [[nodiscard]] virtual at::Tensor input_for(const at::Tensor& pixels) const = 0;
+  [[nodiscard]] virtual at::Tensor run(const at::Tensor& input) const = 0;
+  [[nodiscard]] at::Tensor logits(const at::Tensor& pixels) const { return run(input_for(pixels)); }
+
   // With its version, for people.
   [[nodiscard]] virtual std::string library() const = 0;
   // If not, it only stands in for the target's runtime, and its speed says nothing of that one's.
@@ -79,7 +83,7 @@ Placement place_for_backend(const Graph& graph, const QuantizationOptions& optio
 // Of all backends.
 std::vector<std::string> deployed_file_names();
 
-// Throws InputError, which names `source`, unless a backend wrote these bytes as its model file.
-ModelCard card_in_deployed_file(std::string_view bytes, const std::string& source);
+// Nothing for another tool's model. Throws InputError, which names `source`, if it is no model.
+std::optional<ModelCard> card_in_deployed_file(std::string_view bytes, const std::string& source);
 
 }  // namespace qat

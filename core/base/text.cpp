@@ -1,6 +1,6 @@
 #include "core/base/text.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <iconv.h>
 
 #include <algorithm>
@@ -128,6 +128,13 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
     start = end + 1;
   }
   return parts;
+}
+
+std::string first_few(const std::vector<std::string>& names) {
+  constexpr ptrdiff_t kShown = 5;
+  const auto end = names.begin() + std::min(kShown, std::ssize(names));
+  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
+                     end == names.end() ? "" : ", ...");
 }
 
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates) {

@@ -31,6 +31,9 @@ std::optional<Number> to_number(std::string_view text) {
   return number;
 }
 
+// Such as "cat, dog, eel, ...", for a message.
+std::string first_few(const std::vector<std::string>& names);
+
 // " Did you mean 'x'?" for the candidate that `word` is a slip for, or nothing if none is near.
 std::string suggestion(std::string_view word, const std::vector<std::string>& candidates);
 

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -35,6 +36,20 @@ class Group {
     start_all_reduce(tensor, reduction)();
   }
 };
+
+// Every rank's values, end to end.
+template <class T>
+std::vector<T> all_gather_values(Group& group, std::span<const T> own) {
+  static_assert(std::is_trivially_copyable_v<T>);
+  std::vector<T> all;
+  for (const std::string& bytes :
+       group.all_gather({reinterpret_cast<const char*>(own.data()), own.size_bytes()})) {
+    const size_t before = all.size();
+    all.resize(before + bytes.size() / sizeof(T));
+    bytes.copy(reinterpret_cast<char*>(all.data() + before), bytes.size());
+  }
+  return all;
+}
 
 // A run of one process, in which collectives have nothing to do.
 class SingleProcess final : public Group {

@@ -8,6 +8,7 @@
 
 #include "core/base/error.h"
 #include "core/hub/reference.h"
+#include "core/models/registry.h"
 #include "core/recipe/defaults.h"
 
 namespace qat::hub {
@@ -26,16 +27,34 @@ bool is_shallow(const Json& value, int levels) {
                                    [&](const Json& item) { return is_shallow(item, levels - 1); });
 }
 
+[[noreturn]] void refuse_architecture(const std::string& name, const std::string& source) {
+  throw InputError(
+      "{}: these weights are for timm's {:.80?}, which is not built in. Export that model to ONNX, "
+      "and give it as model.onnx",
+      source, name);
+}
+
 // Others, such as tf_mobilenetv3_large_100 and resnetaa50, have the same tensors as one of these,
 // but pad or pool in another way.
 void require_shared_architecture(const std::string& name, const std::string& source) {
   static const std::regex shared(R"(((tv|ssl|swsl|ig)_)?(resnet\d+|resnext\d+_\d+x\d+d)|)"
                                  R"(mobilenet(v2|v3_large|v3_small)_\d+)");
   if (name.empty() || (is_plain_name(name) && std::regex_match(name, shared))) return;
-  throw InputError(
-      "{}: these weights are for timm's {:.80?}, which is not built in. Export that model to ONNX, "
-      "and give it as model.onnx",
-      source, name);
+  refuse_architecture(name, source);
+}
+
+void apply_architecture(const std::string& name, const std::string& source, Recipe& recipe) {
+  static const std::regex mobilenet(R"(mobilenet(v2|v3_large|v3_small)_(\d{3}))");
+  static const std::regex prefix("^(tv|ssl|swsl|ig)_");
+  if (name.empty() || !recipe.model.name.empty() || !recipe.model.onnx.empty()) return;
+  std::smatch parts;
+  const bool is_mobilenet = std::regex_match(name, parts, mobilenet);
+  const std::string own =
+      is_mobilenet ? "mobilenet_" + parts.str(1) : std::regex_replace(name, prefix, "");
+  if (std::ranges::count(model_names(), own) == 0) refuse_architecture(name, source);
+  recipe.model.name = own;
+  if (!is_mobilenet) return;
+  set_default(recipe, "model.width", fmt::format("{}", std::stod(parts.str(2)) / 100), source);
 }
 
 void apply_preprocessing(const Json& config, const std::string& source, Recipe& recipe) {
@@ -79,7 +98,9 @@ void apply_model_config(std::string_view text, const std::string& source, Recipe
     if (!is_shallow(config, kMaxConfigDepth)) {
       throw unusable(fmt::format("it is nested more than {} deep", kMaxConfigDepth));
     }
-    require_shared_architecture(config.value("architecture", ""), source);
+    const std::string architecture = config.value("architecture", "");
+    require_shared_architecture(architecture, source);
+    apply_architecture(architecture, source, recipe);
     // Older configs have these keys at the top.
     apply_preprocessing(config.value("pretrained_cfg", config), source, recipe);
   } catch (const Json::exception&) {

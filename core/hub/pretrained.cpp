@@ -44,30 +44,35 @@ void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
 
 // A recipe that claims to set data.image_size. A config that is applied to it has its input size
 // ignored, so an oblong one is no error.
-Recipe without_size() { return {.origins = {{"data.image_size", ""}}}; }
+Recipe without_size(const ModelOptions& model) {
+  Recipe recipe = {.model = model, .origins = {{"data.image_size", ""}}};
+  if (model.width != 1) recipe.origins["model.width"] = "";
+  return recipe;
+}
 
 }  // namespace
 
 void fetch_pretrained(Recipe& recipe) {
+  const bool needs_config = recipe.model.name.empty() || !hub::sets_all_preprocessing(recipe);
   blaming(recipe, "model.weights",
-          [&] { fetch_model(recipe.model.weights, !hub::sets_all_preprocessing(recipe), recipe); });
+          [&] { fetch_model(recipe.model.weights, needs_config, recipe); });
   if (const auto& teacher = recipe.distillation.teacher; teacher && recipe.distillation.share > 0) {
-    Recipe unused = without_size();
+    Recipe unused = without_size(*teacher);
     blaming(recipe, "distillation.teacher", [&] { fetch_model(teacher->weights, true, unused); });
   }
 }
 
-HubModel describe_hub_model(const fs::path& weights, const Preprocessing& otherwise) {
-  const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
-  if (!reference) return {otherwise};
+ModelDescription describe_hub_model(const ModelOptions& options, const Preprocessing& otherwise) {
+  const std::optional<hub::Reference> reference = hub::parse_reference(options.weights.string());
+  if (!reference) return {options, otherwise};
   hub::Client client(hub::settings_from_environment(), *reference);
   const std::optional<fs::path> config = client.find_first(std::vector<std::string>{kConfigFile});
-  if (!config) return {otherwise};
+  if (!config) return {options, otherwise};
   const std::string text = read_file(*config);
-  Recipe own = without_size();
+  Recipe own = without_size(options);
   own.data.preprocessing = otherwise;
   hub::apply_model_config(text, config->string(), own);
-  HubModel model = {own.data.preprocessing};
+  ModelDescription model = {own.model, own.data.preprocessing};
   const nlohmann::json names = nlohmann::json::parse(text)["label_names"];
   if (names.is_array() && std::ranges::all_of(names, &nlohmann::json::is_string)) {
     model.class_names = names;

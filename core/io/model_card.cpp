@@ -22,6 +22,7 @@ constexpr int64_t kMaxImageSize = 1 << 14;
 // In the order of each enumeration.
 constexpr std::array kKindNames = {"float", "int8", "checkpoint"};
 constexpr std::array kInterpolationNames = {"bilinear", "bicubic"};
+constexpr std::array kInputNames = {"float", "uint8"};
 constexpr std::array kCropModeNames = {"center", "squash", "border"};
 
 // The last three fields are written only where they ask for something.
@@ -67,6 +68,7 @@ ModelCard card_from_json(const Json& json) {
                     .target = json.at("target"),
                     .full_range_weights = json.at("full_range_weights")};
   card.class_list = json.value("class_list", card.class_list);
+  card.input = value_in<InputType>(kInputNames, json.value("input", "float"));
   const auto is_listed = [&](const std::string& name) {
     return card.class_list.empty() || std::ranges::count(card.class_list, name) == 1;
   };
@@ -98,6 +100,7 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
   // Format 1 has this field, though the target says as much.
   model["placement"]["arithmetic"]["onnx_kernels"] = card.target == "onnxruntime";
   if (!card.class_list.empty()) model["class_list"] = card.class_list;
+  if (card.input != InputType::kFloat) model["input"] = name_in(kInputNames, card.input);
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},
           {kModelKey, model.dump()}};

@@ -24,6 +24,7 @@ struct ModelCard {
   Placement placement;
   // With `data.head: subset`, the list that class_names was taken from. Otherwise empty.
   std::vector<std::string> class_list;
+  InputType input = InputType::kFloat;
 };
 
 struct FileHeader {

@@ -100,14 +100,14 @@ NamedTensors read_own_weights(const std::filesystem::path& path) {
       source);
 }
 
-std::optional<ModelCard> read_own_card(const std::filesystem::path& path) {
+std::optional<FileHeader> read_own_header(const std::filesystem::path& path) {
   if (path.empty()) return std::nullopt;
   const std::string source = path.string();
   const std::string bytes = read_file(source);
   if (looks_like_torch_file(bytes) || !has_safetensors_header(bytes)) return std::nullopt;
   const Metadata metadata = index_safetensors(bytes, source).metadata;
   if (!is_own_file(metadata)) return std::nullopt;
-  return parse_metadata(metadata, source).card;
+  return parse_metadata(metadata, source);
 }
 
 }  // namespace qat

@@ -32,9 +32,10 @@ void describe_best(const RunScores& scores, const std::string& model, Diagnosis&
   if (const auto last = scores.passed_over.find(model); last != scores.passed_over.end()) {
     diagnosis.sentences.push_back(fmt::format(
         "{} did harm: it ended at {:.2f}% top-1. So the {} model is the best one, of {}, as in "
-        "best/.{}",
+        "best/.",
         is_float ? "The float phase" : "QAT", last->second.top1(), is_float ? "float" : "int8",
-        which, is_float ? " Lower that phase's lr, or shorten it." : ""));
+        which));
+    if (is_float) diagnosis.remedy = "Lower the float phase's lr, or shorten it.";
   } else if (best->second.top1() > scores.last.at(model).top1()) {
     diagnosis.sentences.push_back(fmt::format("best/ has the {} model of {}, at {:.2f}% top-1.",
                                               is_float ? "float" : "int8", which,
@@ -70,10 +71,8 @@ Diagnosis diagnose(const RunScores& scores, bool norm_moved) {
       scores.passed_over.contains("simulated") ||
       (start - last > noise && start - unquantized > unquantized - last && last <= calibrated);
   diagnosis.blames_training = training_harmed && calibrated - last >= start - calibrated;
-  if (training_harmed) diagnosis.sentences.emplace_back(norm_moved ? kNormRemedy : kRateRemedy);
-  if (!diagnosis.blames_training && start - handed > noise) {
-    diagnosis.sentences.emplace_back(kBitsRemedy);
-  }
+  if (training_harmed) diagnosis.remedy = norm_moved ? kNormRemedy : kRateRemedy;
+  if (!diagnosis.blames_training && start - handed > noise) diagnosis.remedy = kBitsRemedy;
   return diagnosis;
 }
 

@@ -20,6 +20,7 @@ struct RunScores {
 
 struct Diagnosis {
   std::vector<std::string> sentences;
+  std::string remedy;            // For the harm that training or quantizing did, if either did any.
   bool blames_training = false;  // More than quantizing, so that more bits would be no remedy.
 };
 

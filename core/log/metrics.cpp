@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <ranges>
 
+#include "core/base/text.h"
+
 namespace qat {
 namespace {
 
@@ -18,8 +20,13 @@ Json row_of(const char* event, const Moment& moment, const Json& fields) {
 }
 
 Json fields_of(const Score& score) {
-  return {{"images", score.images}, {"top1", score.top1()}, {"top5", score.top5()}};
+  return {{"images", score.images},
+          {"top1", score.top1()},
+          {"top5", score.top5()},
+          {"balanced_top1", score.balanced_top1}};
 }
+
+Json top1_of(const ClassScore& score) { return score.images > 0 ? Json(score.top1()) : Json(); }
 
 std::string to_text(const Moment& moment) {
   return fmt::format("{:<13} epoch {:<3} step {:<6}", moment.phase, moment.epoch, moment.step);
@@ -40,10 +47,21 @@ std::string to_json(const TrainRow& row) {
 std::string to_json(const EvalRow& row) {
   Json json = row_of("eval", row.moment, {{"model", row.model}});
   json.update(fields_of(row.score));
+  json["val_loss"] = row.score.loss;
+  Json& by_class = json["class_top1"] = Json::array();
+  for (const ClassScore& own : class_scores(row.score, row.classes))
+    by_class.push_back(top1_of(own));
   return json.dump();
 }
 
-std::string to_json(const Score& score) { return fields_of(score).dump(); }
+std::string to_json(const Score& score, const std::vector<std::string>& class_names) {
+  Json json = fields_of(score);
+  for (const ClassScore& own : class_scores(score, std::ssize(class_names))) {
+    json["classes"].push_back(
+        {{"name", class_names[own.label]}, {"images", own.images}, {"top1", top1_of(own)}});
+  }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
 
 std::vector<LoggedRow> parse_rows(std::string_view lines) {
   std::vector<LoggedRow> rows;
@@ -65,12 +83,31 @@ std::string to_text(const TrainRow& row) {
 }
 
 std::string to_text(const EvalRow& row) {
-  return fmt::format("{} {:<9} {}", to_text(row.moment), row.model, to_text(row.score));
+  return fmt::format("{} {:<9} {}  balanced {:.2f}%", to_text(row.moment), row.model,
+                     to_text(row.score), row.score.balanced_top1);
 }
 
 std::string to_text(const Score& score) {
   return fmt::format("top-1 {:.2f}%  top-5 {:.2f}%  on {} images", score.top1(), score.top5(),
                      score.images);
+}
+
+std::vector<std::string> class_table(const Score& score,
+                                     const std::vector<std::string>& class_names, size_t most) {
+  std::vector<ClassScore> scores = weakest_first(class_scores(score, std::ssize(class_names)));
+  if (scores.empty()) return {};
+  const size_t present = scores.size();
+  scores.resize(std::min(present, most));
+  std::vector<std::string> lines = {fmt::format(
+      "{:>7} {:>7}  {}", "top-1", "images",
+      present > most ? fmt::format("the weakest {} of {} classes", most, present) : "class")};
+  for (const ClassScore& own : scores) {
+    lines.push_back(fmt::format("{:>6.2f}% {:>7}  {}", own.top1(), own.images,
+                                printable(class_names[own.label])));
+  }
+  lines.push_back(fmt::format("{:>6.2f}% {:>7}  (balanced: the mean over classes)",
+                              score.balanced_top1, score.images));
+  return lines;
 }
 
 std::vector<std::string> summary_table(const std::vector<SummaryRow>& rows) {

@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "core/log/score.h"
+
 namespace qat {
 
 // Counted from the start of the run. Epoch 0 is before any training.
@@ -27,30 +29,16 @@ struct TrainRow {
   double images_per_s = 0;
 };
 
-struct Score {
-  int64_t images = 0;
-  int64_t top1_hits = 0;
-  int64_t top5_hits = 0;
-
-  // In percent.
-  [[nodiscard]] double top1() const { return percent(top1_hits); }
-  [[nodiscard]] double top5() const { return percent(top5_hits); }
-
- private:
-  [[nodiscard]] double percent(int64_t hits) const {
-    return images > 0 ? 100.0 * static_cast<double>(hits) / static_cast<double>(images) : 0;
-  }
-};
-
 struct EvalRow {
   Moment moment;
   std::string_view model;  // "float", "unquantized", "simulated" or "int8".
   Score score;
+  int64_t classes = 0;
 };
 
 std::string to_json(const TrainRow& row);
 std::string to_json(const EvalRow& row);
-std::string to_json(const Score& score);
+std::string to_json(const Score& score, const std::vector<std::string>& class_names);
 
 // A row of either kind, as read back.
 struct LoggedRow {
@@ -66,6 +54,10 @@ std::vector<LoggedRow> parse_rows(std::string_view lines);
 std::string to_text(const TrainRow& row);
 std::string to_text(const EvalRow& row);
 std::string to_text(const Score& score);
+
+// Each class's top-1, line by line, and then their mean. Of more than `most`, the weakest.
+std::vector<std::string> class_table(const Score& score,
+                                     const std::vector<std::string>& class_names, size_t most);
 
 struct SummaryRow {
   std::string model;

@@ -86,8 +86,9 @@ Keys data_keys(DataOptions& data) {
   Augmentation& augmentation = data.augmentation;
   return {
       free_on_resume({"root", optional_path(data.root),
-                      "Holds `train/` and `val/`. The next five paths, if relative, start here.",
-                      "required, unless `train` and `val` are set"}),
+                      "Holds one folder a class, or `train/` and perhaps `val/`. The next five "
+                      "paths, if relative, start here.",
+                      "required, unless `train` is set"}),
       free_on_resume({"train", optional_path(layout.train.images),
                       "The training images: a folder, a file that lists them, or shards.",
                       "`train`"}),
@@ -120,6 +121,10 @@ Keys data_keys(DataOptions& data) {
       {"head", one_of(data.head, kHeadNames),
        "Whether the model keeps an output for all of `classes`, or for those with training "
        "images."},
+      {"val_fraction",
+       number(data.val_fraction, {.high = 1, .excludes_low = true, .excludes_high = true}),
+       "The share of each class that is [held out](data.md#without-a-validation-split) where there "
+       "is no validation split."},
       {"epoch_fraction", number(data.epoch_fraction, kPositiveToOne),
        "The share of the training images in an epoch, drawn anew for each."},
       free_on_resume(
@@ -145,7 +150,7 @@ Keys data_keys(DataOptions& data) {
       {"crop_scale", interval(augmentation.crop_scale, kPositiveToOne),
        "The share of an image's area that a training crop keeps."},
       {"crop_ratio", interval(augmentation.crop_ratio, kPositive),
-       "A training crop's width over its height."},
+       "A training crop's width over its height. With `squash`, that of the squashed image."},
       {"flip_probability", number(augmentation.flip_probability, kZeroToOne),
        "The chance that a training image is mirrored left to right."},
       {"augment", augment_map(augmentation),
@@ -173,11 +178,9 @@ Keys data_keys(DataOptions& data) {
 }
 
 void require_data_paths(const DataOptions& data, const std::string& origin) {
-  if (data.root.empty() &&
-      (data.layout.train.images.empty() || data.layout.validation.images.empty())) {
-    throw InputError(
-        "{}: data.root is missing. It must be a path, unless data.train and data.val are set",
-        origin);
+  if (data.root.empty() && data.layout.train.images.empty()) {
+    throw InputError("{}: data.root is missing. It must be a path, unless data.train is set",
+                     origin);
   }
 }
 

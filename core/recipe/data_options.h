@@ -14,9 +14,10 @@ enum class HeadClasses : uint8_t { kWhole, kSubset };
 enum class DecoderChoice : uint8_t { kAuto, kCpu, kGpu };
 
 struct DataOptions {
-  std::filesystem::path root;  // Empty if the layout names both splits.
+  std::filesystem::path root;  // Empty if the layout names the splits.
   DataLayout layout;
   HeadClasses head = HeadClasses::kWhole;
+  double val_fraction = 0.1;  // Where there is no validation split.
   double epoch_fraction = 1;
   BadImages bad_images = BadImages::kStop;
   int64_t cache_mb = 0;

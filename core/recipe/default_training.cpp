@@ -9,30 +9,20 @@
 
 namespace qat {
 
-// tests/bench/tune_defaults.py compares it with other candidates.
-std::string_view schema::default_training_yaml() {
-  return R"(phases:
-  - kind: freeze_bn
-    epochs: 1
-    lr: 1.0e-5
-    optimizer: {name: adam, weight_decay: 0}
-    schedule: cosine
-distillation: {share: 1}
-quantization: {balance_rounding: true}
-)";
+bool schema::lists_phases(const Node& root, const std::vector<std::string>& overrides) {
+  return root.find(kPhasesKey) != nullptr || std::ranges::count(overrides, kPhasesKey, key_of) > 0;
 }
 
-schema::Node schema::with_default_training(Node root, const std::vector<std::string>& overrides) {
-  if (root.find(kPhasesKey) != nullptr || std::ranges::count(overrides, kPhasesKey, key_of) > 0) {
-    return root;
-  }
-  Node whole = parse_value(default_training_yaml(), kDefaultTrainingOrigin);
+schema::Node schema::with_default_training(Node root, const std::vector<std::string>& overrides,
+                                           std::string_view training) {
+  if (lists_phases(root, overrides)) return root;
+  Node whole = parse_value(training, kDefaultTrainingOrigin);
   lay_over(whole, std::move(root));
   return whole;
 }
 
 bool has_default_training(const Recipe& recipe) {
-  const auto origin = recipe.origins.find("phases.0.kind");
+  const auto origin = recipe.origins.find("phases");
   return origin != recipe.origins.end() && origin->second == kDefaultTrainingOrigin;
 }
 

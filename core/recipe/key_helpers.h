@@ -41,7 +41,7 @@ Keys data_keys(DataOptions& data);
 inline constexpr const char* kAugmentKey = "data.augment";
 Keys augment_keys(Augmentation& augmentation);
 
-// Throws InputError, which names `origin`, unless both splits have a place.
+// Throws InputError, which names `origin`, unless the training images have a place.
 void require_data_paths(const DataOptions& data, const std::string& origin);
 
 }  // namespace qat::schema

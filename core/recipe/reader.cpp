@@ -1,9 +1,13 @@
 #include "core/recipe/reader.h"
 
+#include <fmt/ranges.h>
+
+#include <algorithm>
 #include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/models/registry.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/extension.h"
 #include "core/recipe/key_helpers.h"
@@ -17,6 +21,14 @@ namespace qat {
 namespace schema {
 namespace {
 
+void require_architecture(const ModelOptions& model, const std::string& origin,
+                          const char* section) {
+  if (!model.name.empty() || !model.onnx.empty() || !model.weights.empty()) return;
+  throw InputError(
+      "{0}: {1}.name is missing. It must be one of: {2}. Or set {1}.onnx, or {1}.weights", origin,
+      section, fmt::join(model_names(), ", "));
+}
+
 void check_model_keys(const ModelOptions& model, const std::string& origin, const char* section) {
   const ModelOptions usual;
   if (model.onnx.empty() || (model.stem == usual.stem && model.width == usual.width)) return;
@@ -29,13 +41,21 @@ void check_models(const Recipe& recipe, const Node& root) {
   const auto shape = recipe.origins.find(model.stem == Stem::kSmall ? "model.stem" : "model.width");
   if (shape != recipe.origins.end()) check_model_keys(model, shape->second, "model");
   if (const std::optional<ModelOptions>& teacher = recipe.distillation.teacher) {
-    check_model_keys(*teacher, recipe.origins.at("distillation.teacher"), "distillation.teacher");
+    const std::string& origin = recipe.origins.at("distillation.teacher");
+    require_architecture(*teacher, origin, "distillation.teacher");
+    check_model_keys(*teacher, origin, "distillation.teacher");
   }
   if (has_default_training(recipe) && model.weights.empty() && model.onnx.empty()) {
     throw InputError(
         "{}: phases is missing, and the default training needs trained weights. Set model.weights, "
         "or list phases, as in [{{kind: float, epochs: 90}}, {{kind: qat, epochs: 1}}]",
         root.origin);
+  }
+  if (recipe.training.freeze_bn && model.weights.empty() && model.onnx.empty()) {
+    throw InputError(
+        "{}: training.freeze_bn keeps trained statistics, and there are none. Set model.weights, "
+        "or remove it",
+        recipe.origins.at("training.freeze_bn"));
   }
 }
 
@@ -48,15 +68,12 @@ void fill_in_derived_defaults(Recipe& recipe) {
                      kImageNet.image_size);
   }
   if (!recipe.model.onnx.empty()) recipe.model.name = recipe.model.onnx.stem();
-  if (recipe.output.empty()) recipe.output = std::filesystem::path("runs") / recipe.model.name;
-}
-
-// A file that is far too large, such as weights given by mistake, is not even read.
-std::string read_recipe_file(const std::filesystem::path& path) {
-  std::error_code error;
-  const uintmax_t size = std::filesystem::file_size(path, error);
-  if (!error) require_recipe_size(size, path.string());
-  return read_file(path);
+  const ModelOptions& model = recipe.model;
+  if (model.name.empty()) recipe.origins.erase("model.name");
+  if (recipe.output.empty()) {
+    recipe.output =
+        "runs" / (model.name.empty() ? model.weights.stem() : std::filesystem::path(model.name));
+  }
 }
 
 // Unlike a recipe on the command line, it cannot be a pipe, which might never end.
@@ -83,6 +100,8 @@ Recipe read_recipe(const Node& root) {
     read_map(map == nullptr ? absent : *map, std::string(section.name), section.keys,
              recipe.origins);
   }
+  const Node* model = root.find("model");
+  require_architecture(recipe.model, (model == nullptr ? root : *model).origin, "model");
   const Node* data = root.find("data");
   require_data_paths(recipe.data, (data == nullptr ? root : *data).origin);
   recipe.phases = read_phases(root, recipe.origins);
@@ -94,16 +113,34 @@ Recipe read_recipe(const Node& root) {
 
 }  // namespace schema
 
-Recipe parse_recipe(std::string_view text, const std::string& source_name,
-                    const std::vector<std::string>& overrides) {
-  schema::Node root = schema::with_default_training(
-      schema::parse_extended(text, source_name, schema::read_base_file), overrides);
-  for (const std::string& assignment : overrides) schema::apply_override(root, assignment);
+// A file that is far too large, such as weights given by mistake, is not even read.
+std::string read_recipe_file(const std::filesystem::path& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  if (!error) schema::require_recipe_size(size, path.string());
+  return read_file(path);
+}
+
+Recipe parse_recipe(const RecipeText& given, std::string_view default_training) {
+  schema::Node root = schema::parse_extended(given.text, given.source_name, schema::read_base_file);
+  const bool is_open = default_training.empty() && !schema::lists_phases(root, given.overrides);
+  root =
+      schema::with_default_training(std::move(root), given.overrides,
+                                    default_training.empty() ? kQuantizingOnly : default_training);
+  for (const std::string& assignment : given.overrides) {
+    if (is_open && schema::key_of(assignment).starts_with("phases.")) continue;
+    schema::apply_override(root, assignment);
+  }
   return schema::read_recipe(root);
 }
 
+Recipe parse_recipe(std::string_view text, const std::string& source_name,
+                    const std::vector<std::string>& overrides) {
+  return parse_recipe({std::string(text), source_name, overrides}, kQuantizingOnly);
+}
+
 Recipe load_recipe(const std::filesystem::path& path, const std::vector<std::string>& overrides) {
-  return parse_recipe(schema::read_recipe_file(path), path.string(), overrides);
+  return parse_recipe(read_recipe_file(path), path.string(), overrides);
 }
 
 }  // namespace qat

@@ -25,7 +25,8 @@ enum class Stem : uint8_t { kImageNet, kSmall };
 enum class HeadChoice : uint8_t { kAuto, kKeep, kNew };
 
 struct ModelOptions {
-  std::string name;  // With `onnx`, that file's name without its extension.
+  // With `onnx`, that file's name without its extension. Empty if `weights` are to say.
+  std::string name;
   std::filesystem::path onnx;
   std::filesystem::path weights;  // Empty: those of the ONNX file, or else random ones.
   Stem stem = Stem::kImageNet;
@@ -61,7 +62,18 @@ struct Phase {
   bool starts_schedule = false;   // It is the first phase, or it sets `lr` or `schedule`.
 };
 
+struct ClassWeights {
+  bool balanced = false;
+  std::vector<double> listed;  // If neither, all classes count the same for each image.
+
+  [[nodiscard]] bool in_use() const { return balanced || !listed.empty(); }
+};
+
 struct TrainingOptions {
+  ClassWeights class_weights;
+  bool fit_head = false;
+  bool freeze_bn = false;
+  int64_t patience = 0;  // 0: phases run to their end.
   double label_smoothing = 0;
   double clip_grad_norm = 0;  // 0: no clipping.
   int64_t accumulation = 1;
@@ -69,6 +81,10 @@ struct TrainingOptions {
   double weight_average = 0;  // Its decay. 0: none is kept.
   int64_t reestimate_bn_batches = 0;
   bool hand_over_best = true;
+};
+
+struct ExportOptions {
+  InputType input = InputType::kFloat;
 };
 
 // How a run is carried out. A resume may change any of these.
@@ -93,6 +109,7 @@ struct Recipe {
   std::vector<Phase> phases;
   TrainingOptions training;
   DistillationOptions distillation;
+  ExportOptions exported;
   RuntimeOptions runtime;
   int64_t seed = 0;
   std::filesystem::path output;

@@ -20,6 +20,19 @@ Recipe load_recipe(const std::filesystem::path& path,
 Recipe parse_recipe(std::string_view text, const std::string& source_name,
                     const std::vector<std::string>& overrides = {});
 
+// A recipe as the user gave it, to be read again once its default training has been chosen.
+struct RecipeText {
+  std::string text;
+  std::string source_name;
+  std::vector<std::string> overrides;
+};
+
+std::string read_recipe_file(const std::filesystem::path& path);
+
+// A recipe that lists no phases is laid over `default_training`. While that is empty, overrides of
+// its phases wait, since it is not yet known which there are.
+Recipe parse_recipe(const RecipeText& given, std::string_view default_training);
+
 // With every default filled in. Parsing it gives the same recipe, apart from the origins.
 std::string to_yaml(const Recipe& recipe);
 // On one line, as an item of quantization.rules.

@@ -13,7 +13,8 @@ namespace {
 constexpr std::string_view kPhasesIntroduction =
     "`phases` is a list. A phase carries on with the optimizer and the schedule of the one before, "
     "unless it sets its own. `--set` finds a phase by index or by kind, as in `phases.0.lr=0.1` or "
-    "`phases.qat.steps=5`. A recipe without `phases` is laid over this default training:\n\n"
+    "`phases.qat.steps=5`. A recipe without `phases`, whose model knows its classes, is laid over "
+    "this default training:\n\n"
     "```yaml\n{}```\n\n";
 
 constexpr std::string_view kNamedMapIntroduction =
@@ -61,7 +62,7 @@ std::string all_chapters() {
   chapters.push_back(chapter("A rule", "", "quantization.rules.N", rule_keys(rule, "")));
   chapters.push_back(chapter("A custom target", "", "quantization.custom",
                              custom_target_keys(recipe.quantization.custom)));
-  chapters.push_back(chapter(kPhasesKey, fmt::format(kPhasesIntroduction, default_training_yaml()),
+  chapters.push_back(chapter(kPhasesKey, fmt::format(kPhasesIntroduction, kQuantizingOnly),
                              "phases.N", phase_keys(phase)));
   chapters.push_back(chapter("A phase's optimizer", kNamedMapIntroduction, kOptimizerKey,
                              optimizer_keys(phase.optimizer)));

@@ -21,6 +21,7 @@ constexpr auto kOptimizerNames = names("sgd", "adam", "adamw", "rmsprop");
 constexpr auto kScheduleNames = names("constant", "step", "multistep", "exponential", "cosine");
 constexpr auto kPrecisionNames = names("auto", "fp32", "tf32", "bf16", "fp16");
 constexpr auto kKernelNames = names("fused", "reference");
+constexpr auto kInputNames = names("float", "uint8");
 constexpr auto kStemNames = names("imagenet", "small");
 constexpr auto kHeadChoiceNames = names("auto", "keep", "new");
 
@@ -40,17 +41,45 @@ Key only_for(std::initializer_list<Kind> kinds, Kind chosen, Key key) {
   return key;
 }
 
+// Null leaves it to the weights.
+Value architecture(std::string& name) {
+  Value value = one_of(name, model_names());
+  value.read = [&name, read = value.read](const Node& node) {
+    name.clear();
+    return node.kind == Node::Kind::kNull || read(node);
+  };
+  value.write = [&name] { return name.empty() ? "null" : name; };
+  return value;
+}
+
+Value class_weights(ClassWeights& weights) {
+  const Value list = numbers(weights.listed, kPositive);
+  const Value word = one_of(
+      {"none", "balanced"}, [&weights](size_t index) { weights.balanced = index == 1; },
+      [&weights] { return weights.balanced ? "balanced" : "none"; });
+  return {
+      .allowed = "none, balanced, or " + list.allowed,
+      .read =
+          [&weights, list, word](const Node& node) {
+            weights = {};
+            return word.read(node) || list.read(node);
+          },
+      .write = [&weights, list, word] { return (weights.listed.empty() ? word : list).write(); },
+      .hint = word.hint};
+}
+
 Keys model_keys(ModelOptions& model) {
   return {
-      used_if(model.onnx.empty(), required({"name", one_of(model.name, model_names()),
-                                            "A built-in architecture.", "required, or `onnx`"})),
+      used_if(model.onnx.empty(), {"name", architecture(model.name), "A built-in architecture.",
+                                   "that of a hub model or a file of ours; or set `onnx`"}),
       used_if(!model.onnx.empty(),
               free_on_resume({"onnx", path(model.onnx),
                               "A float model with its weights, in place of `name`; see [Your own "
                               "model](onnx.md).",
                               "not set"})),
       free_on_resume({"weights", optional_path(model.weights),
-                      "The float weights to start from: safetensors, a file from `torch.save`, or "
+                      "The float weights to start from: safetensors, a file from `torch.save`, a "
+                      "run's checkpoint, or "
                       "`hf:OWNER/NAME`. Without them, training starts from scratch."}),
       {"stem", one_of(model.stem, kStemNames),
        "`small` keeps the resolution through the first layers, for images of about 32 px.",
@@ -79,6 +108,16 @@ Keys distillation_keys(DistillationOptions& distillation) {
 
 Keys training_keys(TrainingOptions& training) {
   return {
+      {"class_weights", class_weights(training.class_weights),
+       "How much an image of each class counts in the loss. `balanced` gives every class the same "
+       "total. With any weights, the best model is the one with the highest balanced top-1."},
+      {"fit_head", boolean(training.fit_head),
+       "Starts a new head as a linear classifier that is fitted to the pretrained features, and "
+       "not at random."},
+      {"freeze_bn", boolean(training.freeze_bn),
+       "Keeps the pretrained batch-norm statistics in every phase, `float` too."},
+      {"patience", integer(training.patience, 0, kMaxEpochs),
+       "Ends a phase after so many epochs without a better validation score. 0 never does."},
       {"label_smoothing", number(training.label_smoothing, kBelowOne),
        "The share of each label that is spread over all classes."},
       {"clip_grad_norm", number(training.clip_grad_norm, kNonNegative),
@@ -97,6 +136,12 @@ Keys training_keys(TrainingOptions& training) {
        "Whether the best model [takes the place of a last one](files.md#which-model-you-get) that "
        "is clearly worse."},
   };
+}
+
+Keys export_keys(ExportOptions& exported) {
+  return {{"input", one_of(exported.input, kInputNames),
+           "What `int8.onnx` takes: normalized NCHW floats, or NHWC pixels, which [it normalizes "
+           "itself](apps.md)."}};
 }
 
 Keys runtime_keys(RuntimeOptions& runtime) {
@@ -132,6 +177,7 @@ std::vector<Section> sections_of(Recipe& recipe) {
           {"quantization", quantization_keys(recipe.quantization)},
           {"training", training_keys(recipe.training)},
           {"distillation", distillation_keys(recipe.distillation)},
+          {"export", export_keys(recipe.exported)},
           {"runtime", runtime_keys(recipe.runtime)}};
 }
 
@@ -140,7 +186,7 @@ Keys top_level_keys(Recipe& recipe) {
       {"seed", integer(recipe.seed, 0, INT64_MAX),
        "Decides the initial weights, the order of the images, augmentation and dropout."},
       free_on_resume({"output", path(recipe.output), "The folder that the run writes to.",
-                      "`runs/` and the model's name"}),
+                      "`runs/` and the name of the model, or else of its weights"}),
   };
 }
 

@@ -198,6 +198,16 @@ Value increasing(std::vector<double>& field, Range range) {
           .write = [&field] { return list_text(field); }};
 }
 
+Value numbers(std::vector<double>& field, Range range) {
+  return {.allowed = "a list of numbers, each " + describe(range),
+          .read =
+              [&field, range](const Node& node) {
+                field = parse_numbers(node, range);
+                return node.kind == Node::Kind::kList && !field.empty();
+              },
+          .write = [&field] { return list_text(field); }};
+}
+
 Value texts(std::vector<std::string>& field) {
   return {.allowed = "a text, or a list of them",
           .read =

@@ -45,6 +45,9 @@ Value per_channel(std::array<double, 3>& field, Range range);
 Value interval(std::array<double, 2>& field, Range range);
 Value increasing(std::vector<double>& field, Range range);
 
+// A list that is not empty.
+Value numbers(std::vector<double>& field, Range range);
+
 // A list of any texts, or a single one.
 Value texts(std::vector<std::string>& field);
 

@@ -1,19 +1,16 @@
 #include "core/report/comparison.h"
 
+#include <algorithm>
 #include <array>
 #include <utility>
 #include <vector>
 
-#include "core/base/median.h"
-#include "core/base/stopwatch.h"
-#include "core/launch/activity.h"
+#include "core/report/latency.h"
 
 namespace qat {
 namespace {
 
-constexpr size_t kFewestTurns = 5;
-constexpr size_t kMostTurns = 51;
-constexpr double kTimingSeconds = 1;
+constexpr int kMistakesShown = 16;
 
 std::string exported(ModelCard card, const IntegerModel& model) {
   card.placement = model.placement;
@@ -21,22 +18,15 @@ std::string exported(ModelCard card, const IntegerModel& model) {
   return backend.write(card, backend.lower(model));
 }
 
-// The models take turns, so that a busy moment slows both.
-std::array<double, 2> median_ms(const std::array<std::unique_ptr<Runner>, 2>& runners,
-                                const at::Tensor& image) {
-  std::array<std::vector<double>, 2> times;
-  const Stopwatch whole;
-  while (times[0].size() < (whole.seconds() < kTimingSeconds ? kMostTurns : kFewestTurns)) {
-    report_activity("timing the models");
-    for (size_t i = 0; i < runners.size(); ++i) {
-      // The first run brings the weights back into the cache.
-      std::ignore = runners.at(i)->logits(image);
-      const Stopwatch watch;
-      std::ignore = runners.at(i)->logits(image);
-      times.at(i).push_back(1000 * watch.seconds());
-    }
+std::vector<Mistake> surest_of(std::vector<Mistake> mistakes) {
+  std::ranges::stable_sort(mistakes, std::greater(), &Mistake::probability);
+  std::vector<Mistake> surest;
+  std::array<int, 2> counts = {};
+  for (Mistake& mistake : mistakes) {
+    if (counts.at(mistake.is_only_int8s ? 1 : 0)++ < kMistakesShown)
+      surest.push_back(std::move(mistake));
   }
-  return {median(times[0]), median(times[1])};
+  return surest;
 }
 
 }  // namespace
@@ -62,24 +52,30 @@ at::Tensor Comparer::int8_logits(const at::Tensor& image) {
   return int8_runner_->logits(image);
 }
 
-void Comparer::add(const at::Tensor& float_logits, const at::Tensor& int8_logits, int64_t label,
-                   const std::string& file) {
+void Comparer::add(const at::Tensor& float_logits, const at::Tensor& int8_logits, int64_t index,
+                   int64_t label, const std::string& file) {
   deviation_.add(float_logits, int8_logits);
   ++found_.images;
   const auto by_float = float_logits.argmax().item<int64_t>();
   const auto by_int8 = int8_logits.argmax().item<int64_t>();
-  if (by_float == by_int8) return;
   const std::vector<std::string>& names = card_.class_names;
+  if (by_int8 != label) {
+    found_.mistakes.push_back({index, file, names.at(label), names.at(by_int8),
+                               int8_logits.softmax(1).max().item<double>(), by_float == label});
+  }
+  if (by_float == by_int8) return;
   found_.changes.push_back({file, names.at(label), names.at(by_float), names.at(by_int8)});
 }
 
 Comparison Comparer::finish(const at::Tensor& image) && {
-  const std::array runners = {open(float_bytes_, 1), open(int8_bytes_, 1)};
-  const auto [float_ms, int8_ms] = median_ms(runners, image);
-  found_.library = runners[1]->library();
-  found_.is_target_runtime = runners[1]->is_target_runtime();
-  found_.float_model = {float_bytes_.size(), float_ms};
-  found_.int8_model = {int8_bytes_.size(), int8_ms};
+  const std::array<TimedModel, 2> models = {
+      {{open(float_bytes_, 1), image}, {open(int8_bytes_, 1), image}}};
+  const std::vector<double> latencies = median_latencies(models);
+  found_.library = models[1].runner->library();
+  found_.is_target_runtime = models[1].runner->is_target_runtime();
+  found_.mistakes = surest_of(std::move(found_.mistakes));
+  found_.float_model = {float_bytes_.size(), latencies[0]};
+  found_.int8_model = {int8_bytes_.size(), latencies[1]};
   found_.divergence = deviation_.mean().divergence;
   return std::move(found_);
 }

@@ -14,11 +14,11 @@ class Comparer {
   Comparer(const ModelCard& card, const IntegerModel& floats, const IntegerModel& integers,
            int threads);
 
-  // `image` is a batch of one, normalized and NHWC.
+  // `image` is a batch of one, as uint8 NHWC.
   [[nodiscard]] at::Tensor float_logits(const at::Tensor& image);
   [[nodiscard]] at::Tensor int8_logits(const at::Tensor& image);
-  void add(const at::Tensor& float_logits, const at::Tensor& int8_logits, int64_t label,
-           const std::string& file);
+  void add(const at::Tensor& float_logits, const at::Tensor& int8_logits, int64_t index,
+           int64_t label, const std::string& file);
 
   // Times both on `image`, so nothing else should be running.
   [[nodiscard]] Comparison finish(const at::Tensor& image) &&;

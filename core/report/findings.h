@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/log/diagnosis.h"
+#include "core/log/verdict.h"
 
 namespace qat {
 
@@ -50,6 +51,17 @@ struct ChangedPrediction {
   std::string by_int8;
 };
 
+// An image that the int8 model gets wrong.
+struct Mistake {
+  int64_t image = 0;  // Its index.
+  std::string file;
+  std::string label;
+  std::string by_int8;
+  double probability = 0;  // That it gives to its answer.
+  bool is_only_int8s = false;
+  std::string thumbnail;  // A JPEG of what the model saw. Empty if the file has gone bad.
+};
+
 // The two models, as the backend's Runner runs them.
 struct Comparison {
   RuntimeFinding float_model;
@@ -59,6 +71,7 @@ struct Comparison {
   int64_t images = 0;
   double divergence = 0;
   std::vector<ChangedPrediction> changes;
+  std::vector<Mistake> mistakes;  // The surest of each kind, surest first.
 };
 
 struct Findings {
@@ -71,6 +84,8 @@ struct Findings {
   std::vector<LoggedRow> rows;
   std::map<std::string, Score> scores;  // The last of each model.
   Diagnosis diagnosis;                  // Empty until the run is complete.
+  RunVerdict verdict;                   // Likewise.
+  Score handed;                         // Of the int8 model, or before QAT the float one.
 
   // The rest is empty until QAT has begun.
   std::optional<Comparison> comparison;

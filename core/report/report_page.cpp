@@ -2,27 +2,24 @@
 
 #include <algorithm>
 #include <cmath>
-#include <initializer_list>
 #include <span>
 
 #include "core/report/chart.h"
-#include "core/report/report_style.h"
+#include "core/report/class_sections.h"
+#include "core/report/page.h"
 
 namespace qat {
 namespace {
 
-constexpr std::string_view kOpening = "<!doctype html>\n<!-- Written by qat-train. -->\n";
 constexpr size_t kChangesShown = 20;
 
-// The first `text_columns` are aligned to the left.
-Html table(const char* id, std::initializer_list<const char*> headings, int text_columns,
-           const Html& rows) {
-  Html head;
-  for (const char* heading : headings) {
-    head += text_columns-- > 0 ? Html(R"(<th class="text">{})", heading) : Html("<th>{}", heading);
-  }
-  return Html(R"(<div class="scroll"><table id="{}"><thead><tr>{}<tbody>{}</table></div>)", id,
-              head, rows);
+Html verdict_section(const RunVerdict& verdict) {
+  if (verdict.headline.empty()) return {};
+  Html reasons;
+  for (const std::string& reason : verdict.reasons) reasons += Html("<li>{}", reason);
+  return Html(
+      R"(<section id="verdict"><p><b>Verdict: {}</b><ul>{}</ul><p><b>Next:</b> {}</section>)",
+      verdict.headline, reasons, verdict.next);
 }
 
 Html runtime_cells(const Findings& findings, std::string_view model) {
@@ -171,22 +168,18 @@ Html run_section(const Findings& findings) {
 }  // namespace
 
 std::string report_page(const Findings& findings) {
-  Html page(R"(<html lang="en"><meta charset="utf-8">)"
-            R"(<meta name="viewport" content="width=device-width, initial-scale=1">)"
-            R"(<meta http-equiv="Content-Security-Policy" )"
-            R"(content="default-src 'none'; style-src 'unsafe-inline'">)"
-            "<title>{0}: qat-train report</title><style>{1}</style>\n"
-            R"(<h1>{0}</h1><p class="note">Target {2}, {3} classes, {4} after {5} steps.</p>)",
-            findings.architecture, kReportStyle, findings.target, findings.class_names.size(),
-            findings.complete ? "complete" : "not yet complete", findings.steps);
+  Html page(R"(<p class="note">Target {}, {} classes, {} after {} steps.</p>)", findings.target,
+            findings.class_names.size(), findings.complete ? "complete" : "not yet complete",
+            findings.steps);
+  page += verdict_section(findings.verdict);
   page += models_section(findings);
   page += curves_section(findings);
+  page += classes_section(findings.handed, findings.class_names);
+  if (findings.comparison) page += mistakes_section(*findings.comparison);
   page += layers_section(findings);
   if (findings.comparison) page += changes_section(*findings.comparison);
   page += run_section(findings);
-  return fmt::format("{}{}\n", kOpening, page.markup());
+  return whole_page(findings.architecture, page);
 }
-
-bool is_report_page(std::string_view bytes) { return bytes.starts_with(kOpening); }
 
 }  // namespace qat

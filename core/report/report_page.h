@@ -10,6 +10,4 @@ namespace qat {
 // One file, with no script and nothing to fetch.
 std::string report_page(const Findings& findings);
 
-bool is_report_page(std::string_view bytes);
-
 }  // namespace qat

@@ -31,6 +31,22 @@ td.text, #changes td { white-space: pre-wrap; }
 pre { background: var(--panel); padding: .8em 1em; border-radius: 4px; overflow-x: auto; }
 #rules { user-select: all; }
 summary { cursor: pointer; margin: .6em 0; }
+#verdict { margin-top: 1em; padding: .1em 1.2em; border-left: 4px solid var(--blue);
+  background: var(--panel); }
+#confusions td { min-width: 1.4em; text-align: center; border: 1px solid var(--rule); }
+#confusions thead td { border: 0; }
+#confusions th { border: 0; font-weight: 400; vertical-align: middle; }
+#confusions th span { display: inline-block; max-inline-size: 12em; overflow: hidden;
+  text-overflow: ellipsis; white-space: nowrap; vertical-align: middle; }
+#confusions thead th { text-align: center; vertical-align: bottom; padding: .4em 0; }
+#confusions thead span { writing-mode: vertical-rl; rotate: 180deg; }
+.right { background: color-mix(in srgb, var(--green) var(--share), transparent); }
+.wrong { background: color-mix(in srgb, var(--orange) var(--share), transparent); }
+.gallery { display: grid; grid-template-columns: repeat(auto-fill, 128px); gap: 12px; }
+.gallery figure { margin: 0; }
+.gallery img { width: 128px; height: 128px; border-radius: 4px; }
+.gallery figcaption { font-size: .8em; font-weight: 400; line-height: 1.3; }
+.seeds { color: var(--soft); font-style: italic; }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 560px)); }
 figure { margin: 0 1em 1em 0; }
 figcaption { font-weight: 600; }

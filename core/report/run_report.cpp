@@ -15,12 +15,14 @@
 #include "core/recipe/recipe_file.h"
 #include "core/report/comparison.h"
 #include "core/report/layer_probe.h"
+#include "core/report/page.h"
 #include "core/report/remedies.h"
 #include "core/report/report_page.h"
 #include "core/run/machine.h"
 #include "core/run/storage/checkpoint.h"
 #include "core/run/summary.h"
 #include "core/sources/folder_source.h"
+#include "data/codecs/thumbnail.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -65,18 +67,32 @@ at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t p
     if (is_loaded(i)) {
       const std::optional<Batch> batch = loader.next();
       if (!batch || batch->size == 0) continue;
-      const at::Tensor pixels = as_tensors(*batch, preprocessing.image_size).images;
-      image = normalize_images(pixels, normalization_of(preprocessing));
-      if (std::ssize(sample) * count <= i * probed) sample.push_back(pixels.clone());
+      image = as_tensors(*batch, preprocessing.image_size).images;
+      if (std::ssize(sample) * count <= i * probed) sample.push_back(image.clone());
     }
     const fs::path file = images.path(index);
     comparer.add(
         known.of_float.contains(index) ? known.of_float.at(index) : comparer.float_logits(image),
         known.of_int8.contains(index) ? known.of_int8.at(index) : comparer.int8_logits(image),
-        images.label(index), file.parent_path().filename() / file.filename());
+        index, images.label(index), file.parent_path().filename() / file.filename());
   }
   if (sample.empty()) throw InputError("the validation images are bad. See qat-train check-data");
   return at::cat(sample);
+}
+
+void add_thumbnails(const ImageFolder& images, const Preprocessing& preprocessing,
+                    std::vector<Mistake>& mistakes) {
+  constexpr int kSide = 128;
+  BatchPlan plan;
+  for (const Mistake& mistake : mistakes) plan.push_back({{.index = mistake.image}});
+  Loader loader(images, {.preprocessing = preprocessing, .bad_images = BadImages::kSkip});
+  loader.start(plan);
+  const int64_t size = preprocessing.image_size;
+  for (Mistake& mistake : mistakes) {
+    const std::optional<Batch> batch = loader.next();
+    if (!batch || batch->size == 0) continue;
+    mistake.thumbnail = thumbnail_of({batch->pixels, {size, size}, size * kImageChannels}, kSide);
+  }
 }
 
 void rank_layers(const LayerProbe& probe, const Graph& graph, const QuantizationOptions& options,
@@ -111,7 +127,7 @@ void rank_layers(const LayerProbe& probe, const Graph& graph, const Quantization
 void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, const Recipe& recipe,
                         const ReportOptions& options, Console& console, Findings& findings) {
   const ModelCard& card = checkpoint.plan.card;
-  const ImageFolder images = options.index_images(card, recipe);
+  const ImageFolder images = options.index_images(checkpoint, recipe);
   const Model model = deployed_model(checkpoint, folder / kCheckpointFile);
   const std::string float_file = folder / kFloatFile;
   const NamedTensors float_weights = parse_safetensors(read_file(float_file), float_file).tensors;
@@ -127,8 +143,9 @@ void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, co
   const at::Tensor sample = compare_on(images, recipe, count, options.known, comparer,
                                        shown_on(console, "comparing the models"));
   const Normalization normalization = normalization_of(recipe.data.preprocessing);
-  findings.comparison =
-      std::move(comparer).finish(normalize_images(sample.slice(0, 0, 1), normalization));
+  Comparison& comparison =
+      findings.comparison.emplace(std::move(comparer).finish(sample.slice(0, 0, 1)));
+  add_thumbnails(images, recipe.data.preprocessing, comparison.mistakes);
   findings.probed_images = sample.size(0);
   const std::unique_ptr<Kernels> plain_kernels = make_reference_kernels(at::kCPU);
   const Model unquantized = read_float_model(card.graph, model.float_state(), "the model");
@@ -166,8 +183,12 @@ void write_report(const RunFolder& run, const ReportOptions& options, Console& c
       .steps = progress.steps,
       .complete = progress.phase == std::ssize(recipe.phases),
       .rows = parse_rows(read_file(folder / kMetricsFile).substr(0, progress.metrics_bytes)),
-      .scores = progress.last_scores};
-  if (findings.complete) findings.diagnosis = diagnose_run(recipe, progress);
+      .scores = progress.last_scores,
+      .handed = handed_score(progress)};
+  if (findings.complete) {
+    findings.diagnosis = diagnose_run(recipe, progress);
+    findings.verdict = judge_run(recipe, progress, findings.class_names);
+  }
   if (progress.calibrated)
     examine_int8_model(folder, checkpoint, recipe, options, console, findings);
   run.write({{kReportFile, report_page(findings)}});

@@ -3,11 +3,11 @@
 #include <filesystem>
 #include <functional>
 
-#include "core/io/model_card.h"
 #include "core/log/console.h"
 #include "core/recipe/recipe.h"
 #include "core/run/evaluation/answers.h"
 #include "core/run/machine.h"
+#include "core/run/storage/checkpoint.h"
 #include "core/run/storage/run_folder.h"
 #include "data/index/image_folder.h"
 
@@ -17,7 +17,7 @@ struct ReportOptions {
   int64_t images = 0;  // 0: as in the run's recipe, or else the default.
   const Machine& machine;
   // Gives the validation images. It is called only if there is an int8 model.
-  std::function<ImageFolder(const ModelCard&, const Recipe&)> index_images;
+  std::function<ImageFolder(const Checkpoint&, const Recipe&)> index_images;
   KnownLogits known;  // What validation has already found for the run's files.
 };
 

@@ -1,10 +1,13 @@
 qat_library(qat_run TORCH UNITY
-  SOURCES batching.cpp deployed_model.cpp distillation.cpp machine.cpp recorder.cpp schedule.cpp
-          step_meter.cpp summary.cpp trainer.cpp evaluation/answers.cpp evaluation/classifiers.cpp
-          evaluation/saved_model.cpp evaluation/skipped_images.cpp evaluation/validation.cpp
+  SOURCES batching.cpp deployed_model.cpp distillation.cpp forecast.cpp machine.cpp preparation.cpp
+          recorder.cpp schedule.cpp step_meter.cpp summary.cpp trainer.cpp
+          evaluation/answers.cpp evaluation/classifiers.cpp evaluation/saved_model.cpp
+          evaluation/skipped_images.cpp evaluation/validation.cpp
           inputs/data_set.cpp inputs/head_matching.cpp inputs/image_stamps.cpp inputs/inputs.cpp
-          inputs/recipe_model.cpp inputs/weights_defaults.cpp storage/checkpoint.cpp
-          storage/model_outputs.cpp storage/plan.cpp storage/resume.cpp storage/run_folder.cpp
+          inputs/recipe_model.cpp inputs/weights_defaults.cpp
+          probing/feature_probe.cpp probing/linear_classifier.cpp
+          storage/checkpoint.cpp storage/continuation.cpp storage/model_outputs.cpp storage/plan.cpp
+          storage/resume.cpp storage/run_folder.cpp
   PUBLIC qat_backends qat_data qat_hub qat_log qat_models qat_ptq qat_recipe qat_selfcheck
          qat_sources
   PRIVATE nlohmann_json::nlohmann_json)

@@ -9,11 +9,6 @@
 #include "core/recipe/recipe_file.h"
 
 namespace qat {
-namespace {
-
-constexpr const char* kBestPrefix = "best.";
-
-}  // namespace
 
 Recorder::Recorder(const Run& run, Progress& progress)
     : run_(run),
@@ -35,29 +30,34 @@ void Recorder::require_finite(const NamedTensors& tensors) const {
 
 bool Recorder::beats_best(const char* model, const Score& score) const {
   const auto best = progress_.best_scores.find(model);
-  return best == progress_.best_scores.end() || score.top1() > best->second.top1();
+  return best == progress_.best_scores.end() || merit(score) > merit(best->second);
+}
+
+double Recorder::merit(const Score& score) const {
+  return run_.recipe.training.class_weights.in_use() ? score.balanced_top1 : score.top1();
 }
 
 void Recorder::note(const Moment& moment, const char* model, const Score& score) {
-  if (beats_best(model, score)) progress_.best_scores[model] = score;
+  if (beats_best(model, score)) progress_.best_scores[model] = score.without_images();
   progress_.last_scores[model] = score;
-  const EvalRow row = {moment, model, score};
+  const EvalRow row = {moment, model, score, run_.model.graph().classes()};
   log(row);
   run_.console.say(to_text(row));
 }
 
 Answers Recorder::float_answers(const Model& model, const Preprocessing& preprocessing,
-                                const char* activity) {
+                                const char* activity, const std::set<int64_t>& kept) {
   report_activity(activity);
   return collect_answers(validation_, float_classifier(model, preprocessing, *run_.machine.kernels),
-                         activity, compared_);
+                         activity, kept);
 }
 
 ScoredModel Recorder::score(const Model& model, Stage stage) {
   require_finite(model.state());
   const Preprocessing& preprocessing = run_.inputs.card.preprocessing;
   if (stage == Stage::kFloat) {
-    return {.model = &model, .answers = float_answers(model, preprocessing, "validating float")};
+    return {.model = &model,
+            .answers = float_answers(model, preprocessing, "validating float", compared_)};
   }
   report_activity("validating simulated");
   IntegerModel integers = to_integer_model(model);
@@ -89,22 +89,22 @@ void Recorder::record_start(const Moment& moment, const ScoredModel& scored) {
   if (run_.folder != nullptr) run_.folder->write(outputs_of(scored, moment.step), kBestFolder);
   keep_as_best(scored, moment.step);
   note(moment, scored.name(), scored.answers.score);
-  if (scored.integers) progress_.last_scores["calibrated"] = scored.answers.score;
+  if (scored.integers) progress_.last_scores["calibrated"] = scored.answers.score.without_images();
 }
 
 std::optional<ScoredModel> Recorder::clearly_better_than(const ScoredModel& last) {
   if (!has_best_ || !best_ ||
-      last.answers.score.top1() >= progress_.best_scores.at(last.name()).top1()) {
+      merit(last.answers.score) >= merit(progress_.best_scores.at(last.name()))) {
     return std::nullopt;
   }
   ScoredModel best = score(*best_, last.integers ? Stage::kQat : Stage::kFloat);
-  if (!is_clearly_worse(last.answers, best.answers, run_.group)) return std::nullopt;
+  if (!is_clearly_worse(last.answers.score, best.answers.score)) return std::nullopt;
   return best;
 }
 
 const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& last, EpochEnd end) {
   const char* name = last.name();
-  const bool ends_stage = end == EpochEnd::kStage;
+  const bool ends_stage = end >= EpochEnd::kStage;
   std::optional<Score> unquantized;
   if (ends_stage && progress_.quantized_steps > 0) {
     unquantized =
@@ -125,14 +125,16 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   if (progress_.calibrated && end != EpochEnd::kEpoch) exported = score_exported_file(handed);
 
   if (is_best) keep_as_best(last, moment.step);
-  if (ends_stage) has_best_ = false;
+  // A complete run may be made longer, and then needs its best model again.
+  if (end == EpochEnd::kStage || (end == EpochEnd::kRun && is_best)) has_best_ = false;
   if (unquantized) note(moment, "unquantized", *unquantized);
   note(moment, name, last.answers.score);
+  progress_.losses[name].push_back(last.answers.score.loss);
   if (progress_.calibrated && progress_.quantized_steps == 0) {
-    progress_.last_scores["calibrated"] = last.answers.score;
+    progress_.last_scores["calibrated"] = last.answers.score.without_images();
   }
   if (better) {
-    progress_.passed_over[name] = last.answers.score;
+    progress_.passed_over[name] = last.answers.score.without_images();
     run_.console.say(fmt::format("that is clearly worse than step {}, whose model takes its place",
                                  progress_.best_steps.at(name)));
     note(moment, name, better->answers.score);
@@ -150,8 +152,8 @@ Score Recorder::score_exported_file(const ScoredModel& scored) {
       (folder != nullptr ? folder->path() : run_.recipe.output) / backend.model_file();
   const std::string bytes = run_.group.broadcast(folder != nullptr ? read_file(path) : "");
   const std::shared_ptr<const Runner> runner = backend.open(card, bytes, path, run_.machine.cores);
-  const Answers answers = collect_answers(
-      validation_, deployed_classifier(runner, card.preprocessing), "validating int8", compared_);
+  const Answers answers =
+      collect_answers(validation_, deployed_classifier(runner), "validating int8", compared_);
   known_.of_int8 = answers.kept;
   const bool must_agree = scored.integers && backend.is_exact(backend.lower(*scored.integers));
   if (const int64_t differing = count_differing(answers, scored.answers, must_agree, run_.group)) {
@@ -166,10 +168,13 @@ Score Recorder::score_exported_file(const ScoredModel& scored) {
 
 void Recorder::restore(const NamedTensors& checkpoint, const std::string& source) {
   const Model& model = run_.model;
-  has_best_ = checkpoint.contains(kBestPrefix + model.state().begin()->first);
+  has_best_ = run_.recipe.training.hand_over_best &&
+              checkpoint.contains(kBestPrefix + model.float_state().begin()->first);
   if (!has_best_) return;
   const Model& best = best_.emplace(model.graph(), model.placement(), model.device());
-  restore_tensors(with_prefix(kBestPrefix, best.state()), checkpoint, source);
+  restore_tensors(
+      with_prefix(kBestPrefix, progress_.calibrated ? best.state() : best.float_state()),
+      checkpoint, source);
 }
 
 void Recorder::save_checkpoint(const NamedTensors& training_state) {
@@ -185,12 +190,12 @@ void Recorder::save_checkpoint(const NamedTensors& training_state) {
   progress_.metrics_bytes = run_.folder->metrics().sync();
   const RunIdentity& identity = run_.identity;
   tensors.insert(identity.image_stamps.begin(), identity.image_stamps.end());
-  run_.folder->write_checkpoint(
-      serialize({{to_yaml(run_.recipe), run_.inputs.card, identity.given_keys},
-                 run_.inputs.digests,
-                 progress_,
-                 tensors,
-                 identity.id}));
+  run_.folder->write_checkpoint(serialize(
+      {{to_yaml(run_.recipe), run_.inputs.card, identity.given_keys, identity.default_training},
+       run_.inputs.digests,
+       progress_,
+       tensors,
+       identity.id}));
 }
 
 }  // namespace qat

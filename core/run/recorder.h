@@ -35,7 +35,7 @@ struct ScoredModel {
 };
 
 // What ends with an epoch.
-enum class EpochEnd : uint8_t { kEpoch, kPhase, kStage };
+enum class EpochEnd : uint8_t { kEpoch, kPhase, kStage, kRun };
 
 // Scores the model and writes down what a run produces. Every rank makes the same calls, and only
 // rank 0 writes. What validates throws Stopped, with nothing recorded, if a signal comes between.
@@ -50,7 +50,8 @@ class Recorder {
 
   [[nodiscard]] ScoredModel score(const Model& model, Stage stage);
   [[nodiscard]] Answers float_answers(const Model& model, const Preprocessing& preprocessing,
-                                      const char* activity);
+                                      const char* activity, const std::set<int64_t>& kept = {});
+  [[nodiscard]] bool beats_best(const char* model, const Score& score) const;
 
   // For the model that a stage starts from, which counts only for the best epoch's folder.
   void record_start(const Moment& moment, const ScoredModel& scored);
@@ -71,7 +72,7 @@ class Recorder {
   [[nodiscard]] OutputFiles outputs_of(const ScoredModel& scored, int64_t step) const;
   void keep_as_best(const ScoredModel& scored, int64_t step);
   void note(const Moment& moment, const char* model, const Score& score);
-  [[nodiscard]] bool beats_best(const char* model, const Score& score) const;
+  [[nodiscard]] double merit(const Score& score) const;
   void require_finite(const NamedTensors& tensors) const;
 
   Run run_;

@@ -38,8 +38,9 @@ double decayed(const Phase& phase, double elapsed, double span) {
 
 }  // namespace
 
-PhaseRules rules_of(const std::vector<Phase>& phases, size_t index) {
+PhaseRules rules_of(const std::vector<Phase>& phases, size_t index, bool frozen_throughout) {
   const bool frozen_norms =
+      frozen_throughout ||
       std::ranges::count(std::span(phases).first(index), PhaseKind::kFreezeBn, &Phase::kind) > 0;
   return rules_of(phases[index].kind, frozen_norms, phases[index].optimizer, phases[index].lr);
 }

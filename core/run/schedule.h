@@ -7,7 +7,7 @@
 
 namespace qat {
 
-PhaseRules rules_of(const std::vector<Phase>& phases, size_t index);
+PhaseRules rules_of(const std::vector<Phase>& phases, size_t index, bool frozen_throughout = false);
 
 // The rate for a step that starts `epochs_in` epochs into phases[index]. A schedule spans the phase
 // that starts it and those that carry on with it. Counting in epochs keeps its shape when a run

@@ -15,13 +15,45 @@ namespace qat {
 Diagnosis diagnose_run(const Recipe& recipe, const Progress& progress) {
   bool norm_moved = false;
   for (size_t index = 0; index < recipe.phases.size(); ++index) {
-    const Mode mode = rules_of(recipe.phases, index).mode;
+    const Mode mode = rules_of(recipe.phases, index, recipe.training.freeze_bn).mode;
     norm_moved = norm_moved || (mode.quantize && mode.batch_statistics);
   }
   return diagnose(progress.scores(), norm_moved);
 }
 
+Score handed_score(const Progress& progress) {
+  for (const char* model : {"int8", "simulated", "float"}) {
+    if (progress.last_scores.contains(model)) return progress.last_scores.at(model);
+  }
+  return {};
+}
+
+RunVerdict judge_run(const Recipe& recipe, const Progress& progress, const ClassNames& classes) {
+  const bool trains_float = recipe.phases.front().kind == PhaseKind::kFloat;
+  const Phase& phase = trains_float ? recipe.phases.front() : recipe.phases.back();
+  Outcome outcome = {
+      .handed = handed_score(progress),
+      .class_names = classes,
+      .steps = trains_float ? progress.steps - progress.quantized_steps : progress.steps,
+      .weighs_classes = recipe.training.class_weights.in_use(),
+      .remedy = diagnose_run(recipe, progress).remedy};
+  if (progress.calibrated && progress.last_scores.contains("float"))
+    outcome.float_model = progress.last_scores.at("float");
+  if (const auto losses = progress.losses.find(trains_float ? "float" : "simulated");
+      losses != progress.losses.end()) {
+    outcome.losses = losses->second;
+  }
+  if (phase.kind != PhaseKind::kPtq) {
+    outcome.longer =
+        fmt::format("phases.{}.{}={}", name_of(phase.kind), phase.steps > 0 ? "steps" : "epochs",
+                    2 * (phase.steps + phase.epochs));
+    outcome.learns_labels = trains_float || recipe.distillation.share < 1;
+  }
+  return judge(outcome);
+}
+
 std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
+                                    const ClassNames& classes,
                                     const std::filesystem::path& folder) {
   const std::array files = {std::pair("float", kFloatFile), std::pair("simulated", kInt8File),
                             std::pair("int8", backend_of(recipe.quantization.target).model_file())};
@@ -35,10 +67,18 @@ std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progre
     rows.push_back(
         {model, score->second, missing ? "(removed)" : path.string(), missing ? 0 : bytes});
   }
-  std::vector<std::string> lines = diagnose_run(recipe, progress).sentences;
-  if (!lines.empty()) lines.insert(lines.begin(), "");
-  lines.emplace_back();
-  for (std::string& line : summary_table(rows)) lines.push_back(std::move(line));
+  const RunVerdict verdict = judge_run(recipe, progress, classes);
+  std::vector<std::string> judged = {"Verdict: " + verdict.headline};
+  judged.insert(judged.end(), verdict.reasons.begin(), verdict.reasons.end());
+  judged.push_back("Next: " + verdict.next);
+  constexpr size_t kClassesShown = 20;
+  std::vector<std::string> lines;
+  for (const auto& paragraph :
+       {class_table(handed_score(progress), classes, kClassesShown),
+        diagnose_run(recipe, progress).sentences, summary_table(rows), judged}) {
+    if (!paragraph.empty()) lines.emplace_back();
+    lines.insert(lines.end(), paragraph.begin(), paragraph.end());
+  }
   return lines;
 }
 

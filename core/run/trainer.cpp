@@ -23,6 +23,7 @@ constexpr int64_t kCalibrationEpoch = -1;
 StepOptions step_options(const Run& run) {
   StepOptions options = qat::step_options(run.recipe, run.machine);
   options.accumulation = run.batching.passes;
+  options.loss.class_weights = class_weights_of(run.recipe, run.inputs.train);
   return options;
 }
 
@@ -41,19 +42,23 @@ Trainer::Trainer(const Run& run)
   progress_.images_per_step = batching_.images_per_step;
 }
 
-void Trainer::restore(const Checkpoint& checkpoint) {
+void Trainer::restore(const Checkpoint& checkpoint, bool was_reopened) {
   const std::string source = run_.recipe.output / kCheckpointFile;
-  restore_tensors(run_.model.state(), checkpoint.tensors, source);
-  restore_tensors(resumable_state(), checkpoint.tensors, source);
-  if (checkpoint.progress.calibrated) distillation_.restore(checkpoint.tensors, source);
+  NamedTensors tensors = checkpoint.tensors;
   // A run that was not in fp16 until now has no loss scale to go on with.
-  NamedTensors loss_scaling = stepper_.optimizer().loss_scaling_state();
-  std::erase_if(loss_scaling,
-                [&](const auto& named) { return !checkpoint.tensors.contains(named.first); });
-  restore_tensors(loss_scaling, checkpoint.tensors, source);
+  tensors.merge(stepper_.optimizer().loss_scaling_state());
+  if (was_reopened) {
+    tensors.merge(run_.model.state());
+    tensors.merge(resumable_state());
+  }
+  restore_tensors(run_.model.state(), tensors, source);
+  restore_tensors(resumable_state(), tensors, source);
+  restore_tensors(stepper_.optimizer().loss_scaling_state(), tensors, source);
+  if (checkpoint.progress.calibrated) distillation_.restore(tensors, source);
   progress_ = checkpoint.progress;
   steps_reported_ = progress_.steps;
-  recorder_.restore(checkpoint.tensors, source);
+  recorder_.restore(tensors, source);
+  if (was_reopened) save();
 }
 
 void Trainer::train() {
@@ -78,7 +83,8 @@ void Trainer::score_start() {
   }
   const std::optional<StartingWeights>& start = run_.inputs.start;
   const bool trains_float = phase().kind == PhaseKind::kFloat;
-  if (trains_float && (!start || start->head.new_outputs() > 0)) return;
+  const bool guesses = !start || (start->head.new_outputs() > 0 && !run_.recipe.training.fit_head);
+  if (trains_float && guesses) return;
   const ScoredModel scored = recorder_.score(run_.model, Stage::kFloat);
   if (start && start->head.needs_proof)
     require_above_chance(scored.answers, run_.recipe.model, "model");
@@ -92,22 +98,24 @@ void Trainer::score_start() {
 
 void Trainer::require_above_chance(const Answers& answers, const ModelOptions& model,
                                    const char* section) const {
-  if (!is_near_chance(answers, run_.model.graph().classes(), run_.group)) return;
+  if (!is_near_chance(answers.score, run_.model.graph().classes())) return;
   throw InputError(
       "{0}: its head scores {1:.1f}% on {2} validation images, which is near chance, so training "
       "did not begin. Likely causes: its classes are in another order (list them in data.classes); "
       "it expects another data.mean, data.std, data.image_size or {3}.stem; or it is for other "
       "classes ({4}). To take it as it is, set {3}.head: keep",
       weights_source(model).string(), answers.score.top1(), answers.score.images, section,
-      &model == &run_.recipe.model ? "set model.head: new, and begin with a float phase"
-                                   : "use another teacher");
+      &model == &run_.recipe.model
+          ? "set model.head: new, and begin with a float phase or list none"
+          : "use another teacher");
 }
 
 void Trainer::train_phase() {
   const int64_t index = progress_.phase;
-  const PhaseRules rules = rules_of(run_.recipe.phases, index);
+  const PhaseRules rules = this->rules();
   stepper_.begin_phase(rules);
-  if (progress_.steps_in_phase == 0 && phase().starts_optimizer) stepper_.optimizer().reset();
+  if (progress_.steps_in_phase + progress_.epochs_in_phase == 0 && phase().starts_optimizer)
+    stepper_.optimizer().reset();
   if (progress_.steps == 0) deployed_.restart_average();
   if (rules.mode.quantize && !progress_.calibrated) begin_qat(rules);
   stepper_.seek(progress_.quantized_steps, quantized_steps());
@@ -191,7 +199,11 @@ void Trainer::train_epoch() {
     if (request != 0 || ends_epoch) {
       request = std::max(request, account_for(stepper_.finish(), meter));
     }
-    meter.add_step(data_s, watch.lap());
+    const double step_s = watch.lap();
+    meter.add_step(data_s, step_s);
+    if (const std::string line = forecast_.add_step(data_s + step_s, run_, progress_);
+        !line.empty())
+      run_.console.say(line);
 
     const bool stops = request > kSaveRequest;
     if (ends_epoch || stops || progress_.steps % run_.recipe.runtime.log_every_steps == 0) {
@@ -244,19 +256,31 @@ void Trainer::log_steps(StepMeter& meter, double rate) {
 
 void Trainer::finish_epoch() {
   stepper_.release_graph();
-  const bool ends_phase = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
-                                            : progress_.epochs_in_phase + 1 >= phase().epochs;
+  const bool is_over = phase().steps > 0 ? progress_.steps_in_phase >= phase().steps
+                                         : progress_.epochs_in_phase + 1 >= phase().epochs;
   skipped_.report(source_->take_skipped(), run_.group, run_.console);
+  require_sane_loss(is_over);
+  const Model& model = deployed_.refresh(rules(), [&](const Model& copy) {
+    return pass_context(copy, run_.recipe.training.reestimate_bn_batches);
+  });
+  const ScoredModel scored =
+      recorder_.score(model, progress_.calibrated ? Stage::kQat : Stage::kFloat);
+  const int64_t stale =
+      recorder_.beats_best(scored.name(), scored.answers.score) ? 0 : progress_.stale_epochs + 1;
+  const int64_t patience = run_.recipe.training.patience;
+  const bool ends_phase = is_over || (patience > 0 && stale >= patience);
   require_sane_loss(ends_phase);
   const bool ends_run = ends_phase && progress_.phase + 1 == std::ssize(run_.recipe.phases);
   EpochEnd end = ends_phase ? EpochEnd::kPhase : EpochEnd::kEpoch;
-  if (ends_run || (ends_phase && phase().kind == PhaseKind::kFloat)) end = EpochEnd::kStage;
-  const Model& model =
-      deployed_.refresh(rules_of(run_.recipe.phases, progress_.phase), [&](const Model& copy) {
-        return pass_context(copy, run_.recipe.training.reestimate_bn_batches);
-      });
-  const Model* best = recorder_.record_epoch(
-      moment(), recorder_.score(model, progress_.calibrated ? Stage::kQat : Stage::kFloat), end);
+  if (ends_phase && phase().kind == PhaseKind::kFloat) end = EpochEnd::kStage;
+  const Model* best = recorder_.record_epoch(moment(), scored, ends_run ? EpochEnd::kRun : end);
+  progress_.stale_epochs = stale;
+  if (ends_phase && !is_over) {
+    run_.console.say(
+        fmt::format("the {} phase ends early: training.patience is {}, and so many epochs brought "
+                    "no better score",
+                    moment().phase, patience));
+  }
   if (best != nullptr && !ends_run) {
     run_.model.copy_state(*best);
     deployed_.restart_average();
@@ -268,6 +292,7 @@ void Trainer::finish_epoch() {
     ++progress_.phase;
     progress_.epochs_in_phase = 0;
     progress_.steps_in_phase = 0;
+    progress_.stale_epochs = 0;
   }
   save(best != nullptr ? as_deployed(*best) : deployed_.copy_state());
 }
@@ -297,6 +322,10 @@ void Trainer::save(NamedTensors state) {
 }
 
 const Phase& Trainer::phase() const { return run_.recipe.phases[progress_.phase]; }
+
+PhaseRules Trainer::rules() const {
+  return rules_of(run_.recipe.phases, progress_.phase, run_.recipe.training.freeze_bn);
+}
 
 Moment Trainer::moment() const {
   return {name_of(phase().kind), progress_.epochs + 1, progress_.steps};

@@ -3,6 +3,7 @@
 #include "core/base/stopwatch.h"
 #include "core/run/deployed_model.h"
 #include "core/run/distillation.h"
+#include "core/run/forecast.h"
 #include "core/run/recorder.h"
 #include "core/run/step_meter.h"
 #include "core/step/stepper.h"
@@ -14,7 +15,8 @@ class Trainer {
  public:
   explicit Trainer(const Run& run);
 
-  void restore(const Checkpoint& checkpoint);
+  // One that was reopened is saved at once, before any file changes that it was made from.
+  void restore(const Checkpoint& checkpoint, bool was_reopened = false);
 
   // On a stop signal it saves, and throws Stopped.
   void train();
@@ -41,6 +43,7 @@ class Trainer {
   [[nodiscard]] NamedTensors resumable_state() const;
   [[nodiscard]] int64_t quantized_steps() const;
   [[nodiscard]] const Phase& phase() const;
+  [[nodiscard]] PhaseRules rules() const;
   [[nodiscard]] Moment moment() const;
   // Returns the number of steps.
   int64_t start_rest_of_epoch();
@@ -56,6 +59,7 @@ class Trainer {
   std::unique_ptr<BatchSource> source_;
   SkippedImages skipped_;
   Recorder recorder_;
+  Forecast forecast_;
   Stopwatch since_checkpoint_;
   int64_t steps_reported_ = 0;
   bool warned_of_data_ = false;

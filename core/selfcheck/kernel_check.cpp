@@ -25,7 +25,8 @@ constexpr double kFloatRounding = 2e-5;
 constexpr double kCurveRounding = 8 * kFloatRounding;
 // Wider layers take no new paths, and are slow to emulate.
 constexpr int32_t kMostChannelsForAllMethods = 300;
-constexpr auto kModes = std::to_array<Mode>({{false, true}, {true, true}, {true, false}});
+constexpr auto kModes =
+    std::to_array<Mode>({{false, true}, {false, false}, {true, true}, {true, false}});
 constexpr auto kCurves = std::to_array(
     {Activation::kHardSwish, Activation::kSilu, Activation::kHardSigmoid, Activation::kGelu,
      Activation::kLeakyRelu, Activation::kTanh, Activation::kSigmoid, Activation::kErfGelu});

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "core/kernels/arguments.h"
 #include "core/quant/options.h"
 #include "core/state/normalization.h"
@@ -10,6 +12,7 @@ struct LossOptions {
   double label_smoothing = 0;
   double teacher_share = 0;  // Of the loss, once there is a teacher.
   double temperature = 1;
+  std::vector<double> class_weights;  // Empty: 1 for each.
 };
 
 // What stays the same for all of a run's steps, and for its post-training passes.

@@ -1,6 +1,7 @@
 #include "core/step/stepper.h"
 
 #include <ATen/ops/cat.h>
+#include <ATen/ops/tensor.h>
 
 #include <algorithm>
 #include <utility>
@@ -49,7 +50,11 @@ Stepper::Stepper(const Model& model, Kernels& kernels, Group& group, StepOptions
       buckets_(plan_buckets(model)),
       optimizer_(model, workspace_, kernels, group, options_),
       quantizers_(model, workspace_, kernels, group, options_.quantization),
-      report_(model.parameters().new_zeros(sizeof(RawReport) / sizeof(float))) {}
+      report_(model.parameters().new_zeros(sizeof(RawReport) / sizeof(float))) {
+  if (const std::vector<double>& weights = options_.loss.class_weights; !weights.empty()) {
+    class_weights_ = at::tensor(weights, at::kDouble).to(model.device(), at::kFloat);
+  }
+}
 
 void Stepper::begin_phase(const PhaseRules& rules) {
   rules_ = rules;
@@ -148,7 +153,7 @@ ForwardOptions Stepper::begin_forward() {
 Loss Stepper::loss_of(const at::Tensor& logits, const StepInput& input) {
   const LossOptions& options = options_.loss;
   Loss loss = cross_entropy(logits, input.labels, options.label_smoothing, input.second_labels,
-                            input.second_shares);
+                            input.second_shares, class_weights_);
   if (teacher_ == nullptr) return loss;
   const Loss taught = distillation(logits, teacher_->logits(input.images, options_.narrow_products),
                                    options.temperature);

@@ -83,6 +83,7 @@ class Stepper {
   PhaseRules rules_;
   Replay replay_;
   at::Tensor report_;
+  at::Tensor class_weights_;
   Downloads reports_;
 };
 

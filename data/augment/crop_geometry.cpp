@@ -52,6 +52,14 @@ CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& r
   return fallback_crop(image, min_ratio, max_ratio);
 }
 
+CropBox random_crop_of_square(ImageSize image, const Augmentation& augmentation, Random& random) {
+  Augmentation stretched = augmentation;
+  for (double& ratio : stretched.crop_ratio) {
+    ratio *= static_cast<double>(image.width) / static_cast<double>(image.height);
+  }
+  return random_crop(image, stretched, random);
+}
+
 ImageSize scale_short_side(ImageSize image, int64_t short_side) {
   const int64_t shorter = std::min(image.width, image.height);
   return {.width = short_side * image.width / shorter,

@@ -11,6 +11,9 @@ namespace qat {
 // RandomResizedCrop's window.
 CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& random);
 
+// The same as if the image had first been squashed to a square.
+CropBox random_crop_of_square(ImageSize image, const Augmentation& augmentation, Random& random);
+
 // Resize's result: the short side becomes `short_side`, and the long side is rounded down.
 ImageSize scale_short_side(ImageSize image, int64_t short_side);
 

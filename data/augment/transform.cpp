@@ -21,7 +21,9 @@ ImageHeader Transform::apply(const ImageFile& file, Random random, uint8_t* pixe
   // Only a JPEG is reducible. Its cached pixels are not the other decoder's.
   if (handover != nullptr && known && known->reducible) known.reset();
   const ImageHeader header = known ? *known : reader_.open(file);
-  const CropBox box = random_crop(header.extent, augmentation, random);
+  const CropBox box = preprocessing_.crop_mode == CropMode::kSquash
+                          ? random_crop_of_square(header.extent, augmentation, random)
+                          : random_crop(header.extent, augmentation, random);
   const bool mirror = random.uniform() < augmentation.flip_probability;
   const Edits edits = edits_allowed_ ? draw_edits(augmentation, preprocessing_, random) : Edits();
   if (handover != nullptr && !known &&

@@ -153,11 +153,4 @@ int64_t class_number(std::string_view text) {
              : -1;
 }
 
-std::string first_few(const ClassNames& names) {
-  constexpr ptrdiff_t kShown = 5;
-  const auto end = names.begin() + std::min(kShown, std::ssize(names));
-  return fmt::format("{}{}", fmt::join(names.begin(), end, ", "),
-                     end == names.end() ? "" : ", ...");
-}
-
 }  // namespace qat

@@ -26,7 +26,4 @@ bool is_wordnet_id(std::string_view text);
 // -1 unless `text` is a whole number, such as "7", a spreadsheet's "7.0" or NumPy's "7.0e+00".
 int64_t class_number(std::string_view text);
 
-// Such as "cat, dog, eel, ...", for a message.
-std::string first_few(const ClassNames& names);
-
 }  // namespace qat

@@ -58,6 +58,13 @@ void ImageFolder::sort_by_path() {
   arrange(order);
 }
 
+ImageFolder ImageFolder::subset(const std::vector<int64_t>& indices) const {
+  ImageFolder part = *this;
+  part.left_out_.clear();
+  part.arrange(indices);
+  return part;
+}
+
 std::string_view ImageFolder::relative_path(int64_t index) const {
   return relative_paths_.c_str() + path_starts_.at(index);
 }

@@ -39,6 +39,9 @@ class ImageFolder {
 
   void sort_by_path();
 
+  // The images at these indices, in this order, with all the classes. It has left none out.
+  [[nodiscard]] ImageFolder subset(const std::vector<int64_t>& indices) const;
+
   [[nodiscard]] int64_t size() const { return static_cast<int64_t>(labels_.size()); }
   [[nodiscard]] std::filesystem::path path(int64_t index) const;
   [[nodiscard]] ImageFile file(int64_t index) const;

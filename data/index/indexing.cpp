@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "data/index/spelling.h"
 
 namespace qat {
@@ -173,7 +174,7 @@ std::string account_for_left_out(const ImageFolder& images, BadImages bad_images
   }
   throw InputError(
       "{}: {}. qat-train check-data lists such pictures, of which this split has {}, and "
-      "data.bad_images: skip (in eval, --skip-bad-images) passes over them",
+      "data.bad_images: skip (in eval and predict, --skip-bad-images) passes over them",
       first.path.string(), first.reason, count);
 }
 

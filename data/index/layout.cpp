@@ -1,6 +1,8 @@
 #include "data/index/layout.h"
 
+#include <algorithm>
 #include <array>
+#include <regex>
 
 #include "data/index/listing.h"
 #include "data/index/shards/pattern.h"
@@ -25,6 +27,18 @@ Split resolve(const fs::path& root, const DataLayout& layout, SplitRole role) {
           .case_variants = layout.case_variants};
 }
 
+// The first folder that has one of these words for its name, or at an end of it, as in seg_train.
+std::string folder_named(const fs::path& root, const std::string& words) {
+  std::error_code ignored;
+  if (!fs::is_directory(root, ignored)) return "";
+  const std::regex pattern("(.*[_ -])?(" + words + R"()([_ -]?(\d+|set|data|images))?)",
+                           std::regex::icase);
+  const std::vector<std::string> folders = list_folder(root).folders;
+  const auto found = std::ranges::find_if(
+      folders, [&](const std::string& name) { return std::regex_match(name, pattern); });
+  return found == folders.end() ? "" : *found;
+}
+
 Split with_usual_labels(Split split) {
   std::error_code ignored;
   const fs::path folder = (split.images / "").parent_path();
@@ -43,7 +57,25 @@ Split with_usual_labels(Split split) {
 }  // namespace
 
 Split training_split(const fs::path& root, const DataLayout& layout) {
-  return resolve(root, layout, SplitRole::kTraining);
+  Split split = resolve(root, layout, SplitRole::kTraining);
+  std::error_code ignored;
+  if (layout.train.images.empty() && fs::is_directory(root, ignored) &&
+      !fs::is_symlink(split.images, ignored) && !has_validation_split(root, layout) &&
+      folder_named(root, "train|training|test|testing").empty() &&
+      likely_validation_folder(root).empty()) {
+    split.images = root;
+  }
+  return split;
+}
+
+bool has_validation_split(const fs::path& root, const DataLayout& layout) {
+  std::error_code ignored;
+  return !layout.validation.images.empty() || !layout.validation.labels.empty() ||
+         (!root.empty() && fs::exists(fs::symlink_status(root / "val", ignored)));
+}
+
+std::string likely_validation_folder(const fs::path& root) {
+  return folder_named(root, "val|valid|validation");
 }
 
 Split validation_split(const fs::path& root, const DataLayout& layout) {

@@ -40,9 +40,15 @@ struct DataLayout {
 };
 
 // These fill in the defaults: train/ and val/, and for a flat val/ the label file that ImageNet's
-// usual distributions have.
+// usual distributions have. A root in which nothing is named like a split is the training split.
 Split training_split(const std::filesystem::path& root, const DataLayout& layout);
 Split validation_split(const std::filesystem::path& root, const DataLayout& layout);
+
+// Whether the layout names one, or the root has a val/.
+bool has_validation_split(const std::filesystem::path& root, const DataLayout& layout);
+
+// A folder in `root` whose name, such as "valid", suggests a validation split. Empty if none does.
+std::string likely_validation_folder(const std::filesystem::path& root);
 
 // Whether its folder, its list or its first shard is there.
 bool is_present(const Split& split);

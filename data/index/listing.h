@@ -9,6 +9,10 @@
 
 namespace qat {
 
+// Why each of a Listing's other_pictures is left out.
+inline constexpr const char* kOtherKind =
+    "this kind of file is not read. Convert it to JPEG or PNG, and move it away";
+
 // In any letter case.
 bool has_image_extension(std::string_view name);
 

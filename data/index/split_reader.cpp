@@ -19,8 +19,6 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kRowFormat = "Each line must be an image and its class, as in 'a/1.jpg cat'";
-constexpr const char* kOtherKind =
-    "this kind of file is not read. Convert it to JPEG or PNG, and move it away";
 constexpr const char* kInNoClass = "it lies beside the class folders. Move it into one, or away";
 
 [[noreturn]] void reject_folder(const fs::path& folder, std::string_view problem) {
@@ -298,7 +296,9 @@ RawSplit read_split(const Split& split, const ProblemHandler& on_problem,
                      split.images.string(), split.labels.string());
   }
   if (status.type() == fs::file_type::not_found) {
-    reject_folder(split.images, "there is no such folder or list");
+    reject_folder(split.images, split.images.filename() == "train"
+                                    ? "there is no such folder or list. data.train names another"
+                                    : "there is no such folder or list");
   }
   if (error || fs::is_directory(status)) {
     return split.labels.empty() ? read_class_folders(split.images)

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "core/base/error.h"
-#include "core/base/random.h"
 #include "data/codecs/decode.h"
 #include "data/index/indexing.h"
 #include "data/index/overlap.h"
@@ -24,16 +23,6 @@ struct Decoded {
   std::vector<BadFile> bad_files;
   int64_t dim_image = -1;  // The first, if there is any.
 };
-
-size_t hash_of(const ImageView& image) {
-  size_t hash = image.extent.width;
-  for (int64_t y = 0; y < image.extent.height; ++y) {
-    const std::string_view row(reinterpret_cast<const char*>(image.row(y)),
-                               image.extent.width * kImageChannels);
-    hash = derive_key(hash, std::hash<std::string_view>()(row));
-  }
-  return hash;
-}
 
 Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
                    const std::function<void(int64_t done)>& progress) {
@@ -110,7 +99,8 @@ std::vector<std::pair<std::string, Split>> splits_in(const fs::path& root,
   const Split train = training_split(root, layout);
   const Split validation = validation_split(root, layout);
   std::error_code ignored;
-  const bool has_train = !layout.train.images.empty() || fs::exists(train.images, ignored);
+  const bool has_train = !layout.train.images.empty() || fs::exists(root / "train", ignored);
+  if (has_train && !has_validation_split(root, layout)) return {{"train", train}};
   if (has_train) return {{"train", train}, {"val", validation}};
   if (!layout.validation.images.empty() || fs::exists(validation.images, ignored)) {
     return {{"val", validation}};

@@ -35,12 +35,12 @@ def bench(model, batch_size=32, steps=3, **sections):
         return run_json(BUILD / "qat-train", "bench", path, *options)
 
 
-def train(folder, recipe, *options):
+def train(folder, recipe, *options, hands_over_best=False):
     """Trains into folder/run, and returns the last top-1 of each kind of model."""
     output = Path(folder) / "run"
     command = [BUILD / "qat-train", write_recipe(folder, recipe), "--output", output, *options]
-    # The validation images are the ones reported on, so they must not choose the model.
-    command += ["--set", "training.hand_over_best=false"]
+    # Where the validation images are the ones reported on, they must not choose the model.
+    command += ["--set", f"training.hand_over_best={hands_over_best}"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     if result.returncode != 0:
         raise SystemExit(result.stderr)

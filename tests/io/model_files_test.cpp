@@ -65,7 +65,7 @@ TEST_CASE("files of format version 1 give the logits that they gave when they we
   SingleProcess alone;
   const Machine machine = set_up_machine({}, at::kCPU, 1, alone);
   const auto logits = [&](const char* name) {
-    return load_saved_model(kVersion1 / name, machine).classifier(expected.at("images"));
+    return load_saved_model(kVersion1 / name, {}, machine).classifier(expected.at("images"));
   };
   CHECK(relative_error(logits("float.safetensors"), expected.at("float")) < 1e-5);
   for (const char* name : {"checkpoint.safetensors", "int8.safetensors", "int8.onnx"}) {

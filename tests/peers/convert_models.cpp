@@ -78,8 +78,7 @@ void convert(const std::filesystem::path& folder) {
   const std::string bytes = backend.write(card, lowered);
   write_file_atomically(folder / "int8.onnx", bytes);
   logits["simulated"] = simulated_classifier(card, integers, {at::kCPU, kernels.get()})(images);
-  logits["exported"] =
-      deployed_classifier(backend.open(card, bytes, "export", 1), card.preprocessing)(images);
+  logits["exported"] = deployed_classifier(backend.open(card, bytes, "export", 1))(images);
   logits["runs_exactly"] = at::scalar_tensor(backend.is_exact(lowered), at::kLong);
   write_file_atomically(folder / "logits.safetensors", to_safetensors({logits}));
 }

@@ -72,6 +72,19 @@ def fetch(folder: Path, name: str = NAME, code: int = 0) -> str:
     return result.stderr
 
 
+def test_a_hub_model_names_its_architecture(model_hub, images, tmp_path):
+    recipe = {"model": {"weights": NAME, "head": "keep"}, "data": {"root": images}}
+    path = write_recipe(tmp_path / "short.yaml", recipe)
+    resolved = yaml.safe_load(qat_train(path, "--dry-run").stdout)
+    assert (resolved["model"]["name"], resolved["data"]["image_size"]) == ("mobilenet_v2", 48)
+    assert resolved["output"] == "runs/name"
+    train(tmp_path, recipe, "--set", "runtime.report_images=0")
+    assert (
+        "this run was complete"
+        in train(tmp_path, recipe, "--set", "runtime.report_images=0").stderr
+    )
+
+
 def hub_recipe(folder: Path, images: Path, **data: object) -> Path:
     recipe = make_recipe(images, model={"weights": NAME})
     del recipe["data"]["image_size"]

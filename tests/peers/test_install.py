@@ -10,7 +10,18 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import BUILD, FINISHED_SIZE, REPOSITORY, TIMEOUT_S, binary, qat_train, read_metrics
+from PIL import Image
+from support import (
+    BUILD,
+    CLASSES,
+    FINISHED_SIZE,
+    REPOSITORY,
+    TIMEOUT_S,
+    binary,
+    qat_train,
+    read_metrics,
+    write_split,
+)
 
 README = (REPOSITORY / "README.md").read_text()
 SHORT_DEMO = [
@@ -48,19 +59,22 @@ def cache_hub_model(home, name, weights_file):
     (folder / "refs").mkdir()
     (folder / "refs" / "main").write_text(snapshot.name)
     shutil.copy(weights_file, snapshot / "model.safetensors")
-    config = {"pretrained_cfg": {"input_size": [3, FINISHED_SIZE, FINISHED_SIZE]}}
+    size = {"input_size": [3, FINISHED_SIZE, FINISHED_SIZE]}
+    config = {"architecture": "resnet18", "pretrained_cfg": size}
     (snapshot / "config.json").write_text(json.dumps(config))
 
 
 def without_figures(text):
-    text = re.sub(r"^time: \d+ s, of which \d+% .*", "time", text, flags=re.MULTILINE)
-    return re.sub(r"\s+", " ", re.sub(r"[\d.]+(%| MB)|[+-]\d+\.\d+", "N", text)).strip()
+    """And without the sentences that follow from them."""
+    text = re.sub(r"^(It had|It was|Too small|Next:) .*", "", text, flags=re.MULTILINE)
+    return re.sub(r"\s+", " ", re.sub(r"[\d.]*\d|'\w+'|gained|cost", "N", text)).strip()
 
 
-def test_the_readmes_commands(images, weights, tmp_path):
+def test_the_readmes_commands(weights, tmp_path):
     (recipe,) = blocks("yaml")
     (tmp_path / "recipe.yaml").write_text(recipe)
-    (tmp_path / "imagenet").symlink_to(images)
+    write_split(tmp_path / "photos", CLASSES[:4], 10)
+    Image.open(tmp_path / "photos/cat/000.png").save(tmp_path / "new-photo.jpg")
     hub_name = yaml.safe_load(recipe)["model"]["weights"].removeprefix("hf:")
     cache_hub_model(tmp_path, hub_name, weights("resnet18"))
     user = {"HOME": str(tmp_path), "PATH": f"{tmp_path}/.local/bin:{SYSTEM_PATH}"}
@@ -72,12 +86,15 @@ def test_the_readmes_commands(images, weights, tmp_path):
             assert command in (REPOSITORY / ".ci/run").read_text()
         elif command == "./run demo":
             options = shlex.join(["--cpu", *SHORT_DEMO, f"--output={tmp_path}/runs/demo"])
-            printed = shell(f"{command} {options}", REPOSITORY).stderr.replace(f"{tmp_path}/", "")
-            assert without_figures(printed).endswith(without_figures(blocks("")[0]))
+            shell(f"{command} {options}", REPOSITORY)
+            assert read_metrics(tmp_path / "runs/demo", model="int8")
         elif command.startswith("./run install "):
             shell(command.replace(" ~", f" --cpu {shlex.quote(str(tmp_path))}"), REPOSITORY)
+        elif command.startswith("qat-train predict "):
+            assert shell(command, tmp_path, user).stdout.split("\t")[1] == "cat"
         else:
-            shell(command, tmp_path, user)
+            printed = without_figures(shell(command, tmp_path, user).stderr)
+            assert printed.endswith(without_figures(blocks("")[0]))
     output = tmp_path / yaml.safe_load(recipe)["output"]
     assert read_metrics(output, model="int8")[-1]["top1"] > 80
     assert (output / "report.html").exists()

@@ -41,7 +41,7 @@ class Page(HTMLParser):
     def handle_starttag(self, tag, attributes):
         self.tags.append((tag, dict(attributes)))
         if name := dict(attributes).get("id"):
-            self.rows = self.parts[name] = [[""]] if tag == "pre" else []
+            self.rows = self.parts[name] = [[""]] if tag in ("pre", "section", "div") else []
         elif tag == "tr":
             self.rows.append([])
         elif tag == "li":

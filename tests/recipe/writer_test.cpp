@@ -83,7 +83,9 @@ data: {root: x, image_size: 2, resize_size: 3, interpolation: bicubic, mean: 0.1
        crop_scale: [0.3, 0.4], crop_ratio: [0.5, 0.6], flip_probability: 0.7,
        global_batch_size: 4, eval_batch_size: 5, workers: 6}
 quantization: {calibration_images: 7, range_momentum: 0.8, full_range_weights: true}
-training: {label_smoothing: 0.9, clip_grad_norm: 1.1, accumulation: 8, sync_bn: true}
+training: {label_smoothing: 0.9, clip_grad_norm: 1.1, accumulation: 8, sync_bn: true,
+           class_weights: [1, 2.5], patience: 11}
+export: {input: uint8}
 distillation: {share: 0.25, teacher: {name: resnet50}}
 runtime: {precision: fp16, kernels: reference, threads: 9, cuda_graph: false, deterministic: true,
           log_every_steps: 10, checkpoint_every_s: 1.2, timeout_s: 1.3}
@@ -93,8 +95,8 @@ output: y
 )",
                                                           "r.yaml")),
                                      "again.yaml");
-  const auto& [model, data, quantization, phases, training, distillation, runtime, seed, output,
-               origins] = recipe;
+  const auto& [model, data, quantization, phases, training, distillation, exported, runtime, seed,
+               output, origins] = recipe;
   CHECK((model.name == "resnet34" && model.weights.empty() && model.stem == Stem::kSmall));
   CHECK((data.preprocessing.image_size == 2 && data.preprocessing.resize_size == 3));
   CHECK(data.preprocessing.interpolation == Interpolation::kBicubic);
@@ -107,6 +109,8 @@ output: y
   CHECK((distillation.share == 0.25 && distillation.teacher.value_or(model).name == "resnet50"));
   CHECK((training.label_smoothing == 0.9 && training.clip_grad_norm == 1.1));
   CHECK((training.accumulation == 8 && training.sync_bn));
+  CHECK((training.class_weights.listed == std::vector{1.0, 2.5} && training.patience == 11));
+  CHECK(exported.input == InputType::kUint8);
   CHECK((runtime.precision == Precision::kFp16 && runtime.kernels == KernelChoice::kReference));
   CHECK((runtime.threads == 9 && !runtime.cuda_graph && runtime.deterministic));
   CHECK((runtime.log_every_steps == 10 && runtime.checkpoint_every_s == 1.2));

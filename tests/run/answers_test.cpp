@@ -6,6 +6,7 @@
 #include "core/backends/backend.h"
 #include "core/run/recorder.h"
 #include "tests/data/image_files.h"
+#include "tests/run/scores.h"
 #include "tests/support/small_run.h"
 #include "tests/support/temporary_folder.h"
 
@@ -28,59 +29,43 @@ class SwappingGroup final : public Group {
   std::string file;
 };
 
-// `predict` is given each image's label.
-Answers answers_of(int64_t images, const auto& label_of, const auto& predict) {
-  Answers answers = {.score = {.images = images}};
-  for (int64_t image = 0; image < images; ++image) {
-    const int64_t label = label_of(image);
-    answers.own.push_back({label, predict(label)});
-    answers.score.top1_hits += answers.own.back().predicted == label ? 1 : 0;
-  }
-  return answers;
-}
-
 TEST_CASE("guessing is near chance and a working model is not, for any number of classes") {
-  SingleProcess alone;
   Random random(1);
   for (const int64_t classes : {2, 3, 10, 100, 1000}) {
     const auto any = [&](int64_t) { return random.below(classes); };
     const auto mostly_right = [&](int64_t label) { return random.below(2) == 0 ? label : any(0); };
     for (int trial = 0; trial < 20; ++trial) {
       CAPTURE(classes, trial);
-      CHECK(is_near_chance(answers_of(500, any, any), classes, alone));
-      CHECK_FALSE(is_near_chance(answers_of(500, any, mostly_right), classes, alone));
+      CHECK(is_near_chance(answers_of(500, any, any), classes));
+      CHECK_FALSE(is_near_chance(answers_of(500, any, mostly_right), classes));
     }
   }
 }
 
 TEST_CASE("always naming the commonest class is near chance, however well it scores") {
-  SingleProcess alone;
   const auto rare_one = [](int64_t image) -> int64_t { return image % 20 == 0 ? 1 : 0; };
-  CHECK(is_near_chance(answers_of(1000, rare_one, [](int64_t) { return int64_t{0}; }), 2, alone));
-  CHECK_FALSE(is_near_chance(answers_of(1000, rare_one, std::identity()), 2, alone));
+  CHECK(is_near_chance(answers_of(1000, rare_one, [](int64_t) { return int64_t{0}; }), 2));
+  CHECK_FALSE(is_near_chance(answers_of(1000, rare_one, std::identity()), 2));
 }
 
 TEST_CASE("a good model is not near chance where one class has all or nearly all the images") {
-  SingleProcess alone;
   Random random(4);
   const auto good = [&](int64_t label) { return random.below(10) == 0 ? 1 - label : label; };
   const auto only_one = [](int64_t) { return int64_t{0}; };
   const auto very_rare = [](int64_t image) -> int64_t { return image % 100 == 0 ? 1 : 0; };
-  CHECK_FALSE(is_near_chance(answers_of(200, only_one, good), 2, alone));
-  CHECK_FALSE(is_near_chance(answers_of(5000, very_rare, good), 2, alone));
-  CHECK(is_near_chance(answers_of(200, only_one, [](int64_t) { return int64_t{1}; }), 2, alone));
+  CHECK_FALSE(is_near_chance(answers_of(200, only_one, good), 2));
+  CHECK_FALSE(is_near_chance(answers_of(5000, very_rare, good), 2));
+  CHECK(is_near_chance(answers_of(200, only_one, [](int64_t) { return int64_t{1}; }), 2));
 }
 
 TEST_CASE("a few images prove nothing") {
-  SingleProcess alone;
   const auto in_turn = [](int64_t image) { return image % 2; };
   const auto wrong = [](int64_t label) { return 1 - label; };
-  CHECK_FALSE(is_near_chance(answers_of(8, in_turn, wrong), 2, alone));
-  CHECK(is_near_chance(answers_of(16, in_turn, wrong), 2, alone));
+  CHECK_FALSE(is_near_chance(answers_of(8, in_turn, wrong), 2));
+  CHECK(is_near_chance(answers_of(16, in_turn, wrong), 2));
 }
 
 TEST_CASE("of two equally good models, one is seldom clearly worse") {
-  SingleProcess alone;
   Random random(2);
   const auto label = [](int64_t) { return int64_t{0}; };
   const auto model = [&](int64_t misses_in_100) {
@@ -90,8 +75,8 @@ TEST_CASE("of two equally good models, one is seldom clearly worse") {
   int equal = 0;
   int worse = 0;
   for (int trial = 0; trial < 400; ++trial) {
-    equal += is_clearly_worse(model(20), model(20), alone) ? 1 : 0;
-    worse += is_clearly_worse(model(35), model(20), alone) ? 1 : 0;
+    equal += is_clearly_worse(model(20), model(20)) ? 1 : 0;
+    worse += is_clearly_worse(model(35), model(20)) ? 1 : 0;
   }
   // Beyond two standard errors lie 2.3% of the trials.
   CHECK(equal <= 20);

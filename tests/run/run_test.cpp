@@ -160,8 +160,8 @@ TEST_CASE("a resume follows its plan where the recipe leaves a key open") {
   CHECK_THROWS_WITH(resumed(by_default, other_rate), refusal);
   const Recipe amended = parse_recipe(text, "recipe", {"phases.0.kind=qat", "phases.0.epochs=2"});
   CHECK_THROWS_WITH(resumed(listed, plan_with(amended, {})), refusal);
-  for (const char* change :
-       {"phases.0.epochs=3", "phases.0.lr=0.5", "training.label_smoothing=0.1"}) {
+  for (const char* change : {"phases.0.epochs=1", "phases.0.steps=300", "phases.0.lr=0.5",
+                             "training.label_smoothing=0.1"}) {
     CHECK_THROWS_WITH(resumed(parse_recipe(to_yaml(listed), "recipe", {change}), other_rate),
                       refusal);
   }

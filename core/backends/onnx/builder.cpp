@@ -16,10 +16,11 @@ struct Version {
 constexpr Version kByteVersion = {13, 7};
 constexpr Version kWideVersion = {21, 10};
 
-void describe_batch(onnx::Value& value, const char* name, const std::vector<int64_t>& shape) {
+void describe_batch(onnx::Value& value, const char* name, const std::vector<int64_t>& shape,
+                    onnx::DataType elements) {
   value.set_name(name);
   onnx::Value::TensorType& type = *value.mutable_type()->mutable_tensor_type();
-  type.set_elem_type(onnx::FLOAT);
+  type.set_elem_type(elements);
   type.mutable_shape()->add_dim()->set_dim_param("batch");
   for (const int64_t extent : shape) type.mutable_shape()->add_dim()->set_dim_value(extent);
 }
@@ -35,8 +36,8 @@ onnx::Attribute& new_attribute(onnx::Model& model, const char* name, onnx::Attri
   return attribute;
 }
 
-onnx::DataType data_type_of(const at::Tensor& tensor) {
-  switch (tensor.scalar_type()) {
+onnx::DataType data_type_of(at::ScalarType type) {
+  switch (type) {
     case at::kByte:
       return onnx::UINT8;
     case at::kChar:
@@ -50,7 +51,7 @@ onnx::DataType data_type_of(const at::Tensor& tensor) {
     case at::kLong:
       return onnx::INT64;
     default:
-      TORCH_CHECK(tensor.scalar_type() == at::kFloat);
+      TORCH_CHECK(type == at::kFloat);
       return onnx::FLOAT;
   }
 }
@@ -71,14 +72,15 @@ std::optional<OnnxMetadata> read_onnx_metadata(std::string_view bytes) {
 OnnxBuilder::OnnxBuilder() : model_(std::make_unique<onnx::Model>()) {}
 OnnxBuilder::~OnnxBuilder() = default;
 
-void OnnxBuilder::declare_input(const char* name, const std::vector<int64_t>& shape) {
+void OnnxBuilder::declare_input(const char* name, const std::vector<int64_t>& shape,
+                                at::ScalarType type) {
   names_.insert(name);
-  describe_batch(*model_->mutable_graph()->add_input(), name, shape);
+  describe_batch(*model_->mutable_graph()->add_input(), name, shape, data_type_of(type));
 }
 
 void OnnxBuilder::declare_output(const char* name, const std::vector<int64_t>& shape) {
   names_.insert(name);
-  describe_batch(*model_->mutable_graph()->add_output(), name, shape);
+  describe_batch(*model_->mutable_graph()->add_output(), name, shape, onnx::FLOAT);
 }
 
 std::string OnnxBuilder::unique(std::string name) {
@@ -89,7 +91,7 @@ std::string OnnxBuilder::unique(std::string name) {
 std::string OnnxBuilder::constant(const std::string& name, const at::Tensor& values) {
   onnx::Tensor& tensor = *model_->mutable_graph()->add_initializer();
   tensor.set_name(unique(name));
-  tensor.set_data_type(data_type_of(values));
+  tensor.set_data_type(data_type_of(values.scalar_type()));
   for (const int64_t extent : values.sizes()) tensor.add_dims(extent);
   const at::Tensor dense = values.contiguous();
   tensor.set_raw_data(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
@@ -119,12 +121,17 @@ void OnnxBuilder::set_float(const char* name, double value) {
   new_attribute(*model_, name, onnx::Attribute::FLOAT).set_f(static_cast<float>(value));
 }
 
+void OnnxBuilder::set_ints(const char* name, const std::vector<int64_t>& values) {
+  new_attribute(*model_, name, onnx::Attribute::INTS)
+      .mutable_ints()
+      ->Add(values.begin(), values.end());
+}
+
+void OnnxBuilder::set_type(const char* name, at::ScalarType type) {
+  set_int(name, data_type_of(type));
+}
+
 void OnnxBuilder::set_window(const Window& window) {
-  const auto set_ints = [&](const char* name, const std::vector<int64_t>& values) {
-    new_attribute(*model_, name, onnx::Attribute::INTS)
-        .mutable_ints()
-        ->Add(values.begin(), values.end());
-  };
   const auto& [height, width, ceil_mode, counts_padding] = window;
   set_ints("kernel_shape", {height.size, width.size});
   set_ints("strides", {height.stride, width.stride});

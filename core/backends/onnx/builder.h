@@ -32,8 +32,8 @@ class OnnxBuilder {
   OnnxBuilder& operator=(const OnnxBuilder&) = delete;
   ~OnnxBuilder();
 
-  // Floats. `shape` is that of one image of a batch.
-  void declare_input(const char* name, const std::vector<int64_t>& shape);
+  // `shape` is that of one image of a batch. The output is float.
+  void declare_input(const char* name, const std::vector<int64_t>& shape, at::ScalarType type);
   void declare_output(const char* name, const std::vector<int64_t>& shape);
 
   std::string constant(const std::string& name, const at::Tensor& values);
@@ -42,6 +42,8 @@ class OnnxBuilder {
 
   // These apply to the last node.
   void set_int(const char* name, int64_t value);
+  void set_ints(const char* name, const std::vector<int64_t>& values);
+  void set_type(const char* name, at::ScalarType type);
   void set_float(const char* name, double value);
   void set_window(const Window& window);
   void rename_output(const std::string& name);

@@ -32,7 +32,8 @@ struct OnnxFile {
   std::vector<RangedTensor> weights;
 };
 
-// Normalized float NCHW images in, float logits out.
+// Images in, as the card says, and float logits out. The last two styles always take normalized
+// floats, since their toolchains quantize the input.
 OnnxFile to_onnx(const ModelCard& card, const LoweredModel& model, OnnxStyle style);
 
 }  // namespace qat

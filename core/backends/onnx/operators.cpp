@@ -21,7 +21,7 @@ class OperatorTable {
         name_(op.node.name),
         inputs_(std::move(inputs)) {}
 
-  std::string operator()(const op::Input& /*kind*/) { return kOnnxInput; }
+  std::string operator()(const op::Input& /*kind*/) { return writer_.images(); }
 
   std::string operator()(const op::Conv& conv) {
     return write_product(writer_, op_, inputs_[0], conv.window, conv.groups);

@@ -1,5 +1,7 @@
 #include "core/backends/onnx/writer.h"
 
+#include <ATen/ops/tensor.h>
+
 #include <utility>
 
 #include "core/backends/onnx/layout.h"
@@ -22,10 +24,30 @@ at::ScalarType storage_type(float code_min, float code_max) {
 OnnxWriter::OnnxWriter(const LoweredModel& model, OnnxStyle style)
     : model_(model), style_(style), in_head_(find_head(model.integers.graph, is_fusable())) {}
 
+// Pixels go through the operations of normalize_images(), which gives them the same bits.
+void OnnxWriter::declare_images(const ModelCard& card) {
+  const TensorShape& image = model_.integers.graph.shape(0);
+  if (card.input == InputType::kFloat) {
+    return onnx_.declare_input(kOnnxInput, {image.channels, image.height, image.width}, at::kFloat);
+  }
+  onnx_.declare_input(kOnnxInput, {image.height, image.width, image.channels}, at::kByte);
+  images_ = onnx_.node("Transpose", "input.planes", {images_});
+  onnx_.set_ints("perm", {0, 3, 1, 2});
+  images_ = onnx_.node("Cast", "input.levels", {images_});
+  onnx_.set_type("to", at::kFloat);
+  const auto by_channel = [&](const char* name, at::ArrayRef<double> values) {
+    return onnx_.constant(name, at::tensor(values, at::kDouble).to(at::kFloat).view({1, -1, 1, 1}));
+  };
+  images_ = onnx_.node("Div", "input.shares", {images_, onnx_.scalar("input.white", UINT8_MAX)});
+  images_ = onnx_.node("Sub", "input.centred",
+                       {images_, by_channel("input.mean", card.preprocessing.mean)});
+  images_ = onnx_.node("Div", "input.normalized",
+                       {images_, by_channel("input.std", card.preprocessing.stddev)});
+}
+
 OnnxFile OnnxWriter::write(const ModelCard& card) && {
   const Graph& graph = model_.integers.graph;
-  const TensorShape& image = graph.shape(0);
-  onnx_.declare_input(kOnnxInput, {image.channels, image.height, image.width});
+  declare_images(card);
   onnx_.declare_output(kOnnxOutput, {graph.classes()});
   std::vector<std::string> outputs;
   for (const LoweredOp& op : model_.ops) {
@@ -111,7 +133,9 @@ std::string OnnxWriter::steps_of(const std::string& name, const std::string& val
 }
 
 OnnxFile to_onnx(const ModelCard& card, const LoweredModel& model, OnnxStyle style) {
-  return OnnxWriter(model, style).write(card);
+  ModelCard own = card;
+  if (style == OnnxStyle::kPlain || style == OnnxStyle::kClips) own.input = InputType::kFloat;
+  return OnnxWriter(model, style).write(own);
 }
 
 }  // namespace qat

@@ -18,6 +18,7 @@ class OnnxWriter {
   [[nodiscard]] OnnxFile write(const ModelCard& card) &&;
 
   [[nodiscard]] const LoweredModel& model() const { return model_; }
+  [[nodiscard]] const std::string& images() const { return images_; }  // Normalized, and NCHW.
   [[nodiscard]] OnnxBuilder& onnx() { return onnx_; }
   [[nodiscard]] bool is_fusable() const { return style_ == OnnxStyle::kFusableQdq; }
   [[nodiscard]] bool is_qdq() const { return is_fusable() || style_ == OnnxStyle::kQdq; }
@@ -47,6 +48,8 @@ class OnnxWriter {
     std::string zero_point;
   };
 
+  void declare_images(const ModelCard& card);
+
   // `clips`: the grid has fewer codes than its type. `read_scale` is 0 if it is the grid's own.
   std::string round_trip(const std::string& name, std::string value, const Grid& grid,
                          at::ScalarType type, bool clips, float read_scale = 0);
@@ -55,6 +58,7 @@ class OnnxWriter {
   OnnxStyle style_;
   OnnxBuilder onnx_;
   OnnxFile file_;
+  std::string images_ = kOnnxInput;
   std::vector<bool> in_head_;
   std::map<std::string, Codes> codes_;  // Behind each dequantized activation.
 };

@@ -8,13 +8,13 @@
 namespace qat {
 
 Classifier float_classifier(const Model& model, const Preprocessing& preprocessing,
-                            Kernels& kernels) {
+                            Kernels& kernels, bool narrow_products) {
   const auto workspace = std::make_shared<Workspace>(
       model, ElementType::kFloat32, normalization_of(preprocessing), Workspace::Use::kInference);
   kernels.stage_weights(workspace->view(), Mode());
   return [workspace, network = std::make_shared<Network>(model, *workspace, kernels),
-          device = model.device()](const at::Tensor& images) {
-    return network->forward(images.to(device), {}, ForwardOptions()).cpu();
+          device = model.device(), narrow_products](const at::Tensor& images) {
+    return network->forward(images.to(device), {}, {.narrow_products = narrow_products}).cpu();
   };
 }
 
@@ -28,12 +28,8 @@ Classifier simulated_classifier(const ModelCard& card, IntegerModel model,
   };
 }
 
-Classifier deployed_classifier(std::shared_ptr<const Runner> runner,
-                               const Preprocessing& preprocessing) {
-  return [runner = std::move(runner),
-          normalization = normalization_of(preprocessing)](const at::Tensor& images) {
-    return runner->logits(normalize_images(images, normalization));
-  };
+Classifier deployed_classifier(std::shared_ptr<const Runner> runner) {
+  return [runner = std::move(runner)](const at::Tensor& images) { return runner->logits(images); };
 }
 
 }  // namespace qat

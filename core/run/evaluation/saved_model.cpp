@@ -1,21 +1,87 @@
 #include "core/run/evaluation/saved_model.h"
 
+#include <ATen/ops/zeros.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/backends/onnx/session.h"
+#include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/io/model_files.h"
+#include "core/recipe/defaults.h"
+#include "core/recipe/overrides.h"
+#include "core/recipe/recipe_file.h"
+#include "core/run/inputs/weights_defaults.h"
 #include "core/run/storage/checkpoint.h"
 
 namespace qat {
+namespace {
 
-SavedModel load_saved_model(const std::filesystem::path& path, const Machine& machine) {
-  const std::string source = path.string();
-  const std::string bytes = read_file(path);
-  if (!looks_like_safetensors(bytes) && path.extension() != ".safetensors") {
-    const ModelCard card = card_in_deployed_file(bytes, source);
-    return {card, "int8", nullptr,
-            deployed_classifier(backend_of(card.target).open(card, bytes, source, machine.cores),
-                                card.preprocessing)};
+Recipe with_overrides(const Preprocessing& preprocessing,
+                      const std::vector<std::string>& overrides) {
+  std::vector<std::string> keys(kKeysFromWeights.begin(), kKeysFromWeights.end());
+  keys.insert(keys.end(), {"data.exif_rotation", "data.classes"});
+  Recipe recipe = {.data = {.preprocessing = preprocessing}};
+  for (const std::string& assignment : overrides | std::views::reverse) {
+    const std::string key = schema::key_of(assignment);
+    const size_t equals = assignment.find('=');
+    if (equals == std::string::npos || std::ranges::count(keys, key) == 0) {
+      throw InputError("--set {}: it must be KEY=VALUE, with one of: {}", assignment,
+                       fmt::join(keys, ", "));
+    }
+    set_default(recipe, key, assignment.substr(equals + 1), "--set " + assignment);
   }
+  return recipe;
+}
 
+SavedModel load_foreign(const std::filesystem::path& path,
+                        const std::vector<std::string>& overrides, int threads) {
+  Recipe recipe = with_overrides({}, overrides);
+  Preprocessing& steps = recipe.data.preprocessing;
+  ForeignModel model = open_foreign_model(path, steps, threads);
+  if (model.image_size > 0 && !recipe.origins.contains("data.image_size"))
+    steps.image_size = model.image_size;
+  if (model.image_size > 0 && steps.image_size != model.image_size) {
+    throw InputError("{}: it takes images of {} px. Leave out data.image_size", path.string(),
+                     model.image_size);
+  }
+  if (!recipe.origins.contains("data.resize_size"))
+    steps.resize_size = resize_size_for(steps.image_size, {});
+
+  SavedModel saved = {{.preprocessing = steps},
+                      kForeignKind,
+                      nullptr,
+                      deployed_classifier(std::move(model.runner))};
+  saved.outputs =
+      saved.classifier(at::zeros({1, steps.image_size, steps.image_size, 3}, at::kByte)).size(1);
+  if (const std::filesystem::path& list = recipe.data.layout.classes; !list.empty()) {
+    saved.card.class_names = read_class_list(list, CaseVariants::kKeep);
+    if (std::ssize(saved.card.class_names) != saved.outputs) {
+      throw InputError(
+          "{}: it lists {} classes, and {} has {} outputs. List a class for each output",
+          list.string(), saved.card.class_names.size(), path.string(), saved.outputs);
+    }
+  }
+  std::vector<std::string> assumed;
+  for (const RecipeSetting& setting : settings_of(recipe)) {
+    const std::string& key = setting.key;
+    const bool is_known = recipe.origins.contains(key) || key == "data.full_scale" ||
+                          (model.image_size > 0 && key == "data.image_size") ||
+                          (model.takes_pixels && (key == "data.mean" || key == "data.std"));
+    if (!is_known && std::ranges::count(kKeysFromWeights, key) > 0)
+      assumed.push_back(key + "=" + setting.value);
+  }
+  if (assumed.empty()) return saved;
+  saved.assumptions =
+      fmt::format("{} does not say how its images are prepared. Unless --set says otherwise: {}",
+                  path.string(), fmt::join(assumed, ", "));
+  return saved;
+}
+
+SavedModel load_tensors(const std::string& bytes, const std::string& source,
+                        const Machine& machine) {
   const TensorFile file = parse_safetensors(bytes, source);
   const FileHeader header = parse_metadata(file.metadata, source);
   const ModelCard& card = header.card;
@@ -37,6 +103,39 @@ SavedModel load_saved_model(const std::filesystem::path& path, const Machine& ma
   }
   Classifier classifier = float_classifier(*model, card.preprocessing, *machine.kernels);
   return {card, "float", std::move(model), std::move(classifier)};
+}
+
+// How images are read and cropped may change. The rest is part of the model.
+SavedModel overridden(SavedModel model, const std::vector<std::string>& overrides,
+                      const std::string& source) {
+  Preprocessing& own = model.card.preprocessing;
+  const DataOptions data = with_overrides(own, overrides).data;
+  const Preprocessing& asked = data.preprocessing;
+  if (asked.image_size != own.image_size || asked.mean != own.mean || asked.stddev != own.stddev ||
+      !data.layout.classes.empty()) {
+    throw InputError(
+        "{}: it has its own data.image_size, data.mean, data.std and data.classes. Leave them out",
+        source);
+  }
+  own = asked;
+  return model;
+}
+
+}  // namespace
+
+SavedModel load_saved_model(const std::filesystem::path& path,
+                            const std::vector<std::string>& overrides, const Machine& machine) {
+  const std::string source = path.string();
+  const std::string bytes = read_file(path);
+  if (looks_like_safetensors(bytes) || path.extension() == ".safetensors") {
+    return overridden(load_tensors(bytes, source, machine), overrides, source);
+  }
+  const std::optional<ModelCard> card = card_in_deployed_file(bytes, source);
+  if (!card) return load_foreign(path, overrides, machine.cores);
+  return overridden(
+      {*card, "int8", nullptr,
+       deployed_classifier(backend_of(card->target).open(*card, bytes, source, machine.cores))},
+      overrides, source);
 }
 
 }  // namespace qat

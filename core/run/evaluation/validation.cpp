@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 
 #include "core/base/error.h"
 #include "core/launch/activity.h"
@@ -15,48 +14,72 @@ namespace {
 
 constexpr int64_t kMostKeptBytes = 128'000'000;
 
-struct Share {
-  Score score;
-  int64_t stop_signal = 0;
+constexpr double kHighestLoss = 1e4;  // So that JSON can hold it.
+
+struct Mark {
+  int64_t batch = 0;
+  int32_t label = 0;
+  int32_t prediction = kNoClass;
+  int64_t ahead = INT64_MAX;  // Classes that rank above the label.
+  double loss = kHighestLoss;
 };
 
-void add(Score& total, const Score& part) {
-  total.images += part.images;
-  total.top1_hits += part.top1_hits;
-  total.top5_hits += part.top5_hits;
+void mark_batch(const at::Tensor& logits, const at::Tensor& labels, int64_t batch,
+                std::vector<Mark>& marks) {
+  const at::Tensor dense = logits.contiguous();
+  const at::Tensor totals = dense.logsumexp(1);
+  const int64_t classes = dense.size(1);
+  for (int64_t image = 0; image < dense.size(0); ++image) {
+    const float* row = dense.const_data_ptr<float>() + image * classes;
+    Mark& mark = marks.emplace_back(
+        Mark{batch, static_cast<int32_t>(labels.const_data_ptr<int64_t>()[image])});
+    const float own = row[mark.label];
+    if (std::isnan(own)) continue;
+    mark.ahead = 0;
+    mark.prediction = mark.label;
+    for (int32_t other = 0; other < classes; ++other) {
+      const auto ranks_above = [&](int32_t one) {
+        return other < one ? row[other] >= row[one] : row[other] > row[one];
+      };
+      if (ranks_above(mark.label)) ++mark.ahead;
+      if (ranks_above(mark.prediction)) mark.prediction = other;
+    }
+    mark.loss = std::fmin(totals.const_data_ptr<float>()[image] - own, kHighestLoss);
+  }
+}
+
+Score score_of(const std::vector<Mark>& marks) {
+  Score score = {.images = std::ssize(marks), .loss = 0};
+  int32_t highest = 0;
+  for (const Mark& mark : marks) {
+    score.top1_hits += mark.ahead < 1 ? 1 : 0;
+    score.top5_hits += mark.ahead < 5 ? 1 : 0;
+    score.loss += mark.loss / static_cast<double>(score.images);
+    score.labels.push_back(mark.label);
+    score.predictions.push_back(mark.prediction);
+    highest = std::max({highest, mark.label, mark.prediction});
+  }
+  score.balanced_top1 = balanced_top1(class_scores(score, highest + 1));
+  return score;
 }
 
 // After all batches, so that uneven and empty shards cannot leave a rank waiting.
-Score combine(Group& group, const Share& own) {
-  Share total;
-  for (const std::string& bytes :
-       group.all_gather({reinterpret_cast<const char*>(&own), sizeof own})) {
-    Share share;
-    std::memcpy(&share, bytes.data(), sizeof share);
-    add(total.score, share.score);
-    total.stop_signal = std::max(total.stop_signal, share.stop_signal);
+Score combine(Group& group, const std::vector<Mark>& own, int stop_signal) {
+  for (const std::string& signal : group.all_gather(std::to_string(stop_signal))) {
+    stop_signal = std::max(stop_signal, std::stoi(signal));
   }
-  if (total.stop_signal != 0) throw Stopped{static_cast<int>(total.stop_signal)};
-  return total.score;
+  if (stop_signal != 0) throw Stopped{stop_signal};
+  std::vector<Mark> marks = all_gather_values(group, std::span(own));
+  std::ranges::stable_sort(marks, {}, &Mark::batch);
+  return score_of(marks);
 }
 
 }  // namespace
 
 Score score_batch(const at::Tensor& logits, const at::Tensor& labels) {
-  const auto rows = logits.accessor<float, 2>();
-  Score score = {.images = logits.size(0)};
-  for (int64_t image = 0; image < score.images; ++image) {
-    const int64_t label = labels.const_data_ptr<int64_t>()[image];
-    const float own = rows[image][label];
-    if (std::isnan(own)) continue;
-    int64_t ahead = 0;
-    for (int64_t other = 0; other < logits.size(1); ++other) {
-      ahead += (other < label ? rows[image][other] >= own : rows[image][other] > own) ? 1 : 0;
-    }
-    score.top1_hits += ahead < 1 ? 1 : 0;
-    score.top5_hits += ahead < 5 ? 1 : 0;
-  }
-  return score;
+  std::vector<Mark> marks;
+  mark_batch(logits, labels, 0, marks);
+  return score_of(marks);
 }
 
 Validation::Validation(const ImageFolder& images, const Preprocessing& preprocessing,
@@ -89,9 +112,10 @@ std::optional<StepInput> Validation::batch_at(size_t index) {
 Score Validation::run(const Classifier& classifier, const char* activity, const BatchSeen& seen) {
   const Stopwatch watch;
   BarState bar = {.label = activity, .total = std::ssize(plan_)};
-  Share own;
+  std::vector<Mark> marks;
+  int stop_signal = 0;
   loader_.start({plan_.begin() + std::ssize(batches_), plan_.end()});
-  while ((own.stop_signal = requested_stop_signal()) == 0) {
+  while ((stop_signal = requested_stop_signal()) == 0) {
     report_activity("reading validation images");
     const std::optional<StepInput> input = batch_at(bar.done);
     if (!input) break;
@@ -100,16 +124,16 @@ Score Validation::run(const Classifier& classifier, const char* activity, const 
     if (size == 0) continue;
     report_activity(activity);
     const at::Tensor logits = classifier(input->images);
-    add(own.score, score_batch(logits, input->labels));
+    mark_batch(logits, input->labels, planned.front().index, marks);
     if (seen) seen(logits, input->labels, planned.first(size == planned.size() ? size : 0));
 
-    bar.images_per_s = static_cast<double>(own.score.images * group_.size()) / watch.seconds();
+    bar.images_per_s = static_cast<double>(marks.size() * group_.size()) / watch.seconds();
     bar.seconds_left =
         watch.seconds() * static_cast<double>(bar.total - bar.done) / static_cast<double>(bar.done);
     console_.show_bar(bar);
   }
   const std::vector<std::string> skipped = loader_.take_skipped();
-  const Score score = combine(group_, own);
+  Score score = combine(group_, marks, stop_signal);
   if (score.images < images_) skipped_.report(skipped, group_, console_);
   return score;
 }

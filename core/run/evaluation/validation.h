@@ -26,6 +26,9 @@ class Validation {
   Validation(const ImageFolder& images, const Preprocessing& preprocessing, int64_t batch_size,
              int workers, Group& group, Console& console, BadImages bad_images = BadImages::kStop);
 
+  // For when there will be no second run().
+  void keep_no_batches() { keeps_batches_ = false; }
+
   // A collective, with the same result on every rank. Throws Stopped on all of them if one got a
   // stop signal. `activity` is as for report_activity().
   Score run(const Classifier& classifier, const char* activity, const BatchSeen& seen = {});

@@ -5,10 +5,13 @@
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/launch/activity.h"
+#include "core/log/verdict.h"
 #include "core/recipe/blame.h"
 #include "data/index/indexing.h"
 #include "data/index/overlap.h"
+#include "data/loader/copies.h"
 
 namespace qat {
 namespace {
@@ -80,7 +83,79 @@ ImageFolder index_kept(const Split& split, const ClassNames& names,
   return images;
 }
 
+// A run's folder among the class folders would be a class when the run resumes.
+void require_output_elsewhere(const Recipe& recipe) {
+  const std::filesystem::path& root = recipe.data.root;
+  if (training_split(root, recipe.data.layout).images != root) return;
+  const auto whole = [](const auto& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+  };
+  const std::filesystem::path within = whole(recipe.output).lexically_relative(whole(root));
+  if (within != "." && within.string().starts_with('.')) return;
+  throw InputError("{}: it lies in data.root, where each folder is a class. Choose another output",
+                   recipe.output.string());
+}
+
+HeldOut choose_validation(const Recipe& recipe, const ImageFolder& train, int threads) {
+  const DataOptions& data = recipe.data;
+  const std::string likely = likely_validation_folder(data.root);
+  if (!likely.empty() && !recipe.origins.contains("data.val_fraction")) {
+    throw InputError(
+        "{}: this may be the validation split. If it is, set data.val: {}. To hold out training "
+        "images, set data.val_fraction",
+        (data.root / likely).string(), likely);
+  }
+  const auto originals = find_originals(train, data.preprocessing, threads,
+                                        [] { report_activity("looking for copies"); });
+  HeldOut held = choose_held_out(train, originals, data.val_fraction);
+  if (!held.empty()) return held;
+  throw InputError(
+      "{}: no class has two different images, so none can be held out for validation. Add images, "
+      "or set data.val",
+      training_split(data.root, data.layout).images.string());
+}
+
+std::string warn_of_small_classes(const ImageFolder& train, const ImageFolder& validation) {
+  const std::vector<int64_t> trained = train.images_per_class();
+  const std::vector<int64_t> held = validation.images_per_class();
+  ClassNames small;
+  for (size_t label = 0; label < held.size(); ++label) {
+    if (trained[label] > 0 && held[label] < kFewestToJudgeAClass)
+      small.push_back(train.class_names()[label]);
+  }
+  if (small.empty()) return "";
+  return fmt::format("classes too small to judge, with under {} images held out: {} ({})",
+                     kFewestToJudgeAClass, small.size(), first_few(small));
+}
+
+DataSet split_in_two(const Recipe& recipe, ImageFolder train, ClassSelection classes, HeldOut held,
+                     int threads) {
+  if (!classes.kept.empty()) train.keep_classes(classes.kept);
+  std::vector<std::string> warnings = {account_for_left_out(train, recipe.data.bad_images)};
+  if (held.empty())
+    held = blaming(recipe, "data.root", [&] { return choose_validation(recipe, train, threads); });
+  ImageFolder validation = hold_out(train, held);
+  if (validation.size() == 0) {
+    throw InputError(
+        "{}: holds another run: none of the images that it held out is in the data. Restore them, "
+        "or choose another --output",
+        recipe.output.string());
+  }
+  warnings.push_back(warn_of_small_classes(train, validation));
+  std::erase(warnings, "");
+  return {std::move(train), std::move(validation), std::move(classes), std::move(warnings),
+          std::move(held)};
+}
+
 }  // namespace
+
+std::string list_of(const ImageFolder& images) {
+  std::string lines;
+  for (int64_t index = 0; index < images.size(); ++index) {
+    lines += std::filesystem::absolute(images.path(index)).string() + '\n';
+  }
+  return lines;
+}
 
 ImageFolder index_for(const ModelCard& card, const Split& split) {
   if (card.class_list.empty()) return list_images(split, card.class_names);
@@ -91,10 +166,14 @@ ImageFolder index_for(const ModelCard& card, const Split& split) {
   return index_kept(split, card.class_list, kept);
 }
 
-DataSet read_data_set(const Recipe& recipe) {
+DataSet read_data_set(const Recipe& recipe, const HeldOut& earlier, int threads) {
+  blaming(recipe, "output", [&] { require_output_elsewhere(recipe); });
   const ClassNames listed = listed_classes(recipe);
   ImageFolder train = index_training(recipe, listed);
   ClassSelection classes = select_classes(recipe, listed, train);
+  if (!has_validation_split(recipe.data.root, recipe.data.layout)) {
+    return split_in_two(recipe, std::move(train), std::move(classes), earlier, threads);
+  }
   report_activity("listing the validation images");
   ImageFolder validation = blaming(recipe, key_of(recipe.data.layout.validation, "val"), [&] {
     return index_kept(validation_split(recipe.data.root, recipe.data.layout), train.class_names(),

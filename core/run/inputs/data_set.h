@@ -7,6 +7,7 @@
 
 #include "core/io/model_card.h"
 #include "core/recipe/recipe.h"
+#include "data/index/hold_out.h"
 #include "data/index/image_folder.h"
 
 namespace qat {
@@ -23,10 +24,15 @@ struct DataSet {
   ImageFolder validation;
   ClassSelection classes;
   std::vector<std::string> warnings;  // Of what the recipe lets pass.
+  HeldOut held_out;                   // Empty if there is a validation split.
 };
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
-DataSet read_data_set(const Recipe& recipe);
+// Without a validation split it holds out `earlier`, or if that is empty makes its own choice.
+DataSet read_data_set(const Recipe& recipe, const HeldOut& earlier = {}, int threads = 1);
+
+// One absolute path a line.
+std::string list_of(const ImageFolder& images);
 
 // The images of a split that a model can be scored on.
 ImageFolder index_for(const ModelCard& card, const Split& split);

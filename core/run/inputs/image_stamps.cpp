@@ -5,7 +5,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cstring>
 #include <fstream>
 #include <future>
 #include <span>
@@ -88,13 +87,7 @@ NamedTensors stamp_images(const ImageFolder& images, const std::string& split,
   }
   for (std::future<void>& share : shares) share.get();
 
-  std::string bytes;
-  for (const std::string& part : group.all_gather(
-           {reinterpret_cast<const char*>(own.data()), own.size() * sizeof(int64_t)})) {
-    bytes += part;
-  }
-  std::vector<int64_t> stamps(images.size());
-  std::memcpy(stamps.data(), bytes.data(), bytes.size());
+  std::vector<int64_t> stamps = all_gather_values<int64_t>(group, own);
   std::ranges::sort(stamps);
   return {{stamps_name(split), at::tensor(stamps)},
           {stride_name(split), at::scalar_tensor(read_one_in, at::kLong)}};

@@ -1,9 +1,11 @@
 #include "core/run/inputs/inputs.h"
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/hub/pretrained.h"
 #include "core/hub/reference.h"
 #include "core/io/safetensors.h"
@@ -22,23 +24,25 @@ constexpr const char* kOnnxName = "the content of model.onnx";
 
 NamedTensors read_given_weights(const ModelOptions& options) {
   const std::filesystem::path file = local_weights_file(options.weights);
-  return options.onnx.empty() ? read_weights(file) : read_own_weights(file);
+  const std::optional<FileHeader> own = read_own_header(file);
+  if (own && own->kind == FileKind::kCheckpoint) {
+    return deployed_model(read_checkpoint(file), file).float_state();
+  }
+  if (own && own->kind == FileKind::kInt8) {
+    throw InputError(
+        "{}: it holds integers, and training needs floats. Give its run's checkpoint.safetensors",
+        file.string());
+  }
+  return own || !options.onnx.empty() ? read_own_weights(file) : read_weights(file);
 }
 
 // What a file of ours, or a hub model's config, says. The rest is as in `otherwise`.
-struct Description {
-  ModelOptions options;
-  Preprocessing preprocessing;
-  ClassNames class_names;
-};
-
-Description describe(ModelOptions options, const Preprocessing& otherwise) {
+ModelDescription describe(ModelOptions options, const Preprocessing& otherwise) {
   if (std::optional<ModelCard> card = own_card_of(options)) {
     options.stem = stem_of(*card, options);
     return {std::move(options), card->preprocessing, std::move(card->class_names)};
   }
-  auto [preprocessing, class_names] = describe_hub_model(options.weights, otherwise);
-  return {std::move(options), preprocessing, std::move(class_names)};
+  return describe_hub_model(options, otherwise);
 }
 
 // The outputs of the head that the run would take rows from.
@@ -61,7 +65,7 @@ TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
   if (source.empty()) throw InputError("the teacher has no weights. Add them as `weights`");
   report_activity("reading the teacher");
   const auto [options, own, named] = describe(given, student.preprocessing);
-  auto [graph, imported] =
+  auto [graph, imported, name] =
       make_architecture(options, student.graph.classes(), student.preprocessing.image_size,
                         listed_count(named, classes));
   const NamedTensors weights =
@@ -125,24 +129,27 @@ void reread_model(const Recipe& recipe, const ClassSelection& classes, const Che
   inputs.card = resumed.plan.card;
 }
 
+bool may_be_renamed(const HeadMatch& head) {
+  return head.by_name && head.pretrained_outputs == std::ssize(head.outputs);
+}
+
 // New outputs are random, so what does not learn them from the labels would hand over noise.
 void require_training_for(const HeadMatch& head, const Recipe& recipe, const std::string& source) {
   if (head.new_outputs() == 0 || recipe.phases.front().kind == PhaseKind::kFloat) return;
   const bool teaches_itself = recipe.distillation.share > 0 && !recipe.distillation.teacher;
   const bool learns = recipe.phases.back().kind != PhaseKind::kPtq && !teaches_itself &&
                       !has_default_training(recipe);
-  const bool may_be_renamed = head.by_name && head.pretrained_outputs == std::ssize(head.outputs);
-  if (learns && !may_be_renamed) return;
+  if (learns && !may_be_renamed(head)) return;
   if (recipe.model.head == HeadChoice::kNew) {
     throw InputError(
         "model.head is new, and only a float phase would train it. Give phases that "
         "begin with float");
   }
   throw InputError(
-      "{}: {}. {} in data.classes. To learn new classes, give phases that begin with float", source,
-      describe_misfit(head),
+      "{}: {}. {} in data.classes. To learn new classes, {}", source, describe_misfit(head),
       head.by_name ? "If classes were renamed, list them in the head's order"
-                   : "If it has them among others, list all of its classes");
+                   : "If it has them among others, list all of its classes",
+      has_default_training(recipe) ? "set model.head: new" : "give phases that begin with float");
 }
 
 std::string describe(const HeadMatch& head) {
@@ -157,11 +164,14 @@ std::string describe(const HeadMatch& head) {
 
 }  // namespace
 
-Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed) {
-  DataSet data = read_data_set(recipe);
+Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed, int threads) {
+  DataSet data =
+      read_data_set(recipe, resumed != nullptr ? held_out_of(*resumed) : HeldOut(), threads);
   Inputs inputs = {.train = std::move(data.train),
                    .validation = std::move(data.validation),
-                   .warnings = std::move(data.warnings)};
+                   .warnings = std::move(data.warnings),
+                   .held_out = std::move(data.held_out)};
+  class_weights_of(recipe, inputs.train);
   for (const auto& [name, images] : {std::pair(kTrainingListName, &inputs.train),
                                      std::pair(kValidationListName, &inputs.validation)}) {
     inputs.digests[name] = fmt::format("{} files ({})", images->size(), images->digest());
@@ -182,6 +192,31 @@ Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed) {
   return inputs;
 }
 
+bool has_new_classes(const Inputs& inputs) {
+  return inputs.start && inputs.start->head.new_outputs() > 0 &&
+         !may_be_renamed(inputs.start->head);
+}
+
+std::vector<double> class_weights_of(const Recipe& recipe, const ImageFolder& train) {
+  const ClassWeights& asked = recipe.training.class_weights;
+  if (!asked.in_use()) return {};
+  const std::vector<int64_t> counts = train.images_per_class();
+  std::vector<double> weights = asked.listed;
+  if (asked.balanced) {
+    for (const int64_t count : counts)
+      weights.push_back(1 / std::max(static_cast<double>(count), 1.0));
+  }
+  blaming(recipe, "training.class_weights", [&] {
+    if (weights.size() == counts.size()) return;
+    throw InputError(
+        "it has {} weights, and there are {} classes ({}). Give one for each, in that order",
+        weights.size(), counts.size(), first_few(train.class_names()));
+  });
+  const double total = std::inner_product(weights.begin(), weights.end(), counts.begin(), 0.0);
+  for (double& weight : weights) weight *= static_cast<double>(train.size()) / total;
+  return weights;
+}
+
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs) {
   initialize_weights(model, recipe.seed);
   if (!inputs.start) return "weights: random";
@@ -190,11 +225,14 @@ std::string start_model(const Model& model, const Recipe& recipe, const Inputs& 
   blaming(recipe, recipe.model.weights.empty() ? "model.onnx" : "model.weights",
           [&] { load_matched_weights(model, start.tensors, start.head, source); });
   require_training_for(start.head, recipe, source);
+  const NamedTensors state = model.float_state();
+  for (const auto& [name, tensor] : start.fitted)
+    state.at(name).copy_(tensor.view_as(state.at(name)));
   std::string line = fmt::format("weights: {}", source);
   if (start.exported_size != 0 && start.exported_size != inputs.card.preprocessing.image_size) {
     line += fmt::format(", exported for images of {} px", start.exported_size);
   }
-  return line + describe(start.head);
+  return line + describe(start.head) + (start.fitted.empty() ? "" : ", fitted to their features");
 }
 
 }  // namespace qat

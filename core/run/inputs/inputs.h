@@ -27,6 +27,7 @@ struct StartingWeights {
   NamedTensors tensors;
   HeadMatch head;
   int64_t exported_size = 0;  // Of the images that an ONNX file was exported for, if it says.
+  NamedTensors fitted;        // What takes the place of a random head, if anything does.
 };
 
 // What a recipe's paths lead to.
@@ -40,11 +41,18 @@ struct Inputs {
   std::map<std::string, std::string> digests;
   std::optional<TeacherInputs> teacher;
   std::vector<std::string> warnings;
+  HeldOut held_out;
 };
 
 // Throws InputError, with the place in the recipe, for a folder or file that is missing or unfit.
 // With `resumed` the model is that checkpoint's, so the weights that it began with may be gone.
-Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed = nullptr);
+Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed = nullptr, int threads = 1);
+
+// Whether the model has new outputs, which are not just old ones under other names.
+bool has_new_classes(const Inputs& inputs);
+
+// One for each class, with a mean of 1 over the training images. Empty if the recipe has none.
+std::vector<double> class_weights_of(const Recipe& recipe, const ImageFolder& train);
 
 // Gives `model` its starting weights, and returns a line that says where they came from.
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs);

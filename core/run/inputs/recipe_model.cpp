@@ -7,14 +7,45 @@
 
 #include "core/backends/backend.h"
 #include "core/base/digest.h"
+#include "core/graph/head.h"
 #include "core/io/graph_json.h"
 #include "core/io/onnx_import/import.h"
 #include "core/io/safetensors.h"
 #include "core/launch/activity.h"
 #include "core/models/registry.h"
 #include "core/recipe/blame.h"
+#include "core/run/inputs/weights_defaults.h"
 
 namespace qat {
+namespace {
+
+// The layers of a file of ours, with a head for so many classes.
+Architecture architecture_of_weights(const ModelOptions& options, int64_t classes,
+                                     int64_t image_size) {
+  const std::optional<ModelCard> card = own_card_of(options);
+  if (!card) {
+    throw InputError(
+        "{}: these weights do not say which architecture they are for. Set its name, as in "
+        "model.name: resnet18",
+        options.weights.string());
+  }
+  if (options.stem != ModelOptions().stem || options.width != ModelOptions().width) {
+    throw InputError("{}: this file fixes the layers. Remove the stem and the width",
+                     options.weights.string());
+  }
+  Graph graph(image_size);
+  for (NodeId id = 1; id < card->graph.size(); ++id) {
+    Node node = card->graph[id];
+    if (Weights* weights = node.weights(); weights != nullptr && id == head_of(card->graph)) {
+      weights->channels = classes;
+      weights->init = WeightInit::kUniformFanIn;
+    }
+    graph.add(std::move(node));
+  }
+  return {.graph = std::move(graph), .name = card->architecture};
+}
+
+}  // namespace
 
 std::string digest_of_model(const Graph& graph, const NamedTensors& weights) {
   return Digest().add(graph_to_json(graph).dump()).add(digest_of(weights)).hex();
@@ -22,9 +53,12 @@ std::string digest_of_model(const Graph& graph, const NamedTensors& weights) {
 
 Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size,
                                int64_t listed_classes) {
+  if (options.onnx.empty() && options.name.empty())
+    return architecture_of_weights(options, classes, image_size);
   if (options.onnx.empty()) {
     const bool small_stem = options.stem == Stem::kSmall;
-    return {.graph = build_model(options.name, {classes, small_stem, options.width, image_size})};
+    return {.graph = build_model(options.name, {classes, small_stem, options.width, image_size}),
+            .name = options.name};
   }
   report_activity("importing the model");
   ImportedModel model = import_onnx(
@@ -34,22 +68,25 @@ Architecture make_architecture(const ModelOptions& options, int64_t classes, int
     imported.weights[name] = at::tensor(std::exchange(array.values, {})).view(array.shape);
   }
   imported.digest = digest_of_model(model.graph, imported.weights);
-  return {std::move(model.graph), std::move(imported)};
+  return {std::move(model.graph), std::move(imported),
+          is_utf8(options.name) ? options.name : "onnx"};
 }
 
 RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names,
                               int64_t listed_classes) {
   const ModelOptions& options = recipe.model;
-  auto [graph, imported] =
-      blaming(recipe, options.onnx.empty() ? "model.width" : "model.onnx", [&] {
+  const char* built_from = options.name.empty() ? "model.weights" : "model.width";
+  auto [graph, imported, name] =
+      blaming(recipe, options.onnx.empty() ? built_from : "model.onnx", [&] {
         return make_architecture(options, std::ssize(class_names),
                                  recipe.data.preprocessing.image_size, listed_classes);
       });
-  ModelCard card = {.architecture = is_utf8(options.name) ? options.name : "onnx",
+  ModelCard card = {.architecture = std::move(name),
                     .class_names = std::move(class_names),
                     .preprocessing = recipe.data.preprocessing,
                     .target = recipe.quantization.target,
-                    .full_range_weights = recipe.quantization.full_range_weights};
+                    .full_range_weights = recipe.quantization.full_range_weights,
+                    .input = recipe.exported.input};
   card.placement = place_for_backend(graph, recipe.quantization);
   card.graph = std::move(graph);
   return {std::move(card), std::move(imported)};

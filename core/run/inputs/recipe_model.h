@@ -19,6 +19,7 @@ struct Imported {
 struct Architecture {
   Graph graph;
   Imported imported;
+  std::string name;
 };
 
 std::string digest_of_model(const Graph& graph, const NamedTensors& weights);

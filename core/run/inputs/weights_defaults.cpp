@@ -16,12 +16,6 @@
 namespace qat {
 namespace {
 
-// So that validation keeps the same share of an image at another size.
-int64_t resize_size_for(int64_t image_size, const Preprocessing& like) {
-  return std::llround(static_cast<double>(image_size * like.resize_size) /
-                      static_cast<double>(like.image_size));
-}
-
 void take_preprocessing(const ModelCard& card, Recipe& recipe) {
   Recipe theirs;
   theirs.data.preprocessing = card.preprocessing;
@@ -37,9 +31,16 @@ void take_preprocessing(const ModelCard& card, Recipe& recipe) {
 
 }  // namespace
 
+int64_t resize_size_for(int64_t image_size, const Preprocessing& like) {
+  return std::llround(static_cast<double>(image_size * like.resize_size) /
+                      static_cast<double>(like.image_size));
+}
+
 std::optional<ModelCard> own_card_of(const ModelOptions& options) {
-  if (!options.weights.empty() || options.onnx.empty())
-    return read_own_card(local_weights_file(options.weights));
+  if (!options.weights.empty() || options.onnx.empty()) {
+    std::optional<FileHeader> header = read_own_header(local_weights_file(options.weights));
+    return header ? std::optional(std::move(header->card)) : std::nullopt;
+  }
   const std::map<std::string, std::string> metadata = onnx_metadata(options.onnx);
   if (!is_own_file(metadata)) return std::nullopt;
   return parse_metadata(metadata, options.onnx).card;
@@ -83,7 +84,7 @@ void take_size_from_onnx(Recipe& recipe) {
 }
 
 Stem stem_of(const ModelCard& card, const ModelOptions& options) {
-  if (!options.onnx.empty()) return options.stem;
+  if (!options.onnx.empty() || options.name.empty()) return options.stem;
   const Graph small = build_model(options.name, {card.graph.classes(), true, options.width});
   return graph_to_json(small) == graph_to_json(card.graph) ? Stem::kSmall : options.stem;
 }

@@ -19,12 +19,16 @@ const std::filesystem::path& weights_source(const ModelOptions& options);
 // Nothing unless qat-train wrote that file.
 std::optional<ModelCard> own_card_of(const ModelOptions& options);
 
-// Gives `recipe` the preprocessing and the stem of its model, where it has none of its own. That
-// fetches hub models, which can take minutes, so call it before the ranks watch each other.
+// Gives `recipe` the preprocessing, the architecture and the stem of its model, where it has none
+// of its own. That fetches hub models, which can take minutes, so call it before the ranks watch
+// each other.
 void take_defaults_from_weights(Recipe& recipe);
 
 // The part of that which needs no weights: the size that an ONNX file's input is fixed to.
 void take_size_from_onnx(Recipe& recipe);
+
+// So that validation keeps the same share of an image at another size.
+int64_t resize_size_for(int64_t image_size, const Preprocessing& like);
 
 // The stem that the model of `card` was trained with. It leaves no trace in a MobileNet's tensors.
 Stem stem_of(const ModelCard& card, const ModelOptions& options);

@@ -1,5 +1,7 @@
 #include "core/run/storage/checkpoint.h"
 
+#include <ATen/ops/tensor.h>
+
 #include <nlohmann/json.hpp>
 
 #include "core/base/digest.h"
@@ -9,12 +11,14 @@
 
 namespace qat {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Score, images, top1_hits, top5_hits)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Score, images, top1_hits, top5_hits, balanced_top1,
+                                                loss, labels, predictions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossWatch, start, recent)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase, steps_in_phase,
                                                 epochs, steps, quantized_steps, images_in_epoch,
                                                 images_per_step, calibrated, metrics_bytes, loss,
-                                                last_scores, best_scores, best_steps, passed_over)
+                                                last_scores, best_scores, best_steps, passed_over,
+                                                stale_epochs, losses)
 
 namespace {
 
@@ -25,6 +29,8 @@ constexpr const char* kInputsKey = "qat_train.inputs";
 constexpr const char* kProgressKey = "qat_train.progress";
 constexpr const char* kRunKey = "qat_train.run";
 constexpr const char* kGivenKey = "qat_train.given_keys";
+constexpr const char* kTrainingKey = "qat_train.default_training";
+constexpr const char* kHeldOutName = "images.held_out";
 constexpr const char* kChecksumKey = "qat_train.checksum";
 constexpr const char* kDeployedPrefix = "deployed.";
 
@@ -48,6 +54,8 @@ std::string serialize(const Checkpoint& checkpoint) {
   file.metadata[kRunKey] = checkpoint.run_id;
   if (checkpoint.plan.given_keys)
     file.metadata[kGivenKey] = Json(*checkpoint.plan.given_keys).dump();
+  if (!checkpoint.plan.default_training.empty())
+    file.metadata[kTrainingKey] = checkpoint.plan.default_training;
   file.metadata[kChecksumKey] = checksum_of(file);
   return to_safetensors(file);
 }
@@ -74,11 +82,25 @@ Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
     checkpoint.plan.given_keys =
         Json::parse(file.metadata.at(kGivenKey)).get<std::set<std::string>>();
   }
+  if (file.metadata.contains(kTrainingKey))
+    checkpoint.plan.default_training = file.metadata.at(kTrainingKey);
   return checkpoint;
 }
 
 Checkpoint read_checkpoint(const std::filesystem::path& path) {
   return to_checkpoint(parse_safetensors(read_file(path), path), path);
+}
+
+NamedTensors as_tensors(const HeldOut& held_out) {
+  if (held_out.empty()) return {};
+  return {{kHeldOutName, at::tensor(held_out)}};
+}
+
+HeldOut held_out_of(const Checkpoint& checkpoint) {
+  const auto found = checkpoint.tensors.find(kHeldOutName);
+  if (found == checkpoint.tensors.end()) return {};
+  const auto* hashes = found->second.const_data_ptr<int64_t>();
+  return {hashes, hashes + found->second.numel()};
 }
 
 NamedTensors as_deployed(const Model& model) { return with_prefix(kDeployedPrefix, model.state()); }

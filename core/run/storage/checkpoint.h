@@ -10,8 +10,11 @@
 #include "core/run/loss_watch.h"
 #include "core/run/storage/plan.h"
 #include "core/state/model.h"
+#include "data/index/hold_out.h"
 
 namespace qat {
+
+inline constexpr const char* kBestPrefix = "best.";
 
 // Where a run stands. A resume on another number of ranks goes on from the same image.
 struct Progress {
@@ -23,6 +26,7 @@ struct Progress {
   int64_t quantized_steps = 0;
   int64_t images_in_epoch = 0;  // Used by all ranks together.
   int64_t images_per_step = 0;
+  int64_t stale_epochs = 0;  // In this phase, since the last that had the best score.
   bool calibrated = false;
   int64_t metrics_bytes = 0;  // A resume drops the rows after these, since it repeats their steps.
   LossWatch loss;
@@ -31,6 +35,8 @@ struct Progress {
   std::map<std::string, Score> best_scores;
   std::map<std::string, int64_t> best_steps;
   std::map<std::string, Score> passed_over;
+  std::map<std::string, std::vector<double>>
+      losses;  // After each epoch, of "float" and "simulated".
 
   [[nodiscard]] RunScores scores() const {
     return {last_scores, best_scores, best_steps, passed_over};
@@ -51,6 +57,10 @@ std::string serialize(const Checkpoint& checkpoint);
 // Throws InputError, which names `source`, if the file is anything but a whole checkpoint.
 Checkpoint to_checkpoint(const TensorFile& file, const std::string& source);
 Checkpoint read_checkpoint(const std::filesystem::path& path);
+
+// The images that a run holds out, as a checkpoint keeps them. Empty if it has a validation split.
+NamedTensors as_tensors(const HeldOut& held_out);
+HeldOut held_out_of(const Checkpoint& checkpoint);
 
 // The tensors with which a checkpoint deploys `model` in place of the trained one.
 NamedTensors as_deployed(const Model& model);

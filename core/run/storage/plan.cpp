@@ -41,6 +41,18 @@ bool asks_for_same_phases(const Recipe& given, const std::vector<Fact>& saved, c
          });
 }
 
+// Without what `phases` add to the length of `planned`.
+std::vector<Phase> no_longer_than(std::vector<Phase> phases, const std::vector<Phase>& planned) {
+  phases.resize(std::min(phases.size(), planned.size()));
+  for (size_t index = 0; index < phases.size(); ++index) {
+    for (const auto length : {&Phase::epochs, &Phase::steps}) {
+      const int64_t before = planned[index].*length;
+      if (before > 0) phases[index].*length = std::min(phases[index].*length, before);
+    }
+  }
+  return phases;
+}
+
 }  // namespace
 
 // A plan that does not say had every key in its recipe, set or not.
@@ -73,7 +85,9 @@ Recipe follow_plan(Recipe given, const Recipe& as_new, const Plan& plan) {
     given.origins.erase(key);
     set_default(given, key, saved.value, source);
   }
-  require_unchanged(before, result_facts(given), given.output);
+  Recipe shortened = given;
+  shortened.phases = no_longer_than(given.phases, planned.phases);
+  require_unchanged(before, result_facts(shortened), given.output);
   return given;
 }
 

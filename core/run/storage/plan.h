@@ -17,6 +17,8 @@ struct Plan {
   ModelCard card;      // The graph, the placement, the classes and the preprocessing.
   // The recipe's keys that the user set. Not every checkpoint says.
   std::optional<std::set<std::string>> given_keys;
+  std::string
+      default_training;  // As YAML, if the recipe was laid over one and the checkpoint says.
 
   [[nodiscard]] bool was_given(const std::string& key) const;
 };
@@ -25,7 +27,8 @@ struct Plan {
 std::set<std::string> keys_given_in(const Recipe& recipe);
 
 // `given`, with the plan's value for each key that the user has left open then and now. `as_new` is
-// what a new run would get. Throws InputError, naming what differs, if it is another run.
+// what a new run would get. Throws InputError, naming what differs, if it is another run. One
+// with longer or further phases is not.
 Recipe follow_plan(Recipe given, const Recipe& as_new, const Plan& plan);
 
 // The settings that decide a run's result, and then `digests`.

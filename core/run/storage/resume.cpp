@@ -5,6 +5,7 @@
 
 #include "core/base/digest.h"
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/dist/agreement.h"
 #include "core/launch/activity.h"
 #include "core/recipe/recipe_file.h"
@@ -103,7 +104,8 @@ std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder
 
 RunIdentity identify_run(const Recipe& given, const Inputs& inputs, const Checkpoint* resumed,
                          int threads, Group& group) {
-  RunIdentity identity = {.given_keys = keys_given_in(given)};
+  RunIdentity identity = {.given_keys = keys_given_in(given),
+                          .image_stamps = as_tensors(inputs.held_out)};
   if (resumed != nullptr) {
     std::erase_if(identity.given_keys,
                   [&](const std::string& key) { return !resumed->plan.was_given(key); });

@@ -25,7 +25,8 @@ std::optional<Checkpoint> share_checkpoint(Group& group, const RunFolder* folder
 struct RunIdentity {
   std::string id;
   std::set<std::string> given_keys;
-  NamedTensors image_stamps;
+  NamedTensors image_stamps;  // With the images that it holds out.
+  std::string default_training;
 };
 
 // A collective. `resumed` is null for a new run.

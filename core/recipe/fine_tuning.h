@@ -1,0 +1,31 @@
+#pragma once
+
+// The default training for classes that the model does not know.
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "data/preprocessing.h"
+
+namespace qat {
+
+// The crop that fine-tuning takes where it keeps the label.
+inline constexpr Augmentation kMildCrop = {.crop_scale = {0.8, 1}, .flip_probability = 0};
+
+struct DataFacts {
+  std::vector<int64_t> images_per_class;  // To train on.
+  int64_t image_size = 0;
+  int ranks = 1;
+  double weight_size = 0.05;  // The root mean square of the median convolution's weights.
+  // Whether a linear classifier of the pretrained features was seen to keep its answers.
+  bool crops_keep_labels = false;
+  bool mirrors_keep_labels = false;
+  // Whether the pretrained model sees these images as it saw its own.
+  bool are_familiar = false;
+};
+
+// As YAML, for parse_recipe().
+std::string fine_tuning_for(const DataFacts& facts);
+
+}  // namespace qat
