@@ -7,6 +7,7 @@
 #include "core/run/evaluation/saved_model.h"
 #include "core/run/evaluation/validation.h"
 #include "core/run/inputs/data_set.h"
+#include "core/run/storage/run_folder.h"
 #include "data/index/indexing.h"
 
 namespace qat {
@@ -48,6 +49,23 @@ ClassNames classes_for(const SavedModel& model, const EvalArguments& arguments,
       arguments.model.string(), model.outputs, arguments.data.string(), names.size());
 }
 
+// A run that held out some of these very images was trained on the rest.
+std::string warning_of_training_images(const std::filesystem::path& model,
+                                       const ImageFolder& images) {
+  const std::filesystem::path list = model.parent_path() / kHeldOutFile;
+  if (!std::filesystem::is_regular_file(list)) return "";
+  const std::string held = read_file(list);
+  const std::string_view first = std::string_view(held).substr(0, held.find('\n', held.find('/')));
+  if (images.size() <= std::ranges::count(held, '\n')) return "";
+  for (int64_t index = 0; index < images.size(); ++index) {
+    if (first.find(std::filesystem::absolute(images.path(index)).native()) == first.npos) continue;
+    return fmt::format(
+        "this model was trained on most of these images. To score only the others, give --data {}",
+        list.string());
+  }
+  return "";
+}
+
 void print_score(const SavedModel& model, const Score& score) {
   fmt::print("{}: {}\n\n", model.kind, to_text(score));
   for (const std::string& line : class_table(score, model.card.class_names, SIZE_MAX))
@@ -78,7 +96,10 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
   };
   const Score score = [&] {
     Console console(rank.group.rank() == 0);
-    if (!left_out.empty()) console.say("warning: " + left_out);
+    for (const std::string& warning :
+         {left_out, warning_of_training_images(arguments.model, images)}) {
+      if (!warning.empty()) console.say("warning: " + warning);
+    }
     if (!model.assumptions.empty()) console.say(model.assumptions);
     Validation validation(images, preprocessing, arguments.batch_size, machine.cores, rank.group,
                           console, bad_images);

@@ -30,11 +30,13 @@ void describe_best(const RunScores& scores, const std::string& model, Diagnosis&
   const std::string which =
       step == scores.best_steps.end() ? "an earlier step" : fmt::format("step {}", step->second);
   if (const auto last = scores.passed_over.find(model); last != scores.passed_over.end()) {
+    const auto fallback = scores.fallback_steps.find(model);
     diagnosis.sentences.push_back(fmt::format(
-        "{} did harm: it ended at {:.2f}% top-1. So the {} model is the best one, of {}, as in "
-        "best/.",
+        "{} did harm: it ended at {:.2f}% top-1. So the {} model is {}.",
         is_float ? "The float phase" : "QAT", last->second.top1(), is_float ? "float" : "int8",
-        which));
+        fallback == scores.fallback_steps.end()
+            ? fmt::format("the best one, of {}, as in best/", which)
+            : fmt::format("that of step {}", fallback->second)));
     if (is_float) diagnosis.remedy = "Lower the float phase's lr, or shorten it.";
   } else if (best->second.top1() > scores.last.at(model).top1()) {
     diagnosis.sentences.push_back(fmt::format("best/ has the {} model of {}, at {:.2f}% top-1.",

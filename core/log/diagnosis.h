@@ -16,6 +16,9 @@ struct RunScores {
   std::map<std::string, Score> best;
   std::map<std::string, int64_t> best_steps;
   std::map<std::string, Score> passed_over;  // Last models whose place the best one took.
+  // A run that was made longer falls back on the model that it had handed over, which need not be
+  // the best. This has that model's step until a better one comes.
+  std::map<std::string, int64_t> fallback_steps;
 };
 
 struct Diagnosis {

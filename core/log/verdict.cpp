@@ -22,33 +22,50 @@ constexpr int64_t kRareClassRatio = 2;
 enum class Skill : uint8_t { kNone, kUnproven, kProven };
 enum class Trend : uint8_t { kUnknown, kImproving, kLevel, kOverfitting };
 
-// By balanced top-1, since with one common class even a perfect model barely beats naming that.
-// It is compared with what the same answers would score in a shuffled order.
-Skill skill_of(const Score& score, const std::vector<ClassScore>& present, int64_t classes) {
-  const auto count = static_cast<double>(present.size());
-  if (present.size() < 2) {
-    const bool is_poor = score.top1() < 100 * near_chance(1 / static_cast<double>(classes));
-    return is_poor ? Skill::kNone : Skill::kUnproven;
-  }
-  double mean = 0;
-  double variance = 0;
-  for (const ClassScore& own : present) {
-    const double share = static_cast<double>(own.predicted) / static_cast<double>(score.images);
-    mean += share / count;
-    variance += share * (1 - share) / static_cast<double>(own.images) / (count * count);
-  }
-  const double balanced = score.balanced_top1 / 100;
-  if (balanced < near_chance(std::max(mean, 1 / static_cast<double>(classes)))) return Skill::kNone;
-  return balanced - mean > kSureOfSkill * std::sqrt(variance) ? Skill::kProven : Skill::kUnproven;
+bool is_barely_trained(const Outcome& outcome) {
+  return outcome.learns_labels && outcome.steps < kFewestSteps;
 }
 
-Trend trend_of(const std::vector<double>& losses) {
+// By balanced top-1, since with one common class even a perfect model barely beats naming that.
+// It is compared with what the same answers would score in a shuffled order.
+Skill skill_of(const Outcome& outcome, const std::vector<ClassScore>& present) {
+  const Score& score = outcome.handed;
+  const double guess = 1 / static_cast<double>(outcome.class_names.size());
+  if (present.size() < 2)
+    return score.top1() < 100 * near_chance(guess) ? Skill::kNone : Skill::kUnproven;
+  const auto count = static_cast<double>(present.size());
+  double chance = 0;
+  double chance_variance = 0;
+  double own_variance = 0;
+  for (const ClassScore& own : present) {
+    const auto images = static_cast<double>(own.images);
+    const double share = static_cast<double>(own.predicted) / static_cast<double>(score.images);
+    const double recall = (static_cast<double>(own.hits) + 0.5) / (images + 1);
+    chance += share / count;
+    chance_variance += share * (1 - share) / images / (count * count);
+    own_variance += recall * (1 - recall) / images / (count * count);
+  }
+  const double balanced = score.balanced_top1 / 100;
+  if (balanced >= near_chance(std::max(chance, guess))) {
+    return balanced - chance > kSureOfSkill * std::sqrt(chance_variance) ? Skill::kProven
+                                                                         : Skill::kUnproven;
+  }
+  // One miss of a rare class's only image is no proof.
+  const bool may_be_good = balanced + kInterval * std::sqrt(own_variance) > (1 + chance) / 2;
+  return may_be_good && !is_barely_trained(outcome) ? Skill::kUnproven : Skill::kNone;
+}
+
+Trend trend_of(const Outcome& outcome) {
+  const std::vector<double>& losses = outcome.losses;
+  // Smoothed labels teach even a perfect model this much doubt.
+  const double doubt = -std::log1p(outcome.label_smoothing *
+                                   (1 / static_cast<double>(outcome.class_names.size()) - 1));
   constexpr double kRise = 1.1;
   constexpr double kFall = 0.95;
   constexpr double kLeastChange = 0.02;
   if (losses.size() < 3) return Trend::kUnknown;
   const double last = losses.back();
-  if (last > kRise * std::ranges::min(losses) + kLeastChange) return Trend::kOverfitting;
+  if (last > kRise * std::ranges::min(losses) + doubt + kLeastChange) return Trend::kOverfitting;
   const double earlier = std::ranges::min(std::span(losses).first((2 * losses.size() + 1) / 3));
   return last < std::min(kFall * earlier, earlier - kLeastChange) ? Trend::kImproving
                                                                   : Trend::kLevel;
@@ -90,8 +107,8 @@ class Judge {
         score_(outcome.handed),
         classes_(weakest_first(class_scores(score_, std::ssize(outcome.class_names)))),
         commonest_(std::ranges::max(classes_, {}, &ClassScore::images)),
-        skill_(skill_of(score_, classes_, std::ssize(outcome.class_names))),
-        trend_(trend_of(outcome.losses)) {}
+        skill_(skill_of(outcome, classes_)),
+        trend_(trend_of(outcome)) {}
 
   [[nodiscard]] std::string headline() const {
     const double baseline = Score{score_.images, commonest_.images}.top1();
@@ -135,7 +152,7 @@ class Judge {
     const std::string longer =
         fmt::format("Train for longer. Adding --set {} continues this run.", outcome_.longer);
     const bool is_undertrained =
-        learns && (outcome_.steps < kFewestSteps || trend_ == Trend::kImproving);
+        is_barely_trained(outcome_) || (learns && trend_ == Trend::kImproving);
     if (skill_ == Skill::kNone && outcome_.float_model.top1() < 2 * score_.top1() + kWeakClassGap) {
       if (is_undertrained) return longer;
       return "Check that the labels belong to the images, and that the classes can be told apart "

@@ -21,6 +21,7 @@ struct Outcome {
   int64_t steps = 0;
   std::string longer;  // The override that would make it twice as long. Empty if it takes no steps.
   bool learns_labels = false;
+  double label_smoothing = 0;
   bool weighs_classes = false;
   std::string remedy;  // As in Diagnosis.
 };

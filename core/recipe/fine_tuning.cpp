@@ -43,6 +43,12 @@ int64_t batch_for(int64_t images, int64_t ranks) {
 
 }  // namespace
 
+std::string quantizing_for(int64_t images, int ranks) {
+  if (images >= DataOptions().batch_size * ranks) return std::string(kQuantizingOnly);
+  return fmt::format("{}data: {{global_batch_size: {}}}\n", kQuantizingOnly,
+                     batch_for(images, ranks));
+}
+
 std::string fine_tuning_for(const DataFacts& facts) {
   std::vector<int64_t> counts = facts.images_per_class;
   std::erase(counts, 0);

@@ -1,6 +1,6 @@
 #pragma once
 
-// The default training for classes that the model does not know.
+// The default training, chosen from the data.
 
 #include <cstdint>
 #include <string>
@@ -25,7 +25,8 @@ struct DataFacts {
   bool are_familiar = false;
 };
 
-// As YAML, for parse_recipe().
+// Both give YAML, for parse_recipe(). The first is for a model that knows the classes.
+std::string quantizing_for(int64_t images, int ranks);
 std::string fine_tuning_for(const DataFacts& facts);
 
 }  // namespace qat

@@ -18,7 +18,7 @@ Html verdict_section(const RunVerdict& verdict) {
   Html reasons;
   for (const std::string& reason : verdict.reasons) reasons += Html("<li>{}", reason);
   return Html(
-      R"(<section id="verdict"><p><b>Verdict: {}</b><ul>{}</ul><p><b>Next:</b> {}</section>)",
+      R"(<section id="verdict"><p><strong>Verdict: {}</strong><ul>{}</ul><p><strong>Next:</strong> {}</section>)",
       verdict.headline, reasons, verdict.next);
 }
 

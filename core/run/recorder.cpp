@@ -76,9 +76,16 @@ OutputFiles Recorder::outputs_of(const ScoredModel& scored, int64_t step) const 
                          : float_outputs(card, *scored.model, step);
 }
 
+int64_t Recorder::kept_step(const char* model) const {
+  return (progress_.fallback_steps.contains(model) ? progress_.fallback_steps
+                                                   : progress_.best_steps)
+      .at(model);
+}
+
 void Recorder::keep_as_best(const ScoredModel& scored, int64_t step) {
   const Model& model = *scored.model;
   progress_.best_steps[scored.name()] = step;
+  progress_.fallback_steps.erase(scored.name());
   if (!run_.recipe.training.hand_over_best) return;
   if (!best_) best_.emplace(model.graph(), model.placement(), model.device());
   best_->copy_state(model);
@@ -104,7 +111,7 @@ std::optional<ScoredModel> Recorder::clearly_better_than(const ScoredModel& last
 
 const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& last, EpochEnd end) {
   const char* name = last.name();
-  const bool ends_stage = end >= EpochEnd::kStage;
+  const bool ends_stage = end == EpochEnd::kStage;
   std::optional<Score> unquantized;
   if (ends_stage && progress_.quantized_steps > 0) {
     unquantized =
@@ -114,10 +121,10 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   const ScoredModel& handed = better ? *better : last;
   const bool is_best = beats_best(name, last.answers.score);
   if (const RunFolder* folder = run_.folder) {
-    const OutputFiles files =
-        outputs_of(handed, better ? progress_.best_steps.at(name) : moment.step);
+    const OutputFiles files = outputs_of(handed, better ? kept_step(name) : moment.step);
     folder->write(files);
-    if (is_best || better) folder->write(files, kBestFolder);
+    if (is_best || (better && !progress_.fallback_steps.contains(name)))
+      folder->write(files, kBestFolder);
   }
   if (!handed.integers) known_.of_float = handed.answers.kept;
   known_.of_int8.clear();
@@ -125,8 +132,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   if (progress_.calibrated && end != EpochEnd::kEpoch) exported = score_exported_file(handed);
 
   if (is_best) keep_as_best(last, moment.step);
-  // A complete run may be made longer, and then needs its best model again.
-  if (end == EpochEnd::kStage || (end == EpochEnd::kRun && is_best)) has_best_ = false;
+  if (ends_stage) has_best_ = false;
   if (unquantized) note(moment, "unquantized", *unquantized);
   note(moment, name, last.answers.score);
   progress_.losses[name].push_back(last.answers.score.loss);
@@ -136,7 +142,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   if (better) {
     progress_.passed_over[name] = last.answers.score.without_images();
     run_.console.say(fmt::format("that is clearly worse than step {}, whose model takes its place",
-                                 progress_.best_steps.at(name)));
+                                 kept_step(name)));
     note(moment, name, better->answers.score);
   }
   if (exported) note(moment, "int8", *exported);

@@ -35,7 +35,7 @@ struct ScoredModel {
 };
 
 // What ends with an epoch.
-enum class EpochEnd : uint8_t { kEpoch, kPhase, kStage, kRun };
+enum class EpochEnd : uint8_t { kEpoch, kPhase, kStage };
 
 // Scores the model and writes down what a run produces. Every rank makes the same calls, and only
 // rank 0 writes. What validates throws Stopped, with nothing recorded, if a signal comes between.
@@ -70,6 +70,7 @@ class Recorder {
   [[nodiscard]] std::optional<ScoredModel> clearly_better_than(const ScoredModel& last);
   [[nodiscard]] Score score_exported_file(const ScoredModel& scored);
   [[nodiscard]] OutputFiles outputs_of(const ScoredModel& scored, int64_t step) const;
+  [[nodiscard]] int64_t kept_step(const char* model) const;
   void keep_as_best(const ScoredModel& scored, int64_t step);
   void note(const Moment& moment, const char* model, const Score& score);
   [[nodiscard]] double merit(const Score& score) const;

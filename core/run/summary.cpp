@@ -35,6 +35,7 @@ RunVerdict judge_run(const Recipe& recipe, const Progress& progress, const Class
       .handed = handed_score(progress),
       .class_names = classes,
       .steps = trains_float ? progress.steps - progress.quantized_steps : progress.steps,
+      .label_smoothing = recipe.training.label_smoothing,
       .weighs_classes = recipe.training.class_weights.in_use(),
       .remedy = diagnose_run(recipe, progress).remedy};
   if (progress.calibrated && progress.last_scores.contains("float"))

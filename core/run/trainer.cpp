@@ -272,8 +272,8 @@ void Trainer::finish_epoch() {
   require_sane_loss(ends_phase);
   const bool ends_run = ends_phase && progress_.phase + 1 == std::ssize(run_.recipe.phases);
   EpochEnd end = ends_phase ? EpochEnd::kPhase : EpochEnd::kEpoch;
-  if (ends_phase && phase().kind == PhaseKind::kFloat) end = EpochEnd::kStage;
-  const Model* best = recorder_.record_epoch(moment(), scored, ends_run ? EpochEnd::kRun : end);
+  if (ends_run || (ends_phase && phase().kind == PhaseKind::kFloat)) end = EpochEnd::kStage;
+  const Model* best = recorder_.record_epoch(moment(), scored, end);
   progress_.stale_epochs = stale;
   if (ends_phase && !is_over) {
     run_.console.say(

@@ -27,15 +27,27 @@ Split resolve(const fs::path& root, const DataLayout& layout, SplitRole role) {
           .case_variants = layout.case_variants};
 }
 
-// The first folder that has one of these words for its name, or at an end of it, as in seg_train.
-std::string folder_named(const fs::path& root, const std::string& words) {
+// Matches a name that is one of these words, or ends in one, as seg_train and val2017 do.
+std::regex names_with(const std::string& words) {
+  return std::regex("(.*[_ -])?(" + words + R"()([_ -]?(\d+|set|data|images))?)",
+                    std::regex::icase);
+}
+
+bool is_named_like_validation(const std::string& name) {
+  static const std::regex pattern = names_with("val|valid|validation");
+  return std::regex_match(name, pattern);
+}
+
+bool is_named_like_split(const std::string& name) {
+  static const std::regex pattern = names_with("train|training|test|testing");
+  return std::regex_match(name, pattern) || is_named_like_validation(name);
+}
+
+std::string first_folder(const fs::path& root, const auto& is_wanted) {
   std::error_code ignored;
   if (!fs::is_directory(root, ignored)) return "";
-  const std::regex pattern("(.*[_ -])?(" + words + R"()([_ -]?(\d+|set|data|images))?)",
-                           std::regex::icase);
   const std::vector<std::string> folders = list_folder(root).folders;
-  const auto found = std::ranges::find_if(
-      folders, [&](const std::string& name) { return std::regex_match(name, pattern); });
+  const auto found = std::ranges::find_if(folders, is_wanted);
   return found == folders.end() ? "" : *found;
 }
 
@@ -61,8 +73,7 @@ Split training_split(const fs::path& root, const DataLayout& layout) {
   std::error_code ignored;
   if (layout.train.images.empty() && fs::is_directory(root, ignored) &&
       !fs::is_symlink(split.images, ignored) && !has_validation_split(root, layout) &&
-      folder_named(root, "train|training|test|testing").empty() &&
-      likely_validation_folder(root).empty()) {
+      first_folder(root, is_named_like_split).empty()) {
     split.images = root;
   }
   return split;
@@ -75,7 +86,13 @@ bool has_validation_split(const fs::path& root, const DataLayout& layout) {
 }
 
 std::string likely_validation_folder(const fs::path& root) {
-  return folder_named(root, "val|valid|validation");
+  return first_folder(root, is_named_like_validation);
+}
+
+std::string likely_class_folder(const fs::path& root) {
+  return first_folder(root, [&](const std::string& name) {
+    return !is_named_like_split(name) && !list_under(root, name).images.empty();
+  });
 }
 
 Split validation_split(const fs::path& root, const DataLayout& layout) {

@@ -50,6 +50,9 @@ bool has_validation_split(const std::filesystem::path& root, const DataLayout& l
 // A folder in `root` whose name, such as "valid", suggests a validation split. Empty if none does.
 std::string likely_validation_folder(const std::filesystem::path& root);
 
+// A folder of images in `root` that is not named like a split. Empty if there is none.
+std::string likely_class_folder(const std::filesystem::path& root);
+
 // Whether its folder, its list or its first shard is there.
 bool is_present(const Split& split);
 

@@ -37,7 +37,8 @@ def test_eval_of_a_lone_file_repeats_the_logged_score(
 ) -> None:
     score, tensors = evaluate(Path(shutil.copy(run.output / file, tmp_path)), images, tmp_path)
     logged = read_metrics(run.output, model=model)[-1]
-    assert score == {key: logged[key] for key in ("images", "top1", "top5")}
+    assert [each["top1"] for each in score.pop("classes")] == logged["class_top1"]
+    assert score == {key: logged[key] for key in ("images", "top1", "top5", "balanced_top1")}
 
     assert torch.equal(tensors["labels"], torch.arange(len(CLASSES)).repeat_interleave(5))
     hits = tensors["logits"].topk(5).indices == tensors["labels"][:, None]
@@ -48,7 +49,7 @@ def test_eval_of_a_lone_file_repeats_the_logged_score(
 def test_eval_takes_one_split_and_prints_text(run: Run, images: Path) -> None:
     line = qat_train("eval", run.output / "int8.onnx", "--data", images / "train").stdout
     assert line.startswith("int8: top-1 ")
-    assert line.endswith("on 48 images\n")
+    assert line.splitlines()[0].endswith("on 48 images")
 
 
 def test_a_val_that_lacks_classes_keeps_their_labels(
@@ -68,6 +69,7 @@ def test_a_val_that_lacks_classes_keeps_their_labels(
     output = train(tmp_path, recipe, "--set", f"data.root={root}").output
     score, _ = evaluate(output / "int8.onnx", root, tmp_path)
     assert score["images"] == 10
+    score["class_top1"] = [each["top1"] for each in score.pop("classes")]
     assert read_metrics(output, model="int8", **score)
 
 

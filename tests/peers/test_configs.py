@@ -23,7 +23,8 @@ def test_a_recipe_goes_through_its_phases(
     if "image_size" not in recipe["data"]:
         settings.append("data.image_size=32")
     if "weights" in recipe["model"]:
-        settings.append(f"model.weights={weights(recipe['model']['name'])}")
+        name = recipe["model"].get("name", "resnet18")
+        settings += [f"model.name={name}", f"model.weights={weights(name)}"]
         settings.append("model.head=keep")  # The stand-ins are for larger images.
     overrides = [word for setting in settings for word in ("--set", setting)]
     qat_train(path, "--device", "cpu", "--output", tmp_path, *overrides)

@@ -67,7 +67,7 @@ def test_a_pipe_gets_the_lines_of_the_log(run: Run) -> None:
 
 
 def test_the_closing_table_has_each_models_score_and_size(run: Run) -> None:
-    rows = [line.split(maxsplit=5) for line in run.stderr.splitlines()[-3:]]
+    rows = [line.split(maxsplit=5) for line in run.stderr.split("\n\n")[-2].splitlines()[1:]]
     assert [row[0] for row in rows] == ["float", "simulated", "int8"]
     for model, top1, top5, size, unit, file in rows:
         logged = read_metrics(run.output, model=model)[-1]

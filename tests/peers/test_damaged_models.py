@@ -6,7 +6,7 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
-from support import Run, read_metadata, read_tensors, refusal, write_tensors
+from support import Run, qat_train, read_metadata, read_tensors, refusal, write_tensors
 
 
 def refusal_of(path: Path, images: Path) -> str:
@@ -78,7 +78,9 @@ def test_an_onnx_file_without_our_description(run: Run, images: Path, tmp_path: 
     model = onnx.load(run.output / "int8.onnx")
     del model.metadata_props[:]
     onnx.save(model, tmp_path / "foreign.onnx")
-    assert "did not write" in refusal_of(tmp_path / "foreign.onnx", images)
+    scored = qat_train("eval", tmp_path / "foreign.onnx", "--data", images)
+    assert "does not say how its images are prepared" in scored.stderr
+    assert scored.stdout.startswith("onnx: top-1 ")
 
 
 def test_export_wants_a_checkpoint(run: Run, tmp_path: Path) -> None:

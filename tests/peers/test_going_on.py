@@ -34,11 +34,6 @@ def recipe_of(images, *phases, **training):
     )
 
 
-def trained_state(output):
-    tensors = read_tensors(output / CHECKPOINT)
-    return {name: tensor for name, tensor in tensors.items() if not name.startswith("best.")}
-
-
 @pytest.mark.parametrize(
     ("first", "longer"),
     [
@@ -57,7 +52,10 @@ def test_a_longer_recipe_ends_where_it_would_have_from_the_start(first, longer, 
     run = train(tmp_path, recipe_of(images, *longer, hand_over_best=False))
     assert "the recipe has grown" in run.stderr
     straight = train(tmp_path / "straight", recipe_of(images, *longer, hand_over_best=False)).output
-    assert differing(trained_state(run.output), trained_state(straight)) == set()
+    assert (
+        differing(read_tensors(run.output / CHECKPOINT), read_tensors(straight / CHECKPOINT))
+        == set()
+    )
     before = contents(run.output)
     again = train(tmp_path, recipe_of(images, *longer, hand_over_best=False))
     assert "this run was complete" in again.stderr

@@ -146,7 +146,29 @@ def test_what_may_be_a_split_is_not_taken_for_a_class_or_passed_over(fruit, tmp_
     assert "54 training and 6 validation images" in qat_train(path, "--dry-run").stderr
     qat_train("check-data", root)
     inside = ("--set", f"data.root={root / 'train'}", "--output", root / "train/run")
-    assert "it lies in data.root" in refusal(path, *inside)
+    assert "where each folder is a class" in refusal(path, *inside)
+    assert "where each folder is a class" in refusal(path, *inside, "--set", "data.train=.")
+    (root / "test").rename(root / "bus")
+    assert "set data.train: ." in refusal(path)
+    assert "2 classes" in qat_train(path, "--dry-run", "--set", "data.train=.").stderr
+
+
+def test_the_held_out_list_has_classes_that_are_not_folders(tmp_path):
+    names = ['a, "b"', "=c", "d e"]
+    root = write_split(tmp_path / "images", names, 4)
+    for path in list(root.glob("d e/*")):
+        (path.parent / "deeper").mkdir(exist_ok=True)
+        path.rename(path.parent / "deeper" / path.name)
+    model = train(tmp_path, one_step(root)).output / "float.safetensors"
+    score, _ = evaluate(model, model.with_name("held_out.txt"), tmp_path)
+    assert {each["name"]: each["images"] for each in score["classes"]} == dict.fromkeys(names, 1)
+    assert "trained on most of these images" in qat_train("eval", model, "--data", root).stderr
+
+
+def test_a_checkpoint_of_few_images_starts_another_run(tuned, tmp_path):
+    root = write_split(tmp_path / "images", NEW, 5)
+    run = train(tmp_path, short(tuned.output / CHECKPOINT, root))
+    assert "12 training and 3 validation images, 1 steps of 8" in run.stderr
 
 
 def write_marked(root, size, marks):

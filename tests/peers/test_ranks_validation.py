@@ -61,4 +61,7 @@ def test_training_reports_what_one_process_measures(run, scores):
 def test_eval_scores_the_same_at_every_world_size(name, ranks, batch_size, run, images, scores):
     options = ("--device", "cpu", "--json", "--nproc", ranks, "--batch-size", batch_size)
     printed = qat_train("eval", run / name, "--data", images, *options).stdout
-    assert json.loads(printed) == scores[name]
+    score = json.loads(printed)
+    assert score.pop("balanced_top1") == pytest.approx(score["top1"])
+    assert [each["images"] for each in score.pop("classes")] == [5] * 6
+    assert score == scores[name]

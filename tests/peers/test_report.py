@@ -254,7 +254,8 @@ def test_a_run_ends_with_one_file_that_has_its_scores_sizes_and_curves(run):
     costs = [number(row["Cost"]) for row in page.table("layers")]
     assert costs == sorted(costs, reverse=True)
     assert len(costs) == 55
-    assert not any({"src", "href"} & set(attributes) for _, attributes in page.tags)
+    links = [each[key] for _, each in page.tags for key in ("src", "href") if key in each]
+    assert all(link.startswith("data:image/jpeg;") for link in links)
 
 
 def test_names_with_markup_show_as_text(tmp_path):

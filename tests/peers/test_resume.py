@@ -35,7 +35,8 @@ def kill_within_epoch(epoch, folder, recipe, ranks):
 
 
 def without_results(rows):
-    return [{key: row[key] for key in row if key not in ("loss", "top1", "top5")} for row in rows]
+    results = ("loss", "top1", "top5", "balanced_top1", "class_top1", "val_loss")
+    return [{key: row[key] for key in row if key not in results} for row in rows]
 
 
 @pytest.mark.parametrize("ranks", [1, 2])

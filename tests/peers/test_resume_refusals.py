@@ -38,7 +38,7 @@ def refusal(output, recipe, *arguments):
     ("setting", "named", "ranks"),
     [
         ("seed=1", "seed was 0 and is now 1", 1),
-        ("phases.0.steps=3", "phases.0.steps was 2 and is now 3", 1),
+        ("phases.0.steps=1", "phases.0.steps was 2 and is now 1", 1),
         ("data.batch_size=4", "data.batch_size was 8 and is now 4", 2),
     ],
 )

@@ -15,12 +15,13 @@ TRAINING_TAGS = {
     "data_ms": "speed/data_ms",
     "images_per_s": "speed/images_per_s",
 }
+SCORES = ("top1", "top5", "balanced_top1", "val_loss")
 
 
 def logged(output):
     curves = {}
     for row in read_metrics(output):
-        scores = {field: f"{field}/{row.get('model')}" for field in ("top1", "top5")}
+        scores = {field: f"{field}/{row.get('model')}" for field in SCORES}
         for field, tag in (TRAINING_TAGS if row["event"] == "train" else scores).items():
             curves.setdefault(tag, []).append((row["step"], pytest.approx(row[field], rel=1e-6)))
     return curves

@@ -100,12 +100,12 @@ def test_a_missing_or_foreign_file_is_explained(images: Path, tmp_path: Path) ->
     assert "neither safetensors nor" in refusal_of(tmp_path / "weights.pth", images)
 
 
-def test_the_default_training_refuses_a_head_that_it_could_not_train(
+def test_phases_that_could_not_train_a_new_head_are_refused(
     weights: Callable[[str], Path], tmp_path: Path
 ) -> None:
     root = write_image_folders(tmp_path / "data", CLASSES[:3], train=3, val=1)
     recipe = make_recipe(root, model={"weights": weights("mobilenet_v2")})
-    del recipe["phases"]
+    recipe |= {"phases": [{"kind": "freeze_bn", "epochs": 1}], "distillation": {"share": 1}}
     line = refusal(write_recipe(tmp_path / "recipe.yaml", recipe), "--output", tmp_path / "run")
     assert "3 classes" in line
     assert "begin with float" in line

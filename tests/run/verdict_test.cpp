@@ -50,6 +50,8 @@ TEST_CASE("naming the commonest class is useless, however often that is right") 
   CHECK_THAT(judge(outcome_of(lazy, 2)).headline,
              ContainsSubstring("is useless") && ContainsSubstring("96.8%"));
   CHECK_FALSE(is_called_useless(answers_of(31, rare_one, std::identity()), 2));
+  const Score one_miss = answers_of(31, rare_one, [](int64_t) { return int64_t{0}; });
+  CHECK_THAT(judge(outcome_of(one_miss, 2)).headline, ContainsSubstring("may be useless"));
 }
 
 TEST_CASE("the cost of quantizing lies in its interval about 19 times in 20") {
@@ -89,6 +91,9 @@ TEST_CASE("the validation loss tells improving from overfitting, and sets what t
              ContainsSubstring("overfitting: its validation loss rose from 0.400 to 0.700"));
   CHECK_THAT(overfitting.next, ContainsSubstring("training.patience"));
   CHECK_THAT(judge(outcome_of(good, 2)).reasons.back(), ContainsSubstring("levelled off"));
+  Outcome smoothed = outcome_of(good, 2, {0.004, 0.03, 0.05, 0.057});
+  smoothed.label_smoothing = 0.1;
+  CHECK_THAT(judge(smoothed).reasons.back(), ContainsSubstring("levelled off"));
 }
 
 }  // namespace

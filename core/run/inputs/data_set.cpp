@@ -83,28 +83,41 @@ ImageFolder index_kept(const Split& split, const ClassNames& names,
   return images;
 }
 
-// A run's folder among the class folders would be a class when the run resumes.
-void require_output_elsewhere(const Recipe& recipe) {
-  const std::filesystem::path& root = recipe.data.root;
-  if (training_split(root, recipe.data.layout).images != root) return;
-  const auto whole = [](const auto& path) {
-    return std::filesystem::weakly_canonical(std::filesystem::absolute(path));
+// Without a validation split, the root may hold the classes or the splits.
+void require_clear_layout(const Recipe& recipe, bool resumes) {
+  namespace fs = std::filesystem;
+  const DataOptions& data = recipe.data;
+  if (has_validation_split(data.root, data.layout)) return;
+  const Split train = training_split(data.root, data.layout);
+  const auto whole = [](const fs::path& path) {
+    return fs::weakly_canonical(fs::absolute(path) / "");
   };
-  const std::filesystem::path within = whole(recipe.output).lexically_relative(whole(root));
-  if (within != "." && within.string().starts_with('.')) return;
-  throw InputError("{}: it lies in data.root, where each folder is a class. Choose another output",
-                   recipe.output.string());
+  const fs::path within = whole(recipe.output).lexically_relative(whole(train.images));
+  if (train.labels.empty() && (within == "." || !within.string().starts_with('.'))) {
+    throw InputError("{}: this output lies in {}, where each folder is a class. Choose another",
+                     recipe.output.string(), train.images.string());
+  }
+  if (resumes || !train.labels.empty() ||
+      (!data.root.empty() && whole(train.images) == whole(data.root)))
+    return;
+  if (const std::string other =
+          data.layout.train.images.empty() ? likely_class_folder(data.root) : "";
+      !other.empty()) {
+    throw InputError(
+        "{}: this may be a class, though a folder beside it is named like a split. If all of those "
+        "are classes, set data.train: . and else name the training images with data.train",
+        (data.root / other).string());
+  }
+  const std::string likely = likely_validation_folder(data.root);
+  if (likely.empty() || !is_present(train) || recipe.origins.contains("data.val_fraction")) return;
+  throw InputError(
+      "{}: this may be the validation split. If it is, set data.val: {}. To hold out training "
+      "images, set data.val_fraction",
+      (data.root / likely).string(), likely);
 }
 
 HeldOut choose_validation(const Recipe& recipe, const ImageFolder& train, int threads) {
   const DataOptions& data = recipe.data;
-  const std::string likely = likely_validation_folder(data.root);
-  if (!likely.empty() && !recipe.origins.contains("data.val_fraction")) {
-    throw InputError(
-        "{}: this may be the validation split. If it is, set data.val: {}. To hold out training "
-        "images, set data.val_fraction",
-        (data.root / likely).string(), likely);
-  }
   const auto originals = find_originals(train, data.preprocessing, threads,
                                         [] { report_activity("looking for copies"); });
   HeldOut held = choose_held_out(train, originals, data.val_fraction);
@@ -150,11 +163,23 @@ DataSet split_in_two(const Recipe& recipe, ImageFolder train, ClassSelection cla
 }  // namespace
 
 std::string list_of(const ImageFolder& images) {
-  std::string lines;
+  const auto quoted = [](std::string text) {
+    for (size_t at = text.find('"'); at != text.npos; at = text.find('"', at + 2))
+      text.insert(at, 1, '"');
+    return '"' + text + '"';
+  };
+  std::string paths;
+  std::string rows = "path,label\n";
+  bool paths_suffice = true;
   for (int64_t index = 0; index < images.size(); ++index) {
-    lines += std::filesystem::absolute(images.path(index)).string() + '\n';
+    const std::filesystem::path path = std::filesystem::absolute(images.path(index));
+    const std::string& name = images.class_names()[images.label(index)];
+    paths_suffice = paths_suffice && path.parent_path().filename() == name &&
+                    path.native().find_first_of(",;|\t\"") == std::string::npos;
+    paths += path.string() + '\n';
+    rows += quoted(path) + ',' + quoted(name) + '\n';
   }
-  return lines;
+  return paths_suffice ? paths : rows;
 }
 
 ImageFolder index_for(const ModelCard& card, const Split& split) {
@@ -167,7 +192,7 @@ ImageFolder index_for(const ModelCard& card, const Split& split) {
 }
 
 DataSet read_data_set(const Recipe& recipe, const HeldOut& earlier, int threads) {
-  blaming(recipe, "output", [&] { require_output_elsewhere(recipe); });
+  blaming(recipe, "data.root", [&] { require_clear_layout(recipe, !earlier.empty()); });
   const ClassNames listed = listed_classes(recipe);
   ImageFolder train = index_training(recipe, listed);
   ClassSelection classes = select_classes(recipe, listed, train);

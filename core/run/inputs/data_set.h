@@ -31,7 +31,7 @@ struct DataSet {
 // Without a validation split it holds out `earlier`, or if that is empty makes its own choice.
 DataSet read_data_set(const Recipe& recipe, const HeldOut& earlier = {}, int threads = 1);
 
-// One absolute path a line.
+// A list that eval takes: one absolute path a line, with its class unless that is its folder.
 std::string list_of(const ImageFolder& images);
 
 // The images of a split that a model can be scored on.

@@ -18,7 +18,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase
                                                 epochs, steps, quantized_steps, images_in_epoch,
                                                 images_per_step, calibrated, metrics_bytes, loss,
                                                 last_scores, best_scores, best_steps, passed_over,
-                                                stale_epochs, losses)
+                                                fallback_steps, stale_epochs, losses)
 
 namespace {
 

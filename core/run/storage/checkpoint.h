@@ -35,11 +35,12 @@ struct Progress {
   std::map<std::string, Score> best_scores;
   std::map<std::string, int64_t> best_steps;
   std::map<std::string, Score> passed_over;
+  std::map<std::string, int64_t> fallback_steps;
   std::map<std::string, std::vector<double>>
       losses;  // After each epoch, of "float" and "simulated".
 
   [[nodiscard]] RunScores scores() const {
-    return {last_scores, best_scores, best_steps, passed_over};
+    return {last_scores, best_scores, best_steps, passed_over, fallback_steps};
   }
 };
 

@@ -9,11 +9,6 @@
 namespace qat {
 namespace {
 
-void drop_tensors(Checkpoint& checkpoint, std::string_view prefix) {
-  std::erase_if(checkpoint.tensors,
-                [&](const auto& named) { return named.first.starts_with(prefix); });
-}
-
 // Nothing if the file is gone.
 NamedTensors shared_float_model(const std::filesystem::path& name, const Checkpoint& checkpoint,
                                 const Recipe& recipe, const RunFolder* folder, Group& group) {
@@ -44,6 +39,7 @@ void go_back_to_float(Checkpoint& checkpoint, const Recipe& recipe, const RunFol
   progress.calibrated = false;
   progress.quantized_steps = 0;
   progress.loss = {};
+  progress.fallback_steps.clear();
   const auto keep_float = [](auto&... by_model) {
     (std::erase_if(by_model, [](const auto& named) { return named.first != "float"; }), ...);
   };
@@ -51,13 +47,14 @@ void go_back_to_float(Checkpoint& checkpoint, const Recipe& recipe, const RunFol
              progress.losses);
 }
 
-// A complete run keeps its best model only where that is not its last.
-void recall_best(Checkpoint& checkpoint, const std::string& stage, const NamedTensors& handed) {
-  const Progress& progress = checkpoint.progress;
-  const auto step = progress.best_steps.find(stage);
-  if (step != progress.best_steps.end() && step->second == progress.steps) {
-    checkpoint.tensors.merge(with_prefix(kBestPrefix, handed));
-  }
+// A complete run's checkpoint has no best model, so what harm would undo is the one it handed over.
+void fall_back_on(const NamedTensors& handed, const std::string& stage, Checkpoint& checkpoint) {
+  checkpoint.tensors.merge(with_prefix(kBestPrefix, handed));
+  Progress& progress = checkpoint.progress;
+  const bool is_best =
+      progress.best_steps.contains(stage) && progress.best_steps.at(stage) == progress.steps;
+  if (!is_best && !progress.passed_over.contains(stage))
+    progress.fallback_steps[stage] = progress.steps;
 }
 
 }  // namespace
@@ -79,10 +76,9 @@ std::string reopen(Checkpoint& checkpoint, const Recipe& recipe, const RunFolder
   } else if (was_complete) {
     const NamedTensors handed = deployed_model(checkpoint, source).state();
     if (is_float || progress.calibrated) {
-      recall_best(checkpoint, is_float ? "float" : "simulated", handed);
+      fall_back_on(handed, is_float ? "float" : "simulated", checkpoint);
     } else {
       // QAT starts from the float model that was handed over.
-      drop_tensors(checkpoint, kBestPrefix);
       for (const auto& [name, tensor] : handed)
         checkpoint.tensors[name] = checkpoint.tensors["average." + name] = tensor;
     }
