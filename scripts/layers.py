@@ -33,6 +33,7 @@ ORDER = (
     "core/report",
     "cmd",
     "tests",
+    "docs/callers",
 )
 # The data pipeline knows no model.
 INCLUDES_ONLY = {"data": ("core/base",)}

@@ -149,7 +149,7 @@ class Judge {
 
   [[nodiscard]] std::string next() const {
     const bool learns = outcome_.learns_labels;
-    const std::string longer =
+    std::string longer =
         fmt::format("Train for longer. Adding --set {} continues this run.", outcome_.longer);
     const bool is_undertrained =
         is_barely_trained(outcome_) || (learns && trend_ == Trend::kImproving);

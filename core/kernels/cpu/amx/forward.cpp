@@ -50,6 +50,7 @@ class Forward {
     finisher.begin(blocks_.chunks());
     parallel_for(blocks_.chunks(), [&](int64_t chunk) {
       std::vector<Reader<T>> readers;
+      readers.reserve(planes_);
       for (int64_t plane = 0; plane < planes_; ++plane) readers.emplace_back(lattice_, run_);
       const Scratch<Line> left(planes_ * slices_ * run_);
       const Scratch<Line> starts(2 * product_.squares());
@@ -57,7 +58,7 @@ class Forward {
       std::vector<float*> addresses(blocks_.largest());
       blocks_.each(chunk, [&](int64_t first, int64_t count) {
         const int16_t lowest = pack_input(readers, first, count, left.at(0));
-        for (size_t i = 0; lowest != 0 && i < weight_sums_.size(); ++i) {
+        for (int64_t i = 0; lowest != 0 && i < std::ssize(weight_sums_); ++i) {
           starts.at(i / kSide)->words[i % kSide] = weight_sums_[i] * lowest;
         }
         Prefetcher ahead(product_.work_for(count));
@@ -126,6 +127,7 @@ class Forward {
   int16_t pack_input(std::vector<Reader<T>>& readers, int64_t first, int64_t count,
                      Line* left) const {
     std::vector<std::span<const T*>> planes;
+    planes.reserve(readers.size());
     for (Reader<T>& reader : readers) {
       planes.push_back(reader.inputs(layer_, std::ssize(planes), first - lattice_.halo(),
                                      count + 2 * lattice_.halo()));
