@@ -92,6 +92,7 @@ endif()
 
 qat_find_library(archive archive.h)
 qat_find_library(exif libexif/exif-data.h)
+qat_find_library(heif libheif/heif.h)
 qat_find_library(jpeg jpeglib.h)
 qat_find_library(matio matio.h)
 qat_find_library(png png.h)

@@ -53,7 +53,7 @@ std::unique_ptr<Teacher> random_teacher(const Recipe& recipe, const ModelCard& c
   const Graph graph = blaming(recipe, "distillation.teacher", [&] {
     const std::optional<ModelOptions>& other = recipe.distillation.teacher;
     if (!other) return card.graph;
-    return make_architecture(*other, card.graph.classes(), card.preprocessing.image_size).graph;
+    return make_architecture(*other, {card.preprocessing, card.graph.classes()}).graph;
   });
   std::unique_ptr<Teacher> teacher = make_teacher(graph, card.preprocessing, machine);
   initialize_weights(teacher->model(), recipe.seed);
@@ -155,7 +155,7 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
 
 int run_bench(const BenchArguments& arguments) {
   Recipe recipe = load_recipe(arguments.recipe, arguments.overrides);
-  recipe.model.name.empty() ? take_defaults_from_weights(recipe) : take_size_from_onnx(recipe);
+  recipe.model.name.empty() ? take_defaults_from_weights(recipe) : take_defaults_from_onnx(recipe);
   return launch(arguments.launch, {.timeout_s = recipe.runtime.timeout_s},
                 [&](const Rank& rank) { return benchmark(arguments, recipe, rank); });
 }

@@ -26,8 +26,8 @@ DataReport inspect_with_bar(const CheckDataArguments& arguments) {
                       .images_per_s = rate,
                       .seconds_left = static_cast<double>(total - done) / rate});
   };
-  return inspect_data(arguments.root, arguments.layout, arguments.full_scale, cores_for_rank({}),
-                      show);
+  return inspect_data(arguments.root, arguments.layout, arguments.val_fraction > 0,
+                      arguments.full_scale, cores_for_rank({}), show);
 }
 
 struct Balance {

@@ -169,6 +169,8 @@ CLI::App& add_check_data(CLI::App& app, CheckDataArguments& check) {
   command.add_option("--train-labels", check.layout.train.labels, "As data.train_labels");
   command.add_option("--val-labels", check.layout.validation.labels, "As data.val_labels");
   command.add_option("--classes", check.layout.classes, "As data.classes");
+  command.add_option("--val-fraction", check.val_fraction, "As data.val_fraction")
+      ->check(CLI::Range(0.0, 1.0));
   add_columns(command, check.layout.columns);
   command.add_flag("--allow-overlap", check.layout.allow_overlap, "As data.allow_overlap");
   const auto choose_case = [&check](const std::string& name) {

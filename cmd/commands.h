@@ -80,6 +80,7 @@ struct BenchArguments {
 struct CheckDataArguments {
   std::filesystem::path root;
   DataLayout layout;
+  double val_fraction = 0;  // 0: not given.
   int64_t full_scale = 0;
   bool json = false;
 };

@@ -100,7 +100,7 @@ int run_predict(const PredictArguments& arguments) {
     for (const std::string& reason : loader.take_skipped())
       console.say("warning: skipped " + reason);
     if (batch.size == 0) continue;
-    const at::Tensor scores = model.classifier(as_tensors(batch, preprocessing.image_size).images);
+    const at::Tensor scores = model.classifier(as_tensors(batch).images);
     for (int64_t i = 0; i < batch.size; ++i) {
       const std::string path = images.path(planned[i].index);
       const std::vector<Guess> guesses = guesses_of(model, scores[i], arguments.top);

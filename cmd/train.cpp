@@ -4,6 +4,7 @@
 
 #include "cmd/launch.h"
 #include "core/base/error.h"
+#include "core/engine/host_memory.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
 #include "core/launch/cores.h"
@@ -58,23 +59,24 @@ int dry_run(const GivenRecipe& given, const LaunchArguments& launch) {
 }
 
 // The summary is printed whatever becomes of the report, since the models are safe by now.
-void close_run(const Run& run, const Trainer& trainer) {
+void close_run(const Preparation& run, const Progress& progress, const KnownLogits& known,
+               const RunFolder& folder, Console& console) {
   const auto print_summary = [&] {
-    run.console.say(account_of(seconds_by_activity()));
-    for (const std::string& line : summary_of(run.recipe, trainer.progress(),
-                                              run.inputs.card.class_names, run.folder->path())) {
-      run.console.say(line);
+    console.say(account_of(seconds_by_activity()));
+    for (const std::string& line :
+         summary_of(run.recipe, progress, run.inputs.card.class_names, folder.path())) {
+      console.say(line);
     }
   };
   const int64_t images = run.recipe.runtime.report_images;
   try {
-    if (images > 0 && !has_current_report(run.folder->path())) {
+    if (images > 0 && !has_current_report(folder.path())) {
       const auto index = [&](const Checkpoint&, const Recipe&) { return run.inputs.validation; };
-      write_report(*run.folder, {images, run.machine, index, trainer.known_logits()}, run.console);
+      write_report(folder, {images, run.machine, index, known}, console);
     }
   } catch (...) {
     print_summary();
-    run.console.say(fmt::format("\nthere is no new {}; the same command writes it", kReportFile));
+    console.say(fmt::format("\nthere is no new {}; the same command writes it", kReportFile));
     throw;
   }
   print_summary();
@@ -108,8 +110,8 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
   // A complete run takes no step, so its batch need not fit the ranks.
   const Batching batching = plan_batching(recipe, inputs.train, complete ? 1 : rank.group.size(),
                                           checkpoint ? checkpoint->progress.images_per_step : 0);
-  const Model model = make_model(inputs.card, rank.device);
-  const std::string weights = checkpoint ? "" : start_model(model, recipe, inputs);
+  auto model = std::make_unique<const Model>(make_model(inputs.card, rank.device));
+  const std::string weights = checkpoint ? "" : start_model(*model, recipe, inputs);
 
   Console console(is_first);
   if (is_first) {
@@ -137,20 +139,26 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
   }
 
   const Run run = {recipe, inputs,     identity, batching,    machine,
-                   model,  rank.group, console,  folder.get()};
-  Trainer trainer(run);
+                   *model, rank.group, console,  folder.get()};
+  auto trainer = std::make_unique<Trainer>(run);
   if (checkpoint) {
-    trainer.restore(*checkpoint, !grown.empty());
+    trainer->restore(*checkpoint, !grown.empty());
     console.say(fmt::format("{} after step {}", complete ? "this run was complete" : "resuming",
                             checkpoint->progress.steps));
     checkpoint.reset();
   } else {
     // Random numbers can differ in their last bit between CPU types, and ranks must not.
-    rank.group.all_reduce(model.parameters(), Reduction::kMax);
+    rank.group.all_reduce(model->parameters(), Reduction::kMax);
     console.say(weights);
   }
-  trainer.train();
-  if (is_first) close_run(run, trainer);
+  trainer->train();
+  const Progress progress = trainer->progress();
+  const KnownLogits known = trainer->known_logits();
+  // The report needs their memory.
+  trainer.reset();
+  model.reset();
+  give_back_freed_memory();
+  if (is_first) close_run(prepared, progress, known, *folder, console);
   return 0;
 }
 

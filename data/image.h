@@ -12,8 +12,12 @@ struct ImageSize {
   int64_t width = 0;
   int64_t height = 0;
 
+  [[nodiscard]] int64_t area() const { return width * height; }
+  [[nodiscard]] bool is_square() const { return width == height; }
   bool operator==(const ImageSize&) const = default;
 };
+
+constexpr ImageSize square(int64_t side) { return {side, side}; }
 
 struct CropBox {
   int64_t left = 0;

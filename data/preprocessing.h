@@ -2,30 +2,45 @@
 
 #include <array>
 #include <cstdint>
+#include <string>
+
+#include "core/base/channels.h"
+#include "data/image.h"
 
 namespace qat {
 
 enum class Interpolation : uint8_t { kBilinear, kBicubic };
 
-// How validation fits an image to a square of `resize_size`, whose centre it then crops. As in
-// timm: the short side fits, both sides do, or the long one does and the mean colour is the rest.
+// How validation fits an image to a box of `resize_size`, whose centre it then crops. As in
+// timm: the image covers the box, is stretched to it, or lies within it, in the mean colour.
 enum class CropMode : uint8_t { kCenter, kSquash, kBorder };
 
-inline constexpr int64_t kMaxFullScale = 65535;
+inline constexpr int64_t kMaxFullScale = UINT32_MAX;
 
 // How an image becomes the model's input. Model files carry this.
 struct Preprocessing {
-  int64_t image_size = 224;
-  int64_t resize_size = 256;
+  ImageSize image_size = square(224);
+  ImageSize resize_size = square(256);
   Interpolation interpolation = Interpolation::kBilinear;
-  std::array<double, 3> mean = {0.485, 0.456, 0.406};  // Of RGB values in 0..1.
+  // Of values in 0..1, in the order of `channels`. For grey, the three are equal.
+  std::array<double, 3> mean = {0.485, 0.456, 0.406};
   std::array<double, 3> stddev = {0.229, 0.224, 0.225};
   bool exif_rotation = true;
   int64_t full_scale = 0;  // The value that is white in images of over 8 bits. 0: not set.
   CropMode crop_mode = CropMode::kCenter;
+  Channels channels = Channels::kRgb;
+
+  [[nodiscard]] std::array<uint8_t, kImageChannels> mean_as_rgb() const;
+  // With the mean and the deviation of the same colours.
+  [[nodiscard]] Preprocessing in_channels(Channels other) const;
+  // The resize_size that keeps the same share of an image at another image_size.
+  [[nodiscard]] ImageSize resize_size_for(ImageSize other) const;
 
   bool operator==(const Preprocessing&) const = default;
 };
+
+// As a recipe has it: a side, or [height, width].
+std::string size_text(ImageSize size);
 
 // What a deployed file takes: normalized NCHW floats, or NHWC pixels, which it normalizes itself.
 enum class InputType : uint8_t { kFloat, kUint8 };

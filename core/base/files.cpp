@@ -59,7 +59,7 @@ int FileDescriptor::release() { return std::exchange(descriptor_, -1); }
 
 std::string last_system_error() { return std::generic_category().message(errno); }
 
-std::string read_file(const fs::path& path) {
+std::string read_file(const fs::path& path, size_t most_bytes) {
   const auto unreadable = [&] {
     return InputError("{}: cannot read: {}. Check the path and its permissions", path.string(),
                       last_system_error());
@@ -67,6 +67,12 @@ std::string read_file(const fs::path& path) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat status = {};
   if (!file.valid() || fstat(file.get(), &status) != 0) throw unreadable();
+  const auto require_within_limit = [&](size_t size) {
+    if (size <= most_bytes) return;
+    throw InputError("{}: this is past the limit of {} bytes. Check that it is the right file",
+                     path.string(), most_bytes);
+  };
+  require_within_limit(static_cast<size_t>(status.st_size));
   // The spare byte lets the read that finds the end happen without growing; pipes have no size.
   std::string bytes(static_cast<size_t>(status.st_size) + 1, '\0');
   size_t filled = 0;
@@ -76,6 +82,7 @@ std::string read_file(const fs::path& path) {
     if (count == 0) break;
     if (count < 0 && errno != EINTR) throw unreadable();
     if (count > 0) filled += static_cast<size_t>(count);
+    require_within_limit(filled);
   }
   bytes.resize(filled);
   return bytes;
@@ -90,12 +97,17 @@ void write_all(const FileDescriptor& file, std::string_view bytes, const fs::pat
 }
 
 void write_file_atomically(const fs::path& path, std::string_view bytes, const fs::path& backup) {
+  write_file_in_pieces(path, [&](const ByteSink& sink) { sink(bytes); }, backup);
+}
+
+void write_file_in_pieces(const fs::path& path, const std::function<void(const ByteSink&)>& write,
+                          const fs::path& backup) {
   const fs::path partial = path.string() + ".partial";
   try {
     const FileDescriptor file(
         open(partial.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, kFileMode));
     if (!file.valid()) fail_to_write(path);
-    write_all(file, bytes, path);
+    write([&](std::string_view bytes) { write_all(file, bytes, path); });
     if (fsync(file.get()) != 0) fail_to_write(path);
     if (!backup.empty() && fs::exists(path)) keep_backup(path, backup);
     if (rename(partial.c_str(), path.c_str()) != 0) fail_to_write(path);

@@ -26,8 +26,8 @@ class FileDescriptor {
   int descriptor_;
 };
 
-// Throws InputError if the file cannot be read.
-std::string read_file(const std::filesystem::path& path);
+// Throws InputError if the file cannot be read, or is larger than `most_bytes`.
+std::string read_file(const std::filesystem::path& path, size_t most_bytes = SIZE_MAX);
 
 // Throws RunError, which names `path`, if not all of `bytes` could be written.
 void write_all(const FileDescriptor& file, std::string_view bytes,
@@ -37,6 +37,12 @@ void write_all(const FileDescriptor& file, std::string_view bytes,
 // If `backup` is given, the old bytes stay available under that name.
 void write_file_atomically(const std::filesystem::path& path, std::string_view bytes,
                            const std::filesystem::path& backup = {});
+
+// Likewise, for bytes that `write` gives piece by piece.
+using ByteSink = std::function<void(std::string_view)>;
+void write_file_in_pieces(const std::filesystem::path& path,
+                          const std::function<void(const ByteSink&)>& write,
+                          const std::filesystem::path& backup = {});
 
 // Creates `folder` and its parents. Throws InputError if that is not possible.
 void make_folder(const std::filesystem::path& folder);

@@ -2,7 +2,9 @@
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
+#include <ATen/ops/tensor.h>
 
+#include <algorithm>
 #include <memory>
 #include <utility>
 
@@ -10,6 +12,7 @@
 #include "core/ops/make_operator.h"
 #include "core/ops/own_convolution.h"
 #include "core/quant/narrowed_grid.h"
+#include "core/state/small_parts.h"
 
 namespace qat {
 namespace {
@@ -23,14 +26,16 @@ at::Tensor snap(const at::Tensor& steps, const Grid& grid, Rounding rounding) {
 
 // Whether every partial sum, in any order and for any input, is below 2^24.
 bool sums_fit_float(const at::Tensor& weights, const Grid& input) {
-  const at::Tensor rows = weights.flatten(1).to(at::kDouble);
-  const at::Tensor positive = rows.clamp_min(0).sum(1);
-  const at::Tensor negative = rows.clamp_max(0).sum(1).neg();
   const double above = input.highest_step();
   const double below = -input.lowest_step();
-  const at::Tensor highest = positive.mul(above).add(negative, below);
-  const at::Tensor lowest = positive.mul(below).add(negative, above);
-  return highest.maximum(lowest).max().item<double>() < 0x1p24;
+  return std::ranges::all_of(in_small_parts(weights), [&](const at::Tensor& part) {
+    const at::Tensor rows = part.to(at::kDouble);
+    const at::Tensor positive = rows.clamp_min(0).sum(1);
+    const at::Tensor negative = rows.clamp_max(0).sum(1).neg();
+    const at::Tensor highest = positive.mul(above).add(negative, below);
+    const at::Tensor lowest = positive.mul(below).add(negative, above);
+    return highest.maximum(lowest).max().item<double>() < 0x1p24;
+  });
 }
 
 // The training operator.
@@ -55,8 +60,12 @@ class ExactRoutines {
         kernels_(device_.is_cpu() ? processor.kernels : nullptr),
         rounding_(model.integers.placement.numerics.rounding) {}
 
-  Routine operator()(const op::Input& /*kind*/) const {
-    return then_quantized([](Inputs images) { return images[0]; });
+  Routine operator()(const op::Input& input) const {
+    if (!input.normalizes()) return then_quantized([](Inputs images) { return images[0]; });
+    return then_quantized([scales = at::tensor(input.scales).to(device_),
+                           shifts = at::tensor(input.shifts).to(device_)](Inputs images) {
+      return images[0].mul(scales).add_(shifts);
+    });
   }
 
   Routine operator()(const op::GlobalAveragePool& /*kind*/) const { return mean(); }

@@ -1,4 +1,4 @@
 qat_library(qat_engine TORCH UNITY
-  SOURCES device.cpp downloads.cpp network.cpp step_profile.cpp
+  SOURCES device.cpp downloads.cpp host_memory.cpp network.cpp step_profile.cpp
           $<IF:$<BOOL:${QAT_CUDA}>,cuda.cpp,no_cuda.cpp>
   PUBLIC qat_ops)

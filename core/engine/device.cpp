@@ -3,24 +3,12 @@
 #include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
-#include <malloc.h>
 
 #include "core/engine/cuda.h"
+#include "core/engine/host_memory.h"
 #include "core/kernels/cpu/cpu_kernels.h"
 
 namespace qat {
-namespace {
-
-// By default glibc gives every large block back to the kernel, and the page faults of getting it
-// again can double a step. This keeps blocks in the heap, where the next step finds them.
-void keep_freed_memory() {
-#ifdef __GLIBC__
-  mallopt(M_MMAP_MAX, 0);
-  mallopt(M_TRIM_THRESHOLD, -1);
-#endif
-}
-
-}  // namespace
 
 void prepare_device(c10::Device device, const DeviceSettings& settings) {
   keep_freed_memory();

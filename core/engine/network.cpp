@@ -56,7 +56,10 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
   values_.assign(graph_.size(), {});
   {
     const StepProfile::Scope timed(options_.profile, StepPart::kData);
-    values_[0].forward.result = images.to(scalar_type(workspace_.view().type)).contiguous();
+    values_[0].forward.result = in_channels(images, workspace_.input_channels())
+                                    .to(scalar_type(workspace_.view().type))
+                                    .contiguous();
+    TORCH_CHECK(values_[0].forward.result.size(3) == graph_.channels(0), "the images do not fit");
     epilogue_forward(0);
     values_[0].forward = {};
   }

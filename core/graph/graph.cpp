@@ -16,8 +16,15 @@ int64_t element_count(const std::vector<int64_t>& shape) {
   return std::reduce(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
 
-Graph::Graph(int64_t image_size)
-    : entries_{{.node = {kInputName}, .shape = {3, image_size, image_size}}}, names_{kInputName} {}
+Graph::Graph(TensorShape image, op::Input input) : names_{kInputName} {
+  if (input.scales.size() != input.shifts.size() ||
+      (input.normalizes() && std::ssize(input.scales) != image.channels)) {
+    throw InputError(
+        "the model normalizes {} channels, and its images have {}. Check data.channels",
+        input.scales.size(), image.channels);
+  }
+  entries_.push_back({.node = {.name = kInputName, .op = std::move(input)}, .shape = image});
+}
 
 NodeId Graph::add(Node node) {
   const auto require = [&](bool holds, const char* otherwise) {

@@ -9,16 +9,18 @@
 
 namespace qat {
 
-// A classifier: node 0 is the RGB image, every node comes after its inputs, and all lead to the
+// A classifier: node 0 is the image, every node comes after its inputs, and all lead to the
 // last node, which gives the logits. It holds shapes, and no tensors.
 class Graph {
  public:
-  explicit Graph(int64_t image_size = 1);
+  // Throws InputError if `input` is for other channels.
+  explicit Graph(TensorShape image = {3}, op::Input input = {});
 
   // Throws Misfit if the node breaks its shape rule, and InputError for any other fault.
   NodeId add(Node node);
 
   [[nodiscard]] const Node& operator[](NodeId id) const { return entry(id).node; }
+  [[nodiscard]] const op::Input& input() const { return std::get<op::Input>((*this)[0].op); }
   [[nodiscard]] NodeId size() const { return static_cast<NodeId>(entries_.size()); }
   [[nodiscard]] NodeId output() const { return size() - 1; }
   [[nodiscard]] int64_t classes() const { return channels(output()); }

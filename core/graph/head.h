@@ -1,6 +1,7 @@
 #pragma once
 
-#include <algorithm>
+#include <set>
+#include <string>
 
 #include "core/graph/graph.h"
 
@@ -13,12 +14,13 @@ inline NodeId head_of(const Graph& graph) {
   return id;
 }
 
-// Also if it comes after the head, where it has a row for each class as well.
-inline bool belongs_to_head(const std::string& parameter, const Graph& graph) {
+// With those that come after the head, where they have a row for each class as well.
+inline std::set<std::string> head_parameters(const Graph& graph) {
+  std::set<std::string> names;
   for (NodeId id = head_of(graph); id < graph.size(); ++id) {
-    if (std::ranges::count(graph.parameters(id), parameter, &Parameter::name) > 0) return true;
+    for (const Parameter& parameter : graph.parameters(id)) names.insert(parameter.name);
   }
-  return false;
+  return names;
 }
 
 }  // namespace qat

@@ -22,11 +22,12 @@
 #include "core/graph/nodes/multiply.h"
 #include "core/graph/nodes/pointwise.h"
 #include "core/graph/nodes/prelu.h"
+#include "core/graph/nodes/response_norm.h"
 
 namespace qat {
 
 using Op = std::variant<op::Input, op::Conv, op::Linear, op::MaxPool, op::GlobalAveragePool,
                         op::AveragePool, op::Pointwise, op::Multiply, op::Concat, op::ChannelSelect,
-                        op::PRelu, op::LayerNorm>;
+                        op::PRelu, op::LayerNorm, op::ResponseNorm>;
 
 }  // namespace qat

@@ -7,7 +7,9 @@
 #include <regex>
 
 #include "core/base/error.h"
+#include "core/base/files.h"
 #include "core/hub/reference.h"
+#include "core/hub/transformers_config.h"
 #include "core/models/registry.h"
 #include "core/recipe/defaults.h"
 
@@ -57,24 +59,69 @@ void apply_architecture(const std::string& name, const std::string& source, Reci
   set_default(recipe, "model.width", fmt::format("{}", std::stod(parts.str(2)) / 100), source);
 }
 
+// One number stands for all channels.
+std::array<double, 3> by_channel(const Json& values) {
+  if (values.size() != 1) return values;
+  const double value = values.is_array() ? values[0] : values;
+  return {value, value, value};
+}
+
 void apply_preprocessing(const Json& config, const std::string& source, Recipe& recipe) {
-  for (const char* key : {"interpolation", "mean", "std", "crop_mode"}) {
+  for (const char* key : {"interpolation", "crop_mode"}) {
     if (config.contains(key)) {
       set_default(recipe, fmt::format("data.{}", key), config[key].dump(), source);
     }
   }
-  if (config.contains("input_size") && !recipe.origins.contains("data.image_size")) {
+  Preprocessing colours;
+  if (config.contains("input_size")) {
     const Json& size = config["input_size"];
-    if (size.at(1) != size.at(2)) {
-      throw InputError("{}: the model's input is not square. Set data.image_size", source);
-    }
-    set_default(recipe, "data.image_size", size.at(1).dump(), source);
+    set_default(recipe, "data.image_size", Json::array({size.at(1), size.at(2)}).dump(), source);
+    if (size.at(0) == 1) colours = colours.in_channels(Channels::kGrey);
   }
+  if (config.contains("mean")) colours.mean = by_channel(config["mean"]);
+  if (config.contains("std")) colours.stddev = by_channel(config["std"]);
+  if (colours != Preprocessing() || config.contains("mean"))
+    set_default_colours(recipe, colours, source);
   if (config.contains("input_size") || config.contains("crop_pct")) {
     constexpr double kTimmCropShare = 0.875;
-    const double side = static_cast<double>(recipe.data.preprocessing.image_size) /
-                        config.value("crop_pct", kTimmCropShare);
-    set_default(recipe, "data.resize_size", fmt::format("{}", std::floor(side)), source);
+    const auto enlarged = [&](int64_t length) {
+      return std::floor(static_cast<double>(length) / config.value("crop_pct", kTimmCropShare));
+    };
+    const auto [width, height] = recipe.data.preprocessing.image_size;
+    set_default(recipe, "data.resize_size",
+                fmt::format("[{}, {}]", enlarged(height), enlarged(width)), source);
+  }
+}
+
+void apply_transformers_architecture(const Json& config, const std::string& source,
+                                     Recipe& recipe) {
+  const std::string name = transformers_architecture(config);
+  if (name.empty()) {
+    throw InputError(
+        "{}: these weights are for a {:.80?} of the transformers library that is not built in. "
+        "Export that model to ONNX, and give it as model.onnx",
+        source, config["model_type"].get<std::string>());
+  }
+  if (recipe.model.name.empty() && recipe.model.onnx.empty()) recipe.model.name = name;
+}
+
+void read_config(const std::filesystem::path& path, const auto& use) {
+  const auto unusable = [&](std::string_view cause) {
+    return InputError("{}: {}. Give the path of the weights instead, and set the preprocessing",
+                      path.string(), cause);
+  };
+  std::error_code error;
+  if (std::filesystem::file_size(path, error) > kMaxConfigBytes && !error) {
+    throw unusable(fmt::format("it is larger than {} bytes", kMaxConfigBytes));
+  }
+  try {
+    const Json config = Json::parse(read_file(path));
+    if (!is_shallow(config, kMaxConfigDepth)) {
+      throw unusable(fmt::format("it is nested more than {} deep", kMaxConfigDepth));
+    }
+    use(config);
+  } catch (const Json::exception&) {
+    throw unusable("it is not a valid config");
   }
 }
 
@@ -85,27 +132,28 @@ bool sets_all_preprocessing(const Recipe& recipe) {
                              [&](const char* key) { return recipe.origins.contains(key); });
 }
 
-void apply_model_config(std::string_view text, const std::string& source, Recipe& recipe) {
-  const auto unusable = [&](std::string_view cause) {
-    return InputError("{}: {}. Give the path of the weights instead, and set the preprocessing",
-                      source, cause);
-  };
-  if (text.size() > kMaxConfigBytes) {
-    throw unusable(fmt::format("it is larger than {} bytes", kMaxConfigBytes));
-  }
-  try {
-    const Json config = Json::parse(text);
-    if (!is_shallow(config, kMaxConfigDepth)) {
-      throw unusable(fmt::format("it is nested more than {} deep", kMaxConfigDepth));
+std::vector<std::string> apply_model_config(const FindFile& find, Recipe& recipe) {
+  const std::optional<std::filesystem::path> path = find("config.json");
+  std::vector<std::string> class_names;
+  if (!path) return class_names;
+  read_config(*path, [&](const Json& config) {
+    if (config.contains("model_type") && !config.contains("architecture")) {
+      apply_transformers_architecture(config, *path, recipe);
+      class_names = transformers_class_names(config);
+      const std::optional<std::filesystem::path> processor = find("preprocessor_config.json");
+      if (!processor) return;
+      return read_config(
+          *processor, [&](const Json& steps) { apply_image_processor(steps, *processor, recipe); });
     }
     const std::string architecture = config.value("architecture", "");
-    require_shared_architecture(architecture, source);
-    apply_architecture(architecture, source, recipe);
+    require_shared_architecture(architecture, *path);
+    apply_architecture(architecture, *path, recipe);
     // Older configs have these keys at the top.
-    apply_preprocessing(config.value("pretrained_cfg", config), source, recipe);
-  } catch (const Json::exception&) {
-    throw unusable("it is not a valid config");
-  }
+    apply_preprocessing(config.value("pretrained_cfg", config), *path, recipe);
+    const Json names = config.value("label_names", Json());
+    if (names.is_array() && std::ranges::all_of(names, &Json::is_string)) class_names = names;
+  });
+  return class_names;
 }
 
 }  // namespace qat::hub

@@ -1,9 +1,12 @@
 #pragma once
 
-// The config.json that timm puts beside a model's weights.
+// The config.json that timm or transformers puts beside a model's weights.
 
+#include <filesystem>
+#include <functional>
+#include <optional>
 #include <string>
-#include <string_view>
+#include <vector>
 
 #include "core/recipe/recipe.h"
 
@@ -12,9 +15,12 @@ namespace qat::hub {
 // Whether a config would have nothing to add.
 bool sets_all_preprocessing(const Recipe& recipe);
 
-// Sets the architecture and the preprocessing keys that `recipe` leaves open. Throws InputError,
-// which names `source`, if the config is damaged or is for a model whose weights would fit but give
-// other results.
-void apply_model_config(std::string_view text, const std::string& source, Recipe& recipe);
+// The path of one of the model's files, if it has that.
+using FindFile = std::function<std::optional<std::filesystem::path>(const std::string& name)>;
+
+// Sets the architecture and the preprocessing keys that `recipe` leaves open, and returns any names
+// of the classes. Throws InputError if a config is damaged, or is for a model whose weights would
+// fit but give other results.
+std::vector<std::string> apply_model_config(const FindFile& find, Recipe& recipe);
 
 }  // namespace qat::hub

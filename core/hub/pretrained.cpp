@@ -2,9 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <algorithm>
-#include <nlohmann/json.hpp>
-
 #include "core/hub/client.h"
 #include "core/hub/model_config.h"
 #include "core/recipe/blame.h"
@@ -13,8 +10,6 @@ namespace qat {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr const char* kConfigFile = "config.json";
 
 std::vector<std::string> weights_files(const hub::Reference& reference) {
   if (!reference.file.empty()) return {reference.file};
@@ -36,16 +31,16 @@ void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
   fetch_weights(client, *reference);
   // timm caches weights without their config.
   const bool optional = client.offline() && !needs_config;
-  const std::vector<std::string> files = {kConfigFile};
-  if (const auto config = optional ? client.find_first(files) : client.fetch_first(files)) {
-    hub::apply_model_config(read_file(*config), config->string(), recipe);
-  }
+  hub::apply_model_config(
+      [&](const std::string& name) {
+        const std::vector files = {name};
+        return optional ? client.find_first(files) : client.fetch_first(files);
+      },
+      recipe);
 }
 
-// A recipe that claims to set data.image_size. A config that is applied to it has its input size
-// ignored, so an oblong one is no error.
-Recipe without_size(const ModelOptions& model) {
-  Recipe recipe = {.model = model, .origins = {{"data.image_size", ""}}};
+Recipe recipe_of(const ModelOptions& model) {
+  Recipe recipe = {.model = model};
   if (model.width != 1) recipe.origins["model.width"] = "";
   return recipe;
 }
@@ -57,7 +52,7 @@ void fetch_pretrained(Recipe& recipe) {
   blaming(recipe, "model.weights",
           [&] { fetch_model(recipe.model.weights, needs_config, recipe); });
   if (const auto& teacher = recipe.distillation.teacher; teacher && recipe.distillation.share > 0) {
-    Recipe unused = without_size(*teacher);
+    Recipe unused = recipe_of(*teacher);
     blaming(recipe, "distillation.teacher", [&] { fetch_model(teacher->weights, true, unused); });
   }
 }
@@ -66,18 +61,12 @@ ModelDescription describe_hub_model(const ModelOptions& options, const Preproces
   const std::optional<hub::Reference> reference = hub::parse_reference(options.weights.string());
   if (!reference) return {options, otherwise};
   hub::Client client(hub::settings_from_environment(), *reference);
-  const std::optional<fs::path> config = client.find_first(std::vector<std::string>{kConfigFile});
-  if (!config) return {options, otherwise};
-  const std::string text = read_file(*config);
-  Recipe own = without_size(options);
+  Recipe own = recipe_of(options);
   own.data.preprocessing = otherwise;
-  hub::apply_model_config(text, config->string(), own);
-  ModelDescription model = {own.model, own.data.preprocessing};
-  const nlohmann::json names = nlohmann::json::parse(text)["label_names"];
-  if (names.is_array() && std::ranges::all_of(names, &nlohmann::json::is_string)) {
-    model.class_names = names;
-  }
-  return model;
+  std::vector<std::string> class_names = hub::apply_model_config(
+      [&](const std::string& name) { return client.find_first(std::vector{name}); }, own);
+  return {own.model, own.data.preprocessing, std::move(class_names),
+          own.origins.contains("data.channels")};
 }
 
 fs::path local_weights_file(const fs::path& weights) {

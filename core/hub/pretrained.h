@@ -19,6 +19,7 @@ struct ModelDescription {
   ModelOptions options;
   Preprocessing preprocessing;
   std::vector<std::string> class_names;  // Empty if its config has none.
+  bool says_channels = false;
 };
 
 // What the cached config of the weights says, where `options` leave it open, and laid over

@@ -131,8 +131,7 @@ Json graph_to_json(const Graph& graph) {
   return layers;
 }
 
-Graph graph_from_json(const Json& layers, int64_t image_size) {
-  Graph graph(image_size);
+Graph graph_from_json(const Json& layers, Graph graph) {
   for (const Json& node : layers) graph.add(node_from_json(node));
   return graph;
 }

@@ -10,6 +10,7 @@ namespace qat {
 nlohmann::json graph_to_json(const Graph& graph);
 
 // Throws if `layers` is no valid graph.
-Graph graph_from_json(const nlohmann::json& layers, int64_t image_size);
+// Adds them to `graph`, which has only its input.
+Graph graph_from_json(const nlohmann::json& layers, Graph graph);
 
 }  // namespace qat

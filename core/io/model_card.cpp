@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/base/error.h"
 #include "core/io/graph_json.h"
@@ -25,20 +26,29 @@ constexpr std::array kInterpolationNames = {"bilinear", "bicubic"};
 constexpr std::array kInputNames = {"float", "uint8"};
 constexpr std::array kCropModeNames = {"center", "squash", "border"};
 
-// The last three fields are written only where they ask for something.
+// A side, or [height, width].
+ImageSize size_from_json(const Json& json) {
+  const ImageSize size = json.is_array() ? ImageSize{json.at(1), json.at(0)} : square(json);
+  if (std::min(size.width, size.height) < 1 || std::max(size.width, size.height) > kMaxImageSize) {
+    throw InputError("{} is no image size", size_text(size));
+  }
+  return size;
+}
+
+Json size_to_json(ImageSize size) { return Json::parse(size_text(size)); }
+
+// The last four fields are written only where they ask for something.
 Preprocessing preprocessing_from_json(const Json& json) {
   const Preprocessing steps = {
-      .image_size = json.at("image_size"),
-      .resize_size = json.at("resize_size"),
+      .image_size = size_from_json(json.at("image_size")),
+      .resize_size = size_from_json(json.at("resize_size")),
       .interpolation = value_in<Interpolation>(kInterpolationNames, json.at("interpolation")),
       .mean = json.at("mean"),
       .stddev = json.at("std"),
       .exif_rotation = json.value("exif_rotation", false),
       .full_scale = json.value("full_scale", int64_t{0}),
-      .crop_mode = value_in<CropMode>(kCropModeNames, json.value("crop_mode", "center"))};
-  for (const int64_t size : {steps.image_size, steps.resize_size}) {
-    if (size < 1 || size > kMaxImageSize) throw InputError("{} is no image size", size);
-  }
+      .crop_mode = value_in<CropMode>(kCropModeNames, json.value("crop_mode", "center")),
+      .channels = value_in<Channels>(kChannelNames, json.value("channels", "rgb"))};
   if (steps.full_scale < 0 || steps.full_scale > kMaxFullScale) {
     throw InputError("{} is no full scale", steps.full_scale);
   }
@@ -46,8 +56,8 @@ Preprocessing preprocessing_from_json(const Json& json) {
 }
 
 Json preprocessing_to_json(const Preprocessing& steps) {
-  Json json = {{"image_size", steps.image_size},
-               {"resize_size", steps.resize_size},
+  Json json = {{"image_size", size_to_json(steps.image_size)},
+               {"resize_size", size_to_json(steps.resize_size)},
                {"interpolation", name_in(kInterpolationNames, steps.interpolation)},
                {"mean", steps.mean},
                {"std", steps.stddev}};
@@ -56,21 +66,26 @@ Json preprocessing_to_json(const Preprocessing& steps) {
   if (steps.crop_mode != CropMode::kCenter) {
     json["crop_mode"] = name_in(kCropModeNames, steps.crop_mode);
   }
+  if (steps.channels != Channels::kRgb) json["channels"] = name_of(steps.channels);
   return json;
 }
 
 ModelCard card_from_json(const Json& json) {
   const Preprocessing preprocessing = preprocessing_from_json(json.at("preprocessing"));
-  ModelCard card = {.architecture = json.at("architecture"),
-                    .graph = graph_from_json(json.at("layers"), preprocessing.image_size),
-                    .class_names = json.at("class_names"),
-                    .preprocessing = preprocessing,
-                    .target = json.at("target"),
-                    .full_range_weights = json.at("full_range_weights")};
+  const op::Input input = {json.value("input_scales", std::vector<float>()),
+                           json.value("input_shifts", std::vector<float>())};
+  ModelCard card = {
+      .architecture = json.at("architecture"),
+      .graph = graph_from_json(json.at("layers"), Graph(input_shape(preprocessing), input)),
+      .class_names = json.at("class_names"),
+      .preprocessing = preprocessing,
+      .target = json.at("target"),
+      .full_range_weights = json.at("full_range_weights")};
   card.class_list = json.value("class_list", card.class_list);
   card.input = value_in<InputType>(kInputNames, json.value("input", "float"));
+  const std::multiset listed(card.class_list.begin(), card.class_list.end());
   const auto is_listed = [&](const std::string& name) {
-    return card.class_list.empty() || std::ranges::count(card.class_list, name) == 1;
+    return listed.empty() || listed.count(name) == 1;
   };
   if (!std::ranges::all_of(card.class_names, is_listed)) {
     throw InputError("the classes are not in the class list");
@@ -99,6 +114,9 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
                 {"placement", placement_to_json(card.placement)}};
   // Format 1 has this field, though the target says as much.
   model["placement"]["arithmetic"]["onnx_kernels"] = card.target == "onnxruntime";
+  if (const op::Input& input = card.graph.input(); input.normalizes()) {
+    model.update({{"input_scales", input.scales}, {"input_shifts", input.shifts}});
+  }
   if (!card.class_list.empty()) model["class_list"] = card.class_list;
   if (card.input != InputType::kFloat) model["input"] = name_in(kInputNames, card.input);
   return {{kVersionKey, std::to_string(kFormatVersion)},
@@ -130,13 +148,6 @@ FileHeader parse_metadata(const std::map<std::string, std::string>& metadata,
     throw InputError("{}: the description of its model is damaged: {}. Copy or export it again",
                      source, error.what());
   }
-}
-
-bool is_utf8(const std::string& text) {
-  const auto dump = [&](Json::error_handler_t policy) {
-    return Json(text).dump(-1, ' ', false, policy);
-  };
-  return dump(Json::error_handler_t::ignore) == dump(Json::error_handler_t::replace);
 }
 
 }  // namespace qat

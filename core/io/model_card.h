@@ -27,6 +27,10 @@ struct ModelCard {
   InputType input = InputType::kFloat;
 };
 
+inline TensorShape input_shape(const Preprocessing& steps) {
+  return {count_of(steps.channels), steps.image_size.height, steps.image_size.width};
+}
+
 struct FileHeader {
   FileKind kind = FileKind::kFloat;
   ModelCard card;
@@ -40,8 +44,5 @@ bool is_own_file(const std::map<std::string, std::string>& metadata);
 // Throws InputError, which names `source`, if we did not write the file or a later version did.
 FileHeader parse_metadata(const std::map<std::string, std::string>& metadata,
                           const std::string& source);
-
-// Model files hold JSON, which holds only UTF-8.
-bool is_utf8(const std::string& text);
 
 }  // namespace qat

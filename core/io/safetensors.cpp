@@ -50,6 +50,17 @@ at::Tensor load_tensor(const StoredTensor& stored) {
 }
 
 std::string to_safetensors(const TensorFile& file) {
+  size_t data_size = 0;
+  for (const auto& [name, tensor] : file.tensors) data_size += tensor.nbytes();
+  std::string bytes;
+  write_safetensors(file, [&](std::string_view piece) {
+    if (bytes.empty()) bytes.reserve(piece.size() + data_size);
+    bytes += piece;
+  });
+  return bytes;
+}
+
+void write_safetensors(const TensorFile& file, const ByteSink& sink) {
   // Widest first, so that every tensor is aligned for a reader that maps the file.
   std::vector<std::pair<std::string, at::Tensor>> ordered(file.tensors.begin(), file.tensors.end());
   std::ranges::stable_sort(ordered, std::greater(),
@@ -69,13 +80,11 @@ std::string to_safetensors(const TensorFile& file) {
   std::string bytes(kLengthBytes, '\0');
   const uint64_t header_size = text.size();
   std::memcpy(bytes.data(), &header_size, kLengthBytes);
-  bytes.reserve(kLengthBytes + text.size() + data_size);
-  bytes += text;
+  sink(bytes + text);
   for (const auto& [name, tensor] : ordered) {
     const at::Tensor dense = tensor.contiguous().cpu();
-    bytes.append(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
+    sink({static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
   }
-  return bytes;
 }
 
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source) {

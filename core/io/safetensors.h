@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/base/files.h"
 #include "core/state/named_tensors.h"
 
 namespace qat {
@@ -18,6 +19,8 @@ struct TensorFile {
 
 // Tensors may have any strides and be on any device.
 std::string to_safetensors(const TensorFile& file);
+// The same bytes, with no more than one tensor copied at a time.
+void write_safetensors(const TensorFile& file, const ByteSink& sink);
 
 // Gives contiguous tensors on the CPU. Throws InputError, which names `source`.
 TensorFile parse_safetensors(std::string_view bytes, const std::string& source);

@@ -1,6 +1,7 @@
 #include "core/io/weights_file.h"
 
 #include <array>
+#include <fstream>
 #include <utility>
 
 #include "core/base/error.h"
@@ -37,6 +38,17 @@ constexpr auto kForeignFormats = std::to_array<ForeignFormat>({
     {0, "\x08", "probably an ONNX model. Give it as model.onnx"},
 });
 
+// Only its start, if that shows it to be of another kind.
+std::string read_weights_file(const std::filesystem::path& path) {
+  constexpr size_t kMaxBytes = size_t{1} << 34U;
+  std::string start(4096, '\0');
+  const bool is_longer =
+      std::ifstream(path, std::ios::binary).read(start.data(), std::ssize(start)).good();
+  const bool is_foreign =
+      is_longer && !looks_like_torch_file(start) && !has_safetensors_header(start);
+  return is_foreign ? start : read_file(path, kMaxBytes);
+}
+
 // By content, since names such as .pth.tar and .bin say nothing.
 StoredTensors index_weights(std::string_view bytes, const std::string& source) {
   if (looks_like_torch_file(bytes)) return index_torch_file(bytes, source);
@@ -69,27 +81,48 @@ void convert_timm_mobilenet_v3(NamedTensors& weights) {
   }
 }
 
+// torch.nn.utils.prune saves NAME as NAME_orig and NAME_mask.
+void apply_pruning_masks(NamedTensors& tensors) {
+  constexpr std::string_view kMask = "_mask";
+  for (const auto& [name, mask] : NamedTensors(tensors)) {
+    if (!name.ends_with(kMask)) continue;
+    const std::string plain = name.substr(0, name.size() - kMask.size());
+    const auto unpruned = tensors.find(plain + "_orig");
+    if (unpruned == tensors.end() || unpruned->second.sizes() != mask.sizes() ||
+        !unpruned->second.is_floating_point())
+      continue;
+    tensors[plain] = unpruned->second.to(at::kFloat).mul(mask.to(at::kFloat));
+    tensors.erase(unpruned);
+    tensors.erase(name);
+  }
+}
+
 }  // namespace
 
-NamedTensors read_weights(const std::filesystem::path& path) {
+GivenWeights read_weights(const std::filesystem::path& path, const std::string& prefix) {
   if (path.empty()) return {};
   const std::string source = path.string();
-  const std::string bytes = read_file(source);
+  const std::string bytes = read_weights_file(source);
   const StoredTensors stored = index_weights(bytes, source);
   std::vector<std::string> given;
   for (const auto& [name, tensor] : stored) given.push_back(name);
-  const WeightNames names = translate_weight_names(given, source);
+  const WeightNames names = translate_weight_names(given, prefix, source);
 
-  NamedTensors weights;
-  for (const auto& [name, in_file] : names.in_file) weights[name] = load_tensor(stored.at(in_file));
-  if (names.timm_mobilenet_v3) convert_timm_mobilenet_v3(weights);
+  const auto load = [&](const std::map<std::string, std::string>& in_file) {
+    NamedTensors tensors;
+    for (const auto& [name, own] : in_file) tensors[name] = load_tensor(stored.at(own));
+    apply_pruning_masks(tensors);
+    return tensors;
+  };
+  GivenWeights weights = {load(names.in_file), load(names.beside)};
+  if (names.timm_mobilenet_v3) convert_timm_mobilenet_v3(weights.tensors);
   return weights;
 }
 
 NamedTensors read_own_weights(const std::filesystem::path& path) {
   if (path.empty()) return {};
   const std::string source = path.string();
-  const std::string bytes = read_file(source);
+  const std::string bytes = read_weights_file(source);
   if (has_safetensors_header(bytes)) {
     TensorFile file = parse_safetensors(bytes, source);
     if (is_own_file(file.metadata)) return std::move(file.tensors);
@@ -103,7 +136,7 @@ NamedTensors read_own_weights(const std::filesystem::path& path) {
 std::optional<FileHeader> read_own_header(const std::filesystem::path& path) {
   if (path.empty()) return std::nullopt;
   const std::string source = path.string();
-  const std::string bytes = read_file(source);
+  const std::string bytes = read_weights_file(source);
   if (looks_like_torch_file(bytes) || !has_safetensors_header(bytes)) return std::nullopt;
   const Metadata metadata = index_safetensors(bytes, source).metadata;
   if (!is_own_file(metadata)) return std::nullopt;

@@ -8,8 +8,13 @@
 
 namespace qat {
 
-// The tensors of a safetensors or torch.save file, by torchvision's names. None for an empty path.
-NamedTensors read_weights(const std::filesystem::path& path);
+struct GivenWeights {
+  NamedTensors tensors;  // Those under the backbone's prefix, by torchvision's names.
+  NamedTensors beside;   // The others, by their own.
+};
+
+// Of a safetensors or torch.save file. None for an empty path. An empty `prefix` is found.
+GivenWeights read_weights(const std::filesystem::path& path, const std::string& prefix = "");
 
 // Under the names that they have. Throws InputError unless qat-train wrote the file, since an
 // imported model's layers may differ from those that it was exported from.

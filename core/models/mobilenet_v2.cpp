@@ -46,7 +46,7 @@ void add_inverted_residual(Graph& graph, const std::string& prefix, const Stage&
 }  // namespace
 
 Graph mobilenet_v2(const ModelShape& shape) {
-  Graph graph(shape.image_size);
+  Graph graph(shape.image);
   int feature = 0;
   const auto next_name = [&] { return fmt::format("features.{}", feature++); };
   const auto widened = [&](int64_t channels) {

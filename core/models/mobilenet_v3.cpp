@@ -90,7 +90,7 @@ void add_block(Graph& graph, const std::string& prefix, const Block& block) {
 }
 
 Graph mobilenet_v3(const ModelShape& shape, std::span<const Block> blocks, int64_t head_width) {
-  Graph graph(shape.image_size);
+  Graph graph(shape.image);
   int feature = 0;
   const auto next_name = [&] { return fmt::format("features.{}", feature++); };
   const auto widened = [&](int64_t channels) {

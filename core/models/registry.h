@@ -14,7 +14,7 @@ struct ModelShape {
   // Keeps the resolution through the first layers, for images of about 32 px.
   bool small_stem = false;
   double width = 1;  // Multiplies the channels of a MobileNet.
-  int64_t image_size = 224;
+  TensorShape image = {3, 224, 224};
 };
 
 std::vector<std::string> model_names();

@@ -38,7 +38,7 @@ void add_block(Graph& graph, const std::string& prefix, const ResNetLayout& layo
 }  // namespace
 
 Graph resnet(const ModelShape& shape, const ResNetLayout& layout) {
-  Graph graph(shape.image_size);
+  Graph graph(shape.image);
   if (shape.small_stem) {
     append(graph, "conv1", conv_norm({"bn1"}, 64, 3, 1, Activation::kRelu));
   } else {

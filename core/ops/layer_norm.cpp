@@ -16,23 +16,19 @@ class LayerNorm final : public Operator {
 
   [[nodiscard]] Forward forward(Operands inputs, const ForwardRequest& /*request*/) const override {
     const auto [result, means, inverse_deviations] =
-        at::native_layer_norm(real_floats(inputs[0]), scales_.sizes(), scales_, shifts_, eps_);
+        at::native_layer_norm(inputs[0].real_floats(), scales_.sizes(), scales_, shifts_, eps_);
     return {result.to(inputs[0].stored.scalar_type()), {means, inverse_deviations}};
   }
 
   [[nodiscard]] Gradients backward(const at::Tensor& gradient, Operands inputs,
                                    std::span<const at::Tensor> saved) const override {
     const auto [of_input, of_scales, of_shifts] = at::native_layer_norm_backward(
-        gradient.to(at::kFloat), real_floats(inputs[0]), scales_.sizes(), saved[0], saved[1],
+        gradient.to(at::kFloat), inputs[0].real_floats(), scales_.sizes(), saved[0], saved[1],
         scales_, shifts_, {true, true, true});
     return {{of_input.to(gradient.scalar_type())}, {of_scales, of_shifts}};
   }
 
  private:
-  static at::Tensor real_floats(const Operand& input) {
-    return input.to_real_units(input.stored.to(at::kFloat));
-  }
-
   double eps_;
   at::Tensor scales_;
   at::Tensor shifts_;

@@ -29,6 +29,7 @@ struct Operand {
     return holds_steps() ? stored.to(at::kFloat).mul_(kCodeUnit) : stored;
   }
   [[nodiscard]] at::Tensor real() const { return to_real_units(stored); }
+  [[nodiscard]] at::Tensor real_floats() const { return to_real_units(stored.to(at::kFloat)); }
   // For any tensor that is in the units of `stored`.
   [[nodiscard]] at::Tensor to_real_units(const at::Tensor& values) const {
     return scale.defined() ? values.mul(scale.div(kCodeUnit)) : values;

@@ -14,34 +14,6 @@ constexpr auto kBadImageNames = names("stop", "skip");
 constexpr auto kDecoderNames = names("auto", "cpu", "gpu");
 constexpr auto kCaseVariantNames = names("stop", "merge", "keep");
 
-Value optional_texts(std::vector<std::string>& field) {
-  Value value = texts(field);
-  return {.allowed = "a text, a list of them, or null",
-          .read =
-              [&field, value](const Node& node) {
-                field.clear();
-                return node.kind == Node::Kind::kNull || value.read(node);
-              },
-          .write = [&field, value] { return field.empty() ? "null" : value.write(); }};
-}
-
-Value optional_text(std::string& field) {
-  return {.allowed = "a text, or null",
-          .read =
-              [&field](const Node& node) {
-                std::vector<std::string> all;
-                if (!optional_texts(all).read(node) || all.size() > 1) return false;
-                field = all.empty() ? "" : all.front();
-                return true;
-              },
-          .write =
-              [&field] {
-                std::vector<std::string> all = {field};
-                const std::string list = texts(all).write();
-                return field.empty() ? "null" : list.substr(1, list.size() - 2);
-              }};
-}
-
 Value augment_map(Augmentation& augmentation) {
   Value value = map_of(kAugmentKey, [&augmentation] { return augment_keys(augmentation); });
   // The policy comes first, since it decides whether there is a magnitude.
@@ -134,23 +106,28 @@ Keys data_keys(DataOptions& data) {
        "Whether photos are turned as their EXIF tag says. torchvision does not turn them."},
       {"full_scale", integer(preprocessing.full_scale, 0, kMaxFullScale),
        "The value that is white in images of over 8 bits, such as 4095. 0 asks the files."},
-      {"image_size", integer(preprocessing.image_size, 1, kMaxImageSize),
-       "The side of the model's input, in pixels."},
-      {"resize_size", integer(preprocessing.resize_size, 1, 2 * kMaxImageSize),
-       "Validation resizes the short side to this, then crops the centre.",
+      {"image_size", image_extent(preprocessing.image_size, kMaxImageSize),
+       "The size of the model's input, in pixels."},
+      {"resize_size", image_extent(preprocessing.resize_size, 2 * kMaxImageSize),
+       "Validation resizes an image until it just covers this, then crops the centre.",
        "`image_size` * 256 / 224, rounded"},
       {"crop_mode", one_of(preprocessing.crop_mode, kCropModeNames),
-       "In place of the short side, `squash` resizes both sides, and `border` the long one, as in "
+       "Instead, `squash` stretches it to that size, and `border` fits all of it within, as in "
        "timm."},
       {"interpolation", one_of(preprocessing.interpolation, kInterpolationNames),
        "The filter for resizing, which is antialiased like Pillow's."},
+      {"channels", one_of(preprocessing.channels, kChannelNames),
+       "What the model takes of an image. Grey is that of Pillow's `convert(\"L\")`."},
       {"mean", per_channel(preprocessing.mean, kZeroToOne),
-       "Subtracted from RGB values, which run from 0 to 1."},
-      {"std", per_channel(preprocessing.stddev, kPositiveToOne), "What they are then divided by."},
+       "Subtracted from the values, which run from 0 to 1, in the order of `channels`. The default "
+       "follows that order."},
+      {"std", per_channel(preprocessing.stddev, kPositiveToOne),
+       "What they are then divided by. 1/255 gives levels of 0 to 255."},
       {"crop_scale", interval(augmentation.crop_scale, kPositiveToOne),
        "The share of an image's area that a training crop keeps."},
       {"crop_ratio", interval(augmentation.crop_ratio, kPositive),
-       "A training crop's width over its height. With `squash`, that of the squashed image."},
+       "A training crop's width over its height, as a multiple of the input's, or with `squash` of "
+       "the image's."},
       {"flip_probability", number(augmentation.flip_probability, kZeroToOne),
        "The chance that a training image is mirrored left to right."},
       {"augment", augment_map(augmentation),

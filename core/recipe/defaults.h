@@ -12,4 +12,13 @@ namespace qat {
 void set_default(Recipe& recipe, const std::string& key, std::string_view value,
                  const std::string& origin);
 
+// Likewise for data.image_size, and then for a data.resize_size that keeps the same share.
+void set_default_sizes(Recipe& recipe, const Preprocessing& model, const std::string& origin);
+
+// Likewise for data.channels, and then for data.mean and data.std, in the recipe's own channels.
+void set_default_colours(Recipe& recipe, const Preprocessing& model, const std::string& origin);
+
+// Throws InputError, with the place in the recipe, for keys of the preprocessing that disagree.
+void check_preprocessing(const Recipe& recipe);
+
 }  // namespace qat

@@ -22,7 +22,6 @@ namespace {
 
 // Far above any recipe. Aliases of aliases grow exponentially.
 constexpr int64_t kMaxAliasedNodes = 10'000;
-constexpr size_t kMaxRecipeBytes = 1'000'000;
 constexpr size_t kMaxKeysInMap = 1000;
 
 constexpr std::string_view kMergeKey = "<<";

@@ -10,6 +10,8 @@
 
 namespace qat::schema {
 
+inline constexpr size_t kMaxRecipeBytes = 1'000'000;
+
 struct Node {
   enum class Kind : uint8_t { kNull, kScalar, kList, kMap };
 

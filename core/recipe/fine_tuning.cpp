@@ -80,7 +80,7 @@ phases:
     optimizer: {{name: adamw, weight_decay: 0.05, decay_norms_and_biases: false}}
     schedule: {{name: cosine, warmup_epochs: 0.5}}
 {quantizing})",
-      fmt::arg("size", facts.image_size),
+      fmt::arg("size", size_text(facts.image_size)),
       fmt::arg("crop", facts.crops_keep_labels ? kMildCrop.crop_scale[0] : 1),
       fmt::arg("ratio", facts.crops_keep_labels ? "[0.75, 1.3333333333333333]" : "[1, 1]"),
       fmt::arg("flip", facts.mirrors_keep_labels ? 0.5 : 0),

@@ -15,7 +15,7 @@ inline constexpr Augmentation kMildCrop = {.crop_scale = {0.8, 1}, .flip_probabi
 
 struct DataFacts {
   std::vector<int64_t> images_per_class;  // To train on.
-  int64_t image_size = 0;
+  ImageSize image_size;
   int ranks = 1;
   double weight_size = 0.05;  // The root mean square of the median convolution's weights.
   // Whether a linear classifier of the pretrained features was seen to keep its answers.

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/files.h"
@@ -60,13 +59,12 @@ void check_models(const Recipe& recipe, const Node& root) {
 }
 
 void fill_in_derived_defaults(Recipe& recipe) {
-  if (!recipe.origins.contains("data.resize_size")) {
-    constexpr Preprocessing kImageNet;
-    Preprocessing& preprocessing = recipe.data.preprocessing;
-    preprocessing.resize_size =
-        std::llround(static_cast<double>(preprocessing.image_size * kImageNet.resize_size) /
-                     kImageNet.image_size);
-  }
+  Preprocessing& steps = recipe.data.preprocessing;
+  const Preprocessing usual = Preprocessing().in_channels(steps.channels);
+  if (!recipe.origins.contains("data.resize_size"))
+    steps.resize_size = usual.resize_size_for(steps.image_size);
+  if (!recipe.origins.contains("data.mean")) steps.mean = usual.mean;
+  if (!recipe.origins.contains("data.std")) steps.stddev = usual.stddev;
   if (!recipe.model.onnx.empty()) recipe.model.name = recipe.model.onnx.stem();
   const ModelOptions& model = recipe.model;
   if (model.name.empty()) recipe.origins.erase("model.name");
@@ -118,7 +116,7 @@ std::string read_recipe_file(const std::filesystem::path& path) {
   std::error_code error;
   const uintmax_t size = std::filesystem::file_size(path, error);
   if (!error) schema::require_recipe_size(size, path.string());
-  return read_file(path);
+  return read_file(path, schema::kMaxRecipeBytes);
 }
 
 Recipe parse_recipe(const RecipeText& given, std::string_view default_training) {

@@ -32,6 +32,7 @@ struct ModelOptions {
   Stem stem = Stem::kImageNet;
   double width = 1;
   HeadChoice head = HeadChoice::kAuto;
+  std::string prefix;  // Of the backbone's names in `weights`. Empty: it is found.
 };
 
 struct DistillationOptions {
@@ -73,6 +74,7 @@ struct TrainingOptions {
   ClassWeights class_weights;
   bool fit_head = false;
   bool freeze_bn = false;
+  bool keep_zeros = false;
   int64_t patience = 0;  // 0: phases run to their end.
   double label_smoothing = 0;
   double clip_grad_norm = 0;  // 0: no clipping.

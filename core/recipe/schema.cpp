@@ -81,6 +81,10 @@ Keys model_keys(ModelOptions& model) {
                       "The float weights to start from: safetensors, a file from `torch.save`, a "
                       "run's checkpoint, or "
                       "`hf:OWNER/NAME`. Without them, training starts from scratch."}),
+      used_if(!model.prefix.empty(),
+              free_on_resume({"prefix", optional_text(model.prefix),
+                              "What the backbone's names begin with, in weights that hold several.",
+                              "found from the names"})),
       {"stem", one_of(model.stem, kStemNames),
        "`small` keeps the resolution through the first layers, for images of about 32 px.",
        "that of a file of ours, or else `imagenet`"},
@@ -116,6 +120,8 @@ Keys training_keys(TrainingOptions& training) {
        "not at random."},
       {"freeze_bn", boolean(training.freeze_bn),
        "Keeps the pretrained batch-norm statistics in every phase, `float` too."},
+      {"keep_zeros", boolean(training.keep_zeros),
+       "Weights that start at zero stay there, so that a pruned model stays pruned."},
       {"patience", integer(training.patience, 0, kMaxEpochs),
        "Ends a phase after so many epochs without a better validation score. 0 never does."},
       {"label_smoothing", number(training.label_smoothing, kBelowOne),

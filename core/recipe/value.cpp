@@ -11,6 +11,7 @@
 
 #include "core/base/paths.h"
 #include "core/base/text.h"
+#include "data/preprocessing.h"
 
 namespace qat::schema {
 namespace fs = std::filesystem;
@@ -18,8 +19,8 @@ namespace {
 
 // YAML allows a plus sign and 1_000, which from_chars does not.
 template <class T>
-std::optional<T> parse_whole_text(const Node& node) {
-  std::string text(trim(node.text));
+std::optional<T> parse_whole_text(std::string_view given) {
+  std::string text(trim(given));
   std::erase(text, '_');
   if (text.starts_with('+')) text.erase(0, 1);
   T value = 0;
@@ -29,7 +30,11 @@ std::optional<T> parse_whole_text(const Node& node) {
 }
 
 std::optional<double> parse_number(const Node& node, Range range) {
-  const std::optional<double> value = parse_whole_text<double>(node);
+  const size_t slash = range.takes_fractions ? node.text.find('/') : std::string::npos;
+  std::optional<double> value = parse_whole_text<double>(node.text.substr(0, slash));
+  if (value && slash != std::string::npos) {
+    *value /= parse_whole_text<double>(node.text.substr(slash + 1)).value_or(0);
+  }
   if (!value || !std::isfinite(*value)) return std::nullopt;
   const bool too_low = range.excludes_low ? *value <= range.low : *value < range.low;
   const bool too_high = range.excludes_high ? *value >= range.high : *value > range.high;
@@ -37,7 +42,7 @@ std::optional<double> parse_number(const Node& node, Range range) {
 }
 
 std::optional<int64_t> parse_integer(const Node& node) {
-  if (const std::optional<int64_t> value = parse_whole_text<int64_t>(node)) return value;
+  if (const std::optional<int64_t> value = parse_whole_text<int64_t>(node.text)) return value;
   // 1e4 and 10.0 are whole numbers too. In much of the world 10.000 is another one, so not that.
   if (node.text.ends_with(".000")) return std::nullopt;
   const std::optional<double> value = parse_number(node, {.low = -0x1p53, .high = 0x1p53});
@@ -160,8 +165,21 @@ Value number(double& field, Range range) {
           .hint = comma_hint};
 }
 
+Value image_extent(ImageSize& field, int64_t high) {
+  return {.allowed = fmt::format("a whole number from 1 to {}, or [height, width]", high),
+          .read =
+              [&field, high](const Node& node) {
+                const bool is_pair = node.kind == Node::Kind::kList && node.children.size() == 2;
+                return integer(field.height, 1, high).read(is_pair ? node.children[0] : node) &&
+                       integer(field.width, 1, high).read(is_pair ? node.children[1] : node);
+              },
+          .write = [&field] { return size_text(field); },
+          .hint = comma_hint};
+}
+
 Value per_channel(std::array<double, 3>& field, Range range) {
-  return {.allowed = "[red, green, blue] or one number for all, each " + describe(range),
+  range.takes_fractions = true;
+  return {.allowed = "a number for each channel, or one for all, each " + describe(range),
           .read =
               [&field, range](const Node& node) {
                 std::vector<double> values = parse_numbers(node, range);
@@ -171,7 +189,13 @@ Value per_channel(std::array<double, 3>& field, Range range) {
                 return true;
               },
           .write = [&field] { return list_text(field); },
-          .hint = comma_hint};
+          .hint =
+              [](const Node& node) {
+                const std::vector<double> values = parse_numbers(node, {.high = UINT8_MAX});
+                const bool are_levels = values.size() % 2 == 1 && std::ranges::max(values) > 1;
+                return are_levels ? " Divide levels of 0 to 255 by 255, as in 127.5/255."
+                                  : comma_hint(node);
+              }};
 }
 
 Value interval(std::array<double, 2>& field, Range range) {
@@ -225,6 +249,34 @@ Value texts(std::vector<std::string>& field) {
                 std::vector<std::string> items(field.size());
                 std::ranges::transform(field, items.begin(), quoted_text);
                 return fmt::format("[{}]", fmt::join(items, ", "));
+              }};
+}
+
+Value optional_texts(std::vector<std::string>& field) {
+  Value value = texts(field);
+  return {.allowed = "a text, a list of them, or null",
+          .read =
+              [&field, value](const Node& node) {
+                field.clear();
+                return node.kind == Node::Kind::kNull || value.read(node);
+              },
+          .write = [&field, value] { return field.empty() ? "null" : value.write(); }};
+}
+
+Value optional_text(std::string& field) {
+  return {.allowed = "a text, or null",
+          .read =
+              [&field](const Node& node) {
+                std::vector<std::string> all;
+                if (!optional_texts(all).read(node) || all.size() > 1) return false;
+                field = all.empty() ? "" : all.front();
+                return true;
+              },
+          .write =
+              [&field] {
+                std::vector<std::string> all = {field};
+                const std::string list = texts(all).write();
+                return field.empty() ? "null" : list.substr(1, list.size() - 2);
               }};
 }
 

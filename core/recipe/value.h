@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "core/recipe/document.h"
+#include "data/image.h"
 
 namespace qat::schema {
 
@@ -28,6 +29,7 @@ struct Range {
   double high = std::numeric_limits<double>::infinity();
   bool excludes_low = false;
   bool excludes_high = false;
+  bool takes_fractions = false;  // As in 1/255.
 };
 
 inline constexpr Range kNonNegative = {};
@@ -40,6 +42,9 @@ Value boolean(bool& field);
 Value integer(int64_t& field, int64_t low, int64_t high);
 Value number(double& field, Range range);
 
+// A side, or [height, width].
+Value image_extent(ImageSize& field, int64_t high);
+
 // Three numbers, or one for all three.
 Value per_channel(std::array<double, 3>& field, Range range);
 Value interval(std::array<double, 2>& field, Range range);
@@ -50,6 +55,10 @@ Value numbers(std::vector<double>& field, Range range);
 
 // A list of any texts, or a single one.
 Value texts(std::vector<std::string>& field);
+
+// Null leaves these empty.
+Value optional_texts(std::vector<std::string>& field);
+Value optional_text(std::string& field);
 
 // Both expand environment variables and a leading ~.
 Value path(std::filesystem::path& field);

@@ -68,6 +68,8 @@ void Comparer::add(const at::Tensor& float_logits, const at::Tensor& int8_logits
 }
 
 Comparison Comparer::finish(const at::Tensor& image) && {
+  float_runner_.reset();
+  int8_runner_.reset();
   const std::array<TimedModel, 2> models = {
       {{open(float_bytes_, 1), image}, {open(int8_bytes_, 1), image}}};
   const std::vector<double> latencies = median_latencies(models);

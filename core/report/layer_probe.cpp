@@ -8,6 +8,7 @@
 #include "core/quant/rules.h"
 #include "core/report/cost_estimator.h"
 #include "core/report/deviation.h"
+#include "core/state/small_parts.h"
 
 namespace qat {
 namespace {
@@ -28,6 +29,11 @@ IntegerModel without_output_grids(IntegerModel model, InnerGrids inner) {
     if (node.biases.defined() && !node.biases.is_floating_point()) {
       const Grid input = model.nodes[model.graph[id].input()].output.value_or(Grid());
       node.biases = node.weight_scales.mul(input.scale).mul(node.biases);
+    }
+    if (node.weights.defined()) {
+      // So that all simulations of the result share one copy as floats.
+      node.weights = node.weight_steps();
+      node.weight_zero_points.reset();
     }
     node.output.reset();
     if (inner == InnerGrids::kDropped) node.inner.reset();
@@ -74,7 +80,16 @@ double weight_snr(const IntegerNode& integers, const IntegerNode& floats) {
   const at::Tensor scales = integers.gains.defined() ? integers.weight_scales.mul(integers.gains)
                                                      : integers.weight_scales;
   NoiseMeter meter;
-  meter.add(floats.weights.flatten(1), integers.weight_steps().flatten(1).mul(scales.unsqueeze(1)));
+  int64_t first = 0;
+  for (const at::Tensor& rows : in_small_parts(floats.weights)) {
+    const auto own = [&](const at::Tensor& all) {
+      return all.defined() ? all.narrow(0, first, rows.size(0)) : all;
+    };
+    const IntegerNode part = {.weights = own(integers.weights),
+                              .weight_zero_points = own(integers.weight_zero_points)};
+    meter.add(rows, part.weight_steps().flatten(1).mul(own(scales).unsqueeze(1)));
+    first += rows.size(0);
+  }
   return meter.decibels();
 }
 
@@ -90,10 +105,10 @@ LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, const Mode
       floats_(to_integer_model(floats)),
       whole_(backend.simulate(integers_, {at::kCPU, &kernels})),
       none_(backend.simulate(floats_, {at::kCPU, &kernels})),
-      weights_only_(backend.simulate(without_output_grids(integers_, InnerGrids::kDropped),
+      unrounded_outputs_(without_output_grids(integers_, InnerGrids::kKept)),
+      weights_only_(backend.simulate(without_output_grids(unrounded_outputs_, InnerGrids::kDropped),
                                      {at::kCPU, &kernels})),
-      all_but_outputs_(backend.simulate(without_output_grids(integers_, InnerGrids::kKept),
-                                        {at::kCPU, &kernels})),
+      all_but_outputs_(backend.simulate(unrounded_outputs_, {at::kCPU, &kernels})),
       batches_(images.split(std::max<int64_t>(kBatchPixels / images.size(1) / images.size(2), 1))),
       progress_(std::move(progress)) {
   for (NodeId id = 0; id < integers_.graph.size(); ++id) {

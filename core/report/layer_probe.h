@@ -48,6 +48,7 @@ class LayerProbe {
   IntegerModel floats_;
   Simulation whole_;
   Simulation none_;
+  IntegerModel unrounded_outputs_;
   // Between these two's layers, values are real, as between those of none_.
   Simulation weights_only_;
   Simulation all_but_outputs_;

@@ -44,7 +44,7 @@ summary { cursor: pointer; margin: .6em 0; }
 .wrong { background: color-mix(in srgb, var(--orange) var(--share), transparent); }
 .gallery { display: grid; grid-template-columns: repeat(auto-fill, 128px); gap: 12px; }
 .gallery figure { margin: 0; }
-.gallery img { width: 128px; height: 128px; border-radius: 4px; }
+.gallery img { width: 128px; height: 128px; object-fit: contain; border-radius: 4px; }
 .gallery figcaption { font-size: .8em; font-weight: 400; line-height: 1.3; }
 .seeds { color: var(--soft); font-style: italic; }
 .charts { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 560px)); }

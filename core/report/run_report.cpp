@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/engine/host_memory.h"
 #include "core/io/model_files.h"
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/launch/activity.h"
@@ -67,7 +68,7 @@ at::Tensor compare_on(const ImageFolder& images, const Recipe& recipe, int64_t p
     if (is_loaded(i)) {
       const std::optional<Batch> batch = loader.next();
       if (!batch || batch->size == 0) continue;
-      image = as_tensors(*batch, preprocessing.image_size).images;
+      image = as_tensors(*batch).images;
       if (std::ssize(sample) * count <= i * probed) sample.push_back(image.clone());
     }
     const fs::path file = images.path(index);
@@ -87,11 +88,11 @@ void add_thumbnails(const ImageFolder& images, const Preprocessing& preprocessin
   for (const Mistake& mistake : mistakes) plan.push_back({{.index = mistake.image}});
   Loader loader(images, {.preprocessing = preprocessing, .bad_images = BadImages::kSkip});
   loader.start(plan);
-  const int64_t size = preprocessing.image_size;
+  const ImageSize size = preprocessing.image_size;
   for (Mistake& mistake : mistakes) {
     const std::optional<Batch> batch = loader.next();
     if (!batch || batch->size == 0) continue;
-    mistake.thumbnail = thumbnail_of({batch->pixels, {size, size}, size * kImageChannels}, kSide);
+    mistake.thumbnail = thumbnail_of({batch->pixels, size, size.width * kImageChannels}, kSide);
   }
 }
 
@@ -124,35 +125,49 @@ void rank_layers(const LayerProbe& probe, const Graph& graph, const Quantization
   for (const Rule& rule : suggested) findings.rules.push_back(to_yaml(rule));
 }
 
-void examine_int8_model(const fs::path& folder, const Checkpoint& checkpoint, const Recipe& recipe,
-                        const ReportOptions& options, Console& console, Findings& findings) {
-  const ModelCard& card = checkpoint.plan.card;
-  const ImageFolder images = options.index_images(checkpoint, recipe);
-  const Model model = deployed_model(checkpoint, folder / kCheckpointFile);
-  const std::string float_file = folder / kFloatFile;
-  const NamedTensors float_weights = parse_safetensors(read_file(float_file), float_file).tensors;
-
+// Returns the pixels of the images to probe.
+at::Tensor compare_files(const fs::path& folder, const ModelCard& card,
+                         const IntegerModel& integers, const ImageFolder& images,
+                         const Recipe& recipe, const ReportOptions& options, Console& console,
+                         Findings& findings) {
   const int threads =
       recipe.runtime.threads > 0 ? static_cast<int>(recipe.runtime.threads) : options.machine.cores;
   at::set_num_threads(threads);
   int64_t count = options.images > 0 ? options.images : recipe.runtime.report_images;
   if (count == 0) count = RuntimeOptions().report_images;
-  IntegerModel integers = to_integer_model(model);
-  Comparer comparer(card, to_integer_model(read_float_model(card.graph, float_weights, float_file)),
-                    integers, threads);
-  const at::Tensor sample = compare_on(images, recipe, count, options.known, comparer,
-                                       shown_on(console, "comparing the models"));
-  const Normalization normalization = normalization_of(recipe.data.preprocessing);
+  const auto read_floats = [&, file = std::string(folder / kFloatFile)] {
+    const TensorFile weights = parse_safetensors(read_file(file), file);
+    return to_integer_model(read_float_model(card.graph, weights.tensors, file));
+  };
+  Comparer comparer(card, read_floats(), integers, threads);
+  give_back_freed_memory();
+  at::Tensor sample = compare_on(images, recipe, count, options.known, comparer,
+                                 shown_on(console, "comparing the models"));
   Comparison& comparison =
       findings.comparison.emplace(std::move(comparer).finish(sample.slice(0, 0, 1)));
   add_thumbnails(images, recipe.data.preprocessing, comparison.mistakes);
+  return sample;
+}
+
+void examine_int8_model(const fs::path& folder, Checkpoint checkpoint, const Recipe& recipe,
+                        const ReportOptions& options, Console& console, Findings& findings) {
+  const ModelCard& card = checkpoint.plan.card;
+  const ImageFolder images = options.index_images(checkpoint, recipe);
+  std::optional<Model> model = deployed_model(checkpoint, folder / kCheckpointFile);
+  checkpoint.tensors.clear();
+  IntegerModel integers = to_integer_model(*model);
+  const Model unquantized = read_float_model(card.graph, model->float_state(), "the model");
+  model.reset();
+  give_back_freed_memory();
+  const at::Tensor sample =
+      compare_files(folder, card, integers, images, recipe, options, console, findings);
+  give_back_freed_memory();
   findings.probed_images = sample.size(0);
   const std::unique_ptr<Kernels> plain_kernels = make_reference_kernels(at::kCPU);
-  const Model unquantized = read_float_model(card.graph, model.float_state(), "the model");
   const LayerProbe probe(
       backend_of(card.target), std::move(integers), unquantized,
       options.machine.device.is_cpu() ? *options.machine.kernels : *plain_kernels, sample,
-      normalization, shown_on(console, "probing the layers"));
+      normalization_of(recipe.data.preprocessing), shown_on(console, "probing the layers"));
   rank_layers(probe, card.graph, recipe.quantization, findings);
 }
 
@@ -172,7 +187,7 @@ void write_report(const RunFolder& run, const ReportOptions& options, Console& c
   if (fs::exists(path) && !is_report_page(read_file(path))) {
     throw InputError("{}: qat-train did not write this file. Move it", path.string());
   }
-  const Checkpoint checkpoint = read_checkpoint(source);
+  Checkpoint checkpoint = read_checkpoint(source);
   const Progress& progress = checkpoint.progress;
   const Recipe recipe = parse_recipe(checkpoint.plan.recipe, source);
   Findings findings = {
@@ -190,7 +205,7 @@ void write_report(const RunFolder& run, const ReportOptions& options, Console& c
     findings.verdict = judge_run(recipe, progress, findings.class_names);
   }
   if (progress.calibrated)
-    examine_int8_model(folder, checkpoint, recipe, options, console, findings);
+    examine_int8_model(folder, std::move(checkpoint), recipe, options, console, findings);
   run.write({{kReportFile, report_page(findings)}});
   console.say(fmt::format("wrote {}", (run.path() / kReportFile).string()));
 }

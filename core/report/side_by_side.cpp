@@ -57,8 +57,8 @@ ComparedRun read_run(const std::filesystem::path& folder, std::vector<TimedModel
   // A stand-in's speed says nothing of the target's.
   if (!runner->is_target_runtime()) return run;
   latency = 0;
-  const int64_t side = card.preprocessing.image_size;
-  timed.push_back({std::move(runner), at::zeros({1, side, side, kImageChannels}, at::kByte)});
+  const auto [width, height] = card.preprocessing.image_size;
+  timed.push_back({std::move(runner), at::zeros({1, height, width, kImageChannels}, at::kByte)});
   return run;
 }
 

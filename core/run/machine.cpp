@@ -147,6 +147,7 @@ StepOptions step_options(const Recipe& recipe, const Machine& machine) {
           .loss = {training.label_smoothing, recipe.distillation.share,
                    recipe.distillation.temperature},
           .clip_grad_norm = training.clip_grad_norm,
+          .keeps_zeros = training.keep_zeros,
           .cuda_graph = recipe.runtime.cuda_graph && machine.device.is_cuda() && machine.fused,
           .second_moments = std::ranges::any_of(recipe.phases, [](const Phase& phase) {
             return phase.optimizer.kind != OptimizerKind::kSgd;

@@ -33,7 +33,7 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
 std::string describe(const Machine& machine);
 
 inline Normalization normalization_of(const Preprocessing& preprocessing) {
-  return {preprocessing.mean, preprocessing.stddev};
+  return {preprocessing.mean, preprocessing.stddev, preprocessing.channels};
 }
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine);

@@ -1,5 +1,6 @@
 #include "core/run/preparation.h"
 
+#include "core/engine/host_memory.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/defaults.h"
 #include "core/run/probing/feature_probe.h"
@@ -98,6 +99,8 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   if (!run.recipe.training.fit_head || !start || start->head.new_outputs() == 0) return run;
   if (!probe) probe.emplace(run.recipe, run.inputs, run.machine, place.group, false);
   start->fitted = probe->head_for(run.recipe, run.inputs);
+  probe.reset();
+  give_back_freed_memory();
   return run;
 }
 

@@ -4,6 +4,7 @@
 
 #include "core/backends/backend.h"
 #include "core/base/error.h"
+#include "core/engine/host_memory.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
 #include "core/recipe/recipe_file.h"
@@ -146,6 +147,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
     note(moment, name, better->answers.score);
   }
   if (exported) note(moment, "int8", *exported);
+  if (ends_stage) give_back_freed_memory();
   return better ? better->model : nullptr;
 }
 
@@ -196,7 +198,7 @@ void Recorder::save_checkpoint(const NamedTensors& training_state) {
   progress_.metrics_bytes = run_.folder->metrics().sync();
   const RunIdentity& identity = run_.identity;
   tensors.insert(identity.image_stamps.begin(), identity.image_stamps.end());
-  run_.folder->write_checkpoint(serialize(
+  run_.folder->write_checkpoint(to_tensor_file(
       {{to_yaml(run_.recipe), run_.inputs.card, identity.given_keys, identity.default_training},
        run_.inputs.digests,
        progress_,

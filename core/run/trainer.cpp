@@ -102,7 +102,8 @@ void Trainer::require_above_chance(const Answers& answers, const ModelOptions& m
   throw InputError(
       "{0}: its head scores {1:.1f}% on {2} validation images, which is near chance, so training "
       "did not begin. Likely causes: its classes are in another order (list them in data.classes); "
-      "it expects another data.mean, data.std, data.image_size or {3}.stem; or it is for other "
+      "it expects another data.mean, data.std, data.channels, data.image_size or {3}.stem; or it "
+      "is for other "
       "classes ({4}). To take it as it is, set {3}.head: keep",
       weights_source(model).string(), answers.score.top1(), answers.score.images, section,
       &model == &run_.recipe.model

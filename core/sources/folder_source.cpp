@@ -19,11 +19,12 @@ LoaderOptions for_device(LoaderOptions options, at::Device device, const CropDec
 
 }  // namespace
 
-StepInput as_tensors(const Batch& batch, int64_t image_size) {
+StepInput as_tensors(const Batch& batch) {
   const auto view = [](const void* data, at::IntArrayRef shape, at::ScalarType type) {
     return at::from_blob(const_cast<void*>(data), shape, type);
   };
-  return {view(batch.pixels, {batch.size, image_size, image_size, 3}, at::kByte),
+  return {view(batch.pixels, {batch.size, batch.extent.height, batch.extent.width, kImageChannels},
+               at::kByte),
           view(batch.labels, {batch.size}, at::kLong), view(batch.keys, {batch.size}, at::kLong)};
 }
 
@@ -34,7 +35,6 @@ FolderSource::FolderSource(const ImageFolder& images, const FolderSourceOptions&
              .rank = options.rank,
              .world_size = options.world_size,
              .repeats = options.loader.augmentation.value_or(Augmentation()).repeats},
-      image_size_(options.loader.preprocessing.image_size),
       decoder_(options.loader.offered_share > 0
                    ? std::make_unique<CropDecoder>(*options.jpeg_device)
                    : nullptr),
@@ -55,7 +55,7 @@ int64_t FolderSource::start(const Sweep& sweep) {
 std::optional<StepInput> FolderSource::next() {
   const std::optional<Batch> batch = loader_.next();
   if (!batch) return std::nullopt;
-  return uploads_.send(as_tensors(*batch, image_size_), [&](const at::Tensor& images) {
+  return uploads_.send(as_tensors(*batch), [&](const at::Tensor& images) {
     if (decoder_) decoder_->decode(batch->encoded, images);
   });
 }

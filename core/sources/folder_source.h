@@ -7,7 +7,7 @@
 namespace qat {
 
 // Views on the host, which last as long as the batch.
-StepInput as_tensors(const Batch& batch, int64_t image_size);
+StepInput as_tensors(const Batch& batch);
 
 struct FolderSourceOptions {
   LoaderOptions loader;  // Its max_batch_size is the size of every batch.
@@ -30,7 +30,6 @@ class FolderSource final : public BatchSource {
 
  private:
   TrainingShard shard_;
-  int64_t image_size_;
   std::unique_ptr<CropDecoder> decoder_;  // The loader's threads consult it.
   Loader loader_;
   Uploads uploads_;

@@ -3,11 +3,12 @@
 #include <utility>
 
 #include "core/sources/uploads.h"
+#include "data/image.h"
 
 namespace qat {
 
 // Random pixels and labels on the host, in memory that `device` can read while the host goes on.
-StepInput synthetic_input(int64_t images, int64_t image_size, int64_t classes, at::Device device,
+StepInput synthetic_input(int64_t images, ImageSize size, int64_t classes, at::Device device,
                           uint64_t seed = 0);
 
 // Uploads one batch from the host again and again, a sweep's max_batches times.

@@ -11,11 +11,16 @@
 #include "core/base/error.h"
 #include "core/base/random.h"
 #include "core/graph/head.h"
+#include "core/state/small_parts.h"
 
 namespace qat {
 namespace {
 
 constexpr size_t kMisfitsShown = 4;
+
+bool is_finite(const at::Tensor& values) {
+  return values.to(at::kFloat).isfinite().all().item<bool>();
+}
 
 std::string describe_misfit(const std::string& name, const at::Tensor& wanted,
                             const NamedTensors& weights) {
@@ -27,7 +32,7 @@ std::string describe_misfit(const std::string& name, const at::Tensor& wanted,
                        wanted.sizes().vec());
   }
   if (!given.is_floating_point()) return fmt::format("'{}' holds integers, not floats", name);
-  if (!given.to(at::kFloat).isfinite().all().item<bool>()) {
+  if (!std::ranges::all_of(in_small_parts(given.unsqueeze(-1)), is_finite)) {
     return fmt::format("'{}' holds NaN or infinity", name);
   }
   if (name.ends_with(".running_var") && given.lt(0).any().item<bool>()) {
@@ -79,8 +84,9 @@ Head load_float_weights(const Model& model, const NamedTensors& weights,
   const bool new_head = given_head != weights.end() && given_head->second.dim() == own_head.dim() &&
                         given_head->second.size(0) != own_head.size(0) &&
                         given_head->second.size(1) == own_head.size(1);
+  const std::set<std::string> of_head = head_parameters(graph);
   const auto is_loaded = [&](const std::string& name) {
-    return !new_head || !belongs_to_head(name, graph);
+    return !new_head || !of_head.contains(name);
   };
 
   std::vector<std::string> misfits;
@@ -97,8 +103,8 @@ Head load_float_weights(const Model& model, const NamedTensors& weights,
   if (!misfits.empty()) {
     const size_t shown = std::min(misfits.size(), kMisfitsShown);
     throw InputError(
-        "{}: these weights do not fit the model: {}{}. Give float weights with torchvision's "
-        "names, for the same model.name and model.stem",
+        "{}: these weights do not fit the model: {}{}. Check model.name, model.stem and "
+        "model.width, or export their own model to ONNX and give that as model.onnx",
         source, fmt::join(std::span(misfits).first(shown), "; "),
         shown < misfits.size() ? fmt::format("; and {} more", misfits.size() - shown) : "");
   }

@@ -89,7 +89,7 @@ class Model {
   at::Tensor histogram_spans_;
 };
 
-// The input node holds this many pixels in a row, so that its 3 channels fill whole vectors.
+// The input node holds this many pixels in a row, so that its few channels fill whole vectors.
 inline constexpr int64_t kInputPixelsPerRow = 8;
 
 }  // namespace qat

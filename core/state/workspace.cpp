@@ -65,14 +65,19 @@ WeightLayer describe_layer(const Model& model, NodeId id) {
 }
 
 // A node without weights keeps these: the identity, or for the input its normalization.
-at::Tensor initial_terms(int64_t channels, const Normalization& normalization) {
-  at::Tensor terms = at::zeros({kTermCount, channels}, at::kFloat);
+at::Tensor initial_terms(const Model& model, const Normalization& normalization) {
+  const int64_t colours = model.graph().channels(0);
+  const op::Input& input = model.graph().input();
+  at::Tensor terms = at::zeros({kTermCount, model.channel_count()}, at::kFloat);
   terms[kGain].fill_(1);
   auto values = terms.accessor<float, 2>();
-  for (int64_t c = 0; c < 3 * kInputPixelsPerRow; ++c) {
-    const double stddev = normalization.stddev[c % 3];
+  for (int64_t c = 0; c < colours * kInputPixelsPerRow; ++c) {
+    const int64_t colour = c % colours;
+    const double stddev =
+        normalization.stddev[colour] / (input.normalizes() ? input.scales[colour] : 1);
     values[kGain][c] = static_cast<float>(1 / (255 * stddev));
-    values[kShift][c] = static_cast<float>(-normalization.mean[c % 3] / stddev);
+    values[kShift][c] = static_cast<float>(-normalization.mean[colour] / stddev);
+    if (input.normalizes()) values[kShift][c] += input.shifts[colour];
   }
   return terms;
 }
@@ -98,7 +103,8 @@ RangeGradients make_range_gradients(int64_t quantizers, int64_t channels,
 }  // namespace
 
 Workspace::Workspace(const Model& model, ElementType type, const Normalization& normalization,
-                     Use use) {
+                     Use use)
+    : input_channels_(normalization.channels) {
   const int64_t channels = model.channel_count();
   const at::TensorOptions options = model.parameters().options();
   const at::Tensor layer_of_channel = at::full({channels}, -1, at::kInt);
@@ -110,7 +116,7 @@ Workspace::Workspace(const Model& model, ElementType type, const Normalization& 
   const auto table_bytes = static_cast<int64_t>(host_layers_.size() * sizeof(WeightLayer));
   layers_ = at::from_blob(host_layers_.data(), {table_bytes}, at::kByte).to(model.device());
   layer_of_channel_ = layer_of_channel.to(model.device());
-  channel_terms_ = initial_terms(channels, normalization).to(model.device());
+  channel_terms_ = initial_terms(model, normalization).to(model.device());
   staged_weights_ = at::zeros(model.parameters().sizes(), options.dtype(scalar_type(type)));
   gradients_ =
       at::zeros({use == Use::kTraining ? model.parameters().numel() : 2 * channels}, options);

@@ -37,6 +37,7 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
 
   [[nodiscard]] const ModelView& view() const { return view_; }
+  [[nodiscard]] Channels input_channels() const { return input_channels_; }
   [[nodiscard]] const Tally& tally() const { return tally_; }
   [[nodiscard]] const RangeGradients& range_gradients() const { return range_gradients_; }
   // Both are laid out like the model's parameters.
@@ -46,6 +47,7 @@ class Workspace {
   [[nodiscard]] const at::Tensor& norm_sums() const { return norm_sums_; }
 
  private:
+  Channels input_channels_;
   std::vector<WeightLayer> host_layers_;
   at::Tensor layers_;
   at::Tensor layer_of_channel_;

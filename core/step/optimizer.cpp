@@ -21,6 +21,9 @@ Optimizer::Optimizer(const Model& model, const Workspace& workspace, Kernels& ke
       learning_rate_(first_moments_.new_zeros(1)),
       verdict_(first_moments_.new_zeros(sizeof(Verdict) / sizeof(float))) {
   loss_scale().fill_(scales_loss_ ? kInitialLossScale : 1);
+  if (!options.keeps_zeros) return;
+  pruned_ = model.parameters().eq(0).to(at::kByte);
+  pruned_.slice(0, 0, model.first_weight()).zero_();
 }
 
 void Optimizer::reset() {
@@ -32,6 +35,8 @@ void Optimizer::reset() {
 void Optimizer::update(const OptimizerOptions& options) {
   TORCH_CHECK(second_moments_.numel() > 0 || options.kind == OptimizerKind::kSgd);
   const at::Tensor& gradients = workspace_.gradients();
+  // Without a gradient, no optimizer moves a zero.
+  if (pruned_.defined()) gradients.masked_fill_(pruned_.view(at::kBool), 0);
   const at::Tensor gradient_norm = at::linalg_vector_norm(gradients);
   // Different models of processor sum in different orders, and clipping would pass that on.
   if (clip_norm_ > 0) group_.all_reduce(gradient_norm, Reduction::kMax);
@@ -58,6 +63,8 @@ NamedTensors Optimizer::state() const {
                                         std::pair("optimizer.second_moment.", second_moments_)}) {
     if (moments.numel() > 0) state.merge(with_prefix(prefix, model_.name_parameters(moments)));
   }
+  if (pruned_.defined())
+    state.merge(with_prefix("optimizer.pruned.", model_.name_parameters(pruned_)));
   return state;
 }
 

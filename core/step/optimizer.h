@@ -21,7 +21,7 @@ class Optimizer {
   [[nodiscard]] at::Tensor loss_scale() const { return counters_[1]; }
   [[nodiscard]] const at::Tensor& verdict() const { return verdict_; }  // A Verdict, as floats.
 
-  // Views of the moments and the step count.
+  // Views of the moments, the step count and which weights are pruned.
   [[nodiscard]] NamedTensors state() const;
   // Views too, and empty unless the type is fp16.
   [[nodiscard]] NamedTensors loss_scaling_state() const;
@@ -35,6 +35,7 @@ class Optimizer {
   bool scales_loss_;
   at::Tensor first_moments_;
   at::Tensor second_moments_;
+  at::Tensor pruned_;    // Laid out like the parameters, if they keep their zeros.
   at::Tensor counters_;  // OptimizerCounters.
   at::Tensor learning_rate_;
   at::Tensor verdict_;

@@ -27,6 +27,7 @@ struct StepOptions {
   bool sync_bn = false;
   LossOptions loss;
   double clip_grad_norm = 0;  // 0: no clipping.
+  bool keeps_zeros = false;
   bool cuda_graph = false;
   bool second_moments = false;  // Some phase's optimizer is not SGD.
 };

@@ -86,7 +86,7 @@ void adjust_contrast(cv::Mat& image, float factor) {
 
 // The outermost pixels stay as they are.
 void sharpen(cv::Mat& image, cv::Mat& blurred, float factor) {
-  if (image.cols <= 2) return;
+  if (std::min(image.cols, image.rows) <= 2) return;
   cv::filter2D(image, blurred, CV_8U, cv::Matx33f(1, 1, 1, 1, 5, 1, 1, 1, 1) * (1.0F / 13));
   const cv::Rect inside(1, 1, image.cols - 2, image.rows - 2);
   blend(image(inside), blurred(inside), factor);
@@ -165,12 +165,12 @@ void carry_out(const Edit& edit, cv::Mat& image, cv::Mat& scratch) {
 
 }  // namespace
 
-void Editor::apply(const Edits& edits, uint8_t* pixels, int64_t side) {
+void Editor::apply(const Edits& edits, uint8_t* pixels, ImageSize size) {
   set_up_opencv();
-  cv::Mat image = as_mat({pixels, {side, side}, side * kImageChannels});
+  cv::Mat image = as_mat({pixels, size, size.width * kImageChannels});
   for (const Edit& edit : edits.in_order) {
     if (edit.kind == EditKind::kNone) continue;
-    scratch_.reset({side, side});
+    scratch_.reset(size);
     cv::Mat scratch = as_mat(scratch_.view());
     carry_out(edit, image, scratch);
   }

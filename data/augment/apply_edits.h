@@ -11,8 +11,8 @@ namespace qat {
 // needs its own.
 class Editor {
  public:
-  // In place, on `side` rows of `side` RGB pixels.
-  void apply(const Edits& edits, uint8_t* pixels, int64_t side);
+  // In place, on RGB pixels with no gaps.
+  void apply(const Edits& edits, uint8_t* pixels, ImageSize size);
 
  private:
   Image scratch_;

@@ -35,9 +35,12 @@ int64_t centre_offset(int64_t length, int64_t size) {
 
 }  // namespace
 
-CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& random) {
+CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& random,
+                    ImageSize shape) {
   const auto [min_scale, max_scale] = augmentation.crop_scale;
-  const auto [min_ratio, max_ratio] = augmentation.crop_ratio;
+  const double usual_ratio = static_cast<double>(shape.width) / static_cast<double>(shape.height);
+  const double min_ratio = augmentation.crop_ratio[0] * usual_ratio;
+  const double max_ratio = augmentation.crop_ratio[1] * usual_ratio;
   for (int attempt = 0; attempt < kCropAttempts; ++attempt) {
     const double area =
         static_cast<double>(image.width * image.height) * random.uniform(min_scale, max_scale);
@@ -52,41 +55,32 @@ CropBox random_crop(ImageSize image, const Augmentation& augmentation, Random& r
   return fallback_crop(image, min_ratio, max_ratio);
 }
 
-CropBox random_crop_of_square(ImageSize image, const Augmentation& augmentation, Random& random) {
-  Augmentation stretched = augmentation;
-  for (double& ratio : stretched.crop_ratio) {
-    ratio *= static_cast<double>(image.width) / static_cast<double>(image.height);
+ImageSize scale_to_fit(ImageSize image, ImageSize box, CropMode mode) {
+  if (mode == CropMode::kSquash) return box;
+  const bool is_wider = image.width * box.height > box.width * image.height;
+  if (mode == CropMode::kCenter) {
+    return is_wider ? ImageSize{box.height * image.width / image.height, box.height}
+                    : ImageSize{box.width, box.width * image.height / image.width};
   }
-  return random_crop(image, stretched, random);
-}
-
-ImageSize scale_short_side(ImageSize image, int64_t short_side) {
-  const int64_t shorter = std::min(image.width, image.height);
-  return {.width = short_side * image.width / shorter,
-          .height = short_side * image.height / shorter};
-}
-
-ImageSize scale_to_fit(ImageSize image, int64_t side, CropMode mode) {
-  if (mode == CropMode::kCenter) return scale_short_side(image, side);
-  if (mode == CropMode::kSquash) return {side, side};
-  const double shrink =
-      static_cast<double>(std::max(image.width, image.height)) / static_cast<double>(side);
+  const double shrink = static_cast<double>(is_wider ? image.width : image.height) /
+                        static_cast<double>(is_wider ? box.width : box.height);
   const auto scaled = [&](int64_t length) {
     return std::max<int64_t>(round_to_even(static_cast<double>(length) / shrink), 1);
   };
   return {scaled(image.width), scaled(image.height)};
 }
 
-CropBox centre_crop(ImageSize image, int64_t size) {
-  return {.left = centre_offset(image.width, size),
-          .top = centre_offset(image.height, size),
-          .width = size,
-          .height = size};
+CropBox centre_crop(ImageSize image, ImageSize size) {
+  return {.left = centre_offset(image.width, size.width),
+          .top = centre_offset(image.height, size.height),
+          .width = size.width,
+          .height = size.height};
 }
 
-int reduction_for(const CropBox& crop, int64_t size) {
+int reduction_for(const CropBox& crop, ImageSize size) {
+  const int64_t spare = std::min(crop.width / size.width, crop.height / size.height) / 2;
   int reduction = 8;
-  while (reduction > 1 && std::min(crop.width, crop.height) < 2 * size * reduction) reduction /= 2;
+  while (reduction > 1 && reduction > spare) reduction /= 2;
   return reduction;
 }
 

@@ -29,18 +29,24 @@ constexpr int64_t kOperations = static_cast<int64_t>(Operation::kEqualize) + 1;
 // How far each operation goes at the highest magnitude.
 struct Reach {
   double shear = 0;
-  double shift_pixels = 0;
+  double shift_across = 0;  // In pixels.
+  double shift_down = 0;
   double degrees = 0;
   double factor = 0;  // From 1.
   double dropped_bits = 0;
 };
 
-constexpr Reach kTrivialReach = {
-    .shear = 0.99, .shift_pixels = 32, .degrees = 135, .factor = 0.99, .dropped_bits = 6};
+constexpr Reach kTrivialReach = {.shear = 0.99,
+                                 .shift_across = 32,
+                                 .shift_down = 32,
+                                 .degrees = 135,
+                                 .factor = 0.99,
+                                 .dropped_bits = 6};
 
-Reach rand_reach(double side) {
+Reach rand_reach(ImageSize size) {
   return {.shear = 0.3,
-          .shift_pixels = side * 150 / 331,
+          .shift_across = static_cast<double>(size.width) * 150 / 331,
+          .shift_down = static_cast<double>(size.height) * 150 / 331,
           .degrees = 30,
           .factor = 0.9,
           .dropped_bits = 4};
@@ -70,24 +76,25 @@ Edit warp(const std::array<double, 6>& matrix) {
 }
 
 // Anticlockwise, about the centre.
-Edit rotation(double degrees, double side) {
+Edit rotation(double degrees, ImageSize size) {
   const double radians = degrees * std::numbers::pi / 180;
   const double cos = std::cos(radians);
   const double sin = std::sin(radians);
-  const double centre = (side - 1) / 2;
-  return warp({cos, -sin, centre * (1 - cos + sin), sin, cos, centre * (1 - cos - sin)});
+  const double x = static_cast<double>(size.width - 1) / 2;
+  const double y = static_cast<double>(size.height - 1) / 2;
+  return warp({cos, -sin, x * (1 - cos) + y * sin, sin, cos, y * (1 - cos) - x * sin});
 }
 
 Edit unless_neutral(EditKind kind, double amount, double neutral) {
   return amount == neutral ? Edit() : Edit{kind, static_cast<float>(amount)};
 }
 
-Edit draw_edit(const Reach& reach, int64_t magnitude, double side, Random& random) {
+Edit draw_edit(const Reach& reach, int64_t magnitude, ImageSize size, Random& random) {
   const auto up_to = [&](double most) { return at_magnitude(0, most, magnitude); };
   const auto operation = static_cast<Operation>(random.below(kOperations));
   const double sign = random.below(2) == 0 ? 1 : -1;
   const double shear = sign * up_to(reach.shear);
-  const double shift = sign * std::trunc(up_to(reach.shift_pixels));
+  const auto shift = [&](double most) { return sign * std::trunc(up_to(most)); };
   const double factor = 1 + sign * up_to(reach.factor);
   switch (operation) {
     case Operation::kIdentity:
@@ -98,11 +105,11 @@ Edit draw_edit(const Reach& reach, int64_t magnitude, double side, Random& rando
     case Operation::kShearY:
       return warp({1, 0, 0, shear, 1, shear / 2});
     case Operation::kShiftX:
-      return warp({1, 0, -shift, 0, 1, 0});
+      return warp({1, 0, -shift(reach.shift_across), 0, 1, 0});
     case Operation::kShiftY:
-      return warp({1, 0, 0, 0, 1, -shift});
+      return warp({1, 0, 0, 0, 1, -shift(reach.shift_down)});
     case Operation::kRotate:
-      return rotation(sign * up_to(reach.degrees), side);
+      return rotation(sign * up_to(reach.degrees), size);
     case Operation::kBrightness:
       return unless_neutral(EditKind::kBrightness, factor, 1);
     case Operation::kSaturation:
@@ -123,17 +130,17 @@ Edit draw_edit(const Reach& reach, int64_t magnitude, double side, Random& rando
   return {};
 }
 
-CropBox draw_erased_box(int64_t side, Random& random) {
+CropBox draw_erased_box(ImageSize size, Random& random) {
   for (int attempt = 0; attempt < kEraseAttempts; ++attempt) {
     const double area =
-        static_cast<double>(side * side) * random.uniform(kErasedShare[0], kErasedShare[1]);
+        static_cast<double>(size.area()) * random.uniform(kErasedShare[0], kErasedShare[1]);
     const double ratio =
         std::exp(random.uniform(std::log(kErasedRatio[0]), std::log(kErasedRatio[1])));
     const int64_t height = std::llrint(std::sqrt(area * ratio));
     const int64_t width = std::llrint(std::sqrt(area / ratio));
-    if (height >= side || width >= side) continue;
-    const int64_t top = random.below(side - height + 1);
-    const int64_t left = random.below(side - width + 1);
+    if (height >= size.height || width >= size.width) continue;
+    const int64_t top = random.below(size.height - height + 1);
+    const int64_t left = random.below(size.width - width + 1);
     return {.left = left, .top = top, .width = width, .height = height};
   }
   return {};
@@ -144,20 +151,19 @@ CropBox draw_erased_box(int64_t side, Random& random) {
 Edits draw_edits(const Augmentation& augmentation, const Preprocessing& preprocessing,
                  Random& random) {
   Edits edits;
-  const auto side = static_cast<double>(preprocessing.image_size);
+  const ImageSize size = preprocessing.image_size;
   if (augmentation.policy == AugmentPolicy::kRand) {
     for (Edit& edit : edits.in_order) {
-      edit = draw_edit(rand_reach(side), augmentation.magnitude, side, random);
+      edit = draw_edit(rand_reach(size), augmentation.magnitude, size, random);
     }
   } else if (augmentation.policy == AugmentPolicy::kTrivial) {
     const int64_t magnitude = random.below(kMaxMagnitude + 1);
-    edits.in_order[0] = draw_edit(kTrivialReach, magnitude, side, random);
+    edits.in_order[0] = draw_edit(kTrivialReach, magnitude, size, random);
   }
   if (augmentation.erase_probability > 0 && random.uniform() < augmentation.erase_probability) {
-    edits.erased = draw_erased_box(preprocessing.image_size, random);
+    edits.erased = draw_erased_box(size, random);
     // torchvision erases after it normalizes, with 0.
-    std::ranges::transform(preprocessing.mean, edits.erased_colour.begin(),
-                           [](double mean) { return std::lrint(mean * UINT8_MAX); });
+    edits.erased_colour = preprocessing.mean_as_rgb();
   }
   return edits;
 }

@@ -21,10 +21,10 @@ struct EncodedCrop {
 
   // `crop` is in the upright image. Set the extent and the orientation first.
   void aim_at(const CropBox& crop, const Preprocessing& preprocessing) {
-    const int64_t side = preprocessing.image_size;
+    const auto [width, height] = preprocessing.image_size;
     window = stored_window(crop, extent, orientation);
-    columns = axis_taps(crop.width, side, 0, side, preprocessing.interpolation);
-    rows = axis_taps(crop.height, side, 0, side, preprocessing.interpolation);
+    columns = axis_taps(crop.width, width, 0, width, preprocessing.interpolation);
+    rows = axis_taps(crop.height, height, 0, height, preprocessing.interpolation);
   }
 };
 

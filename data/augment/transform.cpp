@@ -1,7 +1,6 @@
 #include "data/augment/transform.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "core/base/error.h"
 #include "data/augment/crop_geometry.h"
@@ -21,9 +20,10 @@ ImageHeader Transform::apply(const ImageFile& file, Random random, uint8_t* pixe
   // Only a JPEG is reducible. Its cached pixels are not the other decoder's.
   if (handover != nullptr && known && known->reducible) known.reset();
   const ImageHeader header = known ? *known : reader_.open(file);
-  const CropBox box = preprocessing_.crop_mode == CropMode::kSquash
-                          ? random_crop_of_square(header.extent, augmentation, random)
-                          : random_crop(header.extent, augmentation, random);
+  const ImageSize size = preprocessing_.image_size;
+  // A crop of this shape is stretched just as validation stretches the image.
+  const ImageSize shape = preprocessing_.crop_mode == CropMode::kSquash ? header.extent : size;
+  const CropBox box = random_crop(header.extent, augmentation, random, shape);
   const bool mirror = random.uniform() < augmentation.flip_probability;
   const Edits edits = edits_allowed_ ? draw_edits(augmentation, preprocessing_, random) : Edits();
   if (handover != nullptr && !known &&
@@ -33,10 +33,9 @@ ImageHeader Transform::apply(const ImageFile& file, Random random, uint8_t* pixe
     return header;
   }
   const ImageView crop = read_crop(file, header, !known, box);
-  const ImageSize square = {preprocessing_.image_size, preprocessing_.image_size};
-  fast_resize(crop, {square, all_of(square), preprocessing_.interpolation, mirror}, pixels,
-              square.width * kImageChannels, scratch_);
-  editor_.apply(edits, pixels, square.width);
+  fast_resize(crop, {size, all_of(size), preprocessing_.interpolation, mirror}, pixels,
+              size.width * kImageChannels, scratch_);
+  editor_.apply(edits, pixels, size);
   return header;
 }
 
@@ -61,28 +60,25 @@ ImageView Transform::read_crop(const ImageFile& file, const ImageHeader& header,
 }
 
 void Transform::resize_and_crop_centre(const ImageView& image, uint8_t* pixels) {
-  const int64_t size = preprocessing_.image_size;
+  const ImageSize size = preprocessing_.image_size;
   const ImageSize scaled =
       scale_to_fit(image.extent, preprocessing_.resize_size, preprocessing_.crop_mode);
   const CropBox crop = centre_crop(scaled, size);
   const CropBox visible = {.left = std::max<int64_t>(crop.left, 0),
                            .top = std::max<int64_t>(crop.top, 0),
-                           .width = std::min(size, scaled.width),
-                           .height = std::min(size, scaled.height)};
+                           .width = std::min(size.width, scaled.width),
+                           .height = std::min(size.height, scaled.height)};
   if (visible != crop) {
     // What juts out of the image is black, as in torchvision, or timm's border.
     std::array<uint8_t, kImageChannels> colour = {};
-    if (preprocessing_.crop_mode == CropMode::kBorder) {
-      std::ranges::transform(preprocessing_.mean, colour.begin(),
-                             [](double mean) { return std::lrint(mean * UINT8_MAX); });
-    }
-    for (int64_t at = 0; at < size * size; ++at) {
+    if (preprocessing_.crop_mode == CropMode::kBorder) colour = preprocessing_.mean_as_rgb();
+    for (int64_t at = 0; at < size.area(); ++at) {
       std::ranges::copy(colour, pixels + at * kImageChannels);
     }
   }
-  const int64_t first_pixel = (visible.top - crop.top) * size + (visible.left - crop.left);
+  const int64_t first_pixel = (visible.top - crop.top) * size.width + (visible.left - crop.left);
   fast_resize(image, {scaled, visible, preprocessing_.interpolation},
-              pixels + first_pixel * kImageChannels, size * kImageChannels, scratch_);
+              pixels + first_pixel * kImageChannels, size.width * kImageChannels, scratch_);
 }
 
 }  // namespace qat

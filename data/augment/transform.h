@@ -24,7 +24,7 @@ class Transform {
         cache_(cache),
         reader_(preprocessing) {}
 
-  // Writes image_size rows of image_size RGB pixels. Throws InputError if the file is bad.
+  // Writes RGB pixels, as many as image_size has. Throws InputError if the file is bad.
   // With an augmentation, an image that a `handover` takes is left to that, and none are written.
   ImageHeader apply(const ImageFile& file, Random random, uint8_t* pixels,
                     const Handover* handover = nullptr);

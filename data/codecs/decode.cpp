@@ -4,6 +4,7 @@
 
 #include "data/codecs/codec.h"
 #include "data/codecs/exif.h"
+#include "data/codecs/heif.h"
 #include "data/codecs/other_formats.h"
 #include "data/codecs/png.h"
 #include "data/codecs/tiff.h"
@@ -28,8 +29,7 @@ auto naming(const std::filesystem::path& path, const auto& decode) {
   try {
     return decode();
   } catch (const DecodeError& error) {
-    throw InputError("{}: cannot decode this file: {}. Replace or remove it", path.string(),
-                     error.what());
+    throw InputError("{}: cannot decode this file: {}. Replace it", path.string(), error.what());
   }
 }
 
@@ -60,19 +60,25 @@ void ImageReader::decode_or_defer() {
   }
   bool in_raster = true;
   raster_.fills_range = false;
+  double wide_peak = 0;
   if (format == ImageFormat::kPng) {
     const DecodedPng png = decode_png(bytes_, image_, raster_);
     in_raster = png.in_raster;
     orientation_ = orientation_in(png.exif);
   } else if (is_tiff(bytes_)) {
     // It is part of the format, so Pillow and OpenCV always follow it.
-    orientation_ = decode_tiff(bytes_, raster_);
+    const DecodedTiff tiff = decode_tiff(bytes_, full_scale_, raster_);
+    orientation_ = tiff.orientation;
+    wide_peak = tiff.wide_peak;
+  } else if (format == ImageFormat::kHeif) {
+    in_raster = decode_heif(bytes_, image_, raster_);
+    orientation_ = kUpright;
   } else {
     in_raster = decode_with_opencv(bytes_, exif_rotation_, image_, raster_);
     orientation_ = kUpright;
   }
   const int64_t peak = in_raster ? convert_to_rgb(raster_, full_scale_, image_) : 0;
-  stored_ = {.extent = image_.extent(), .unscaled_peak = peak};
+  stored_ = {.extent = image_.extent(), .unscaled_peak = peak, .wide_peak = wide_peak};
 }
 
 ImageView ImageReader::decode(const CropBox& window, int reduction) {

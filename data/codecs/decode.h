@@ -14,6 +14,7 @@ struct ImageHeader {
   ImageSize extent;
   bool reducible = false;
   int64_t unscaled_peak = 0;  // The highest of 16-bit samples, if nothing says what is white.
+  double wide_peak = 0;       // Likewise, of floats and of 32-bit samples.
 
   [[nodiscard]] ImageSize reduced(int reduction) const {
     return {(extent.width + reduction - 1) / reduction,

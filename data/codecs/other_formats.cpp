@@ -7,7 +7,6 @@
 
 #include "data/codecs/codec.h"
 #include "data/codecs/opencv.h"
-#include "data/index/image_format.h"
 
 namespace qat {
 namespace {
@@ -24,7 +23,6 @@ cv::Mat decode(std::string_view bytes, int flags) {
     }
   }
   if (!pixels.empty()) return pixels;
-  if (is_heif(bytes)) throw DecodeError("HEIC and AVIF are not read, so it needs converting");
   throw DecodeError("it is damaged, or not an image");
 }
 

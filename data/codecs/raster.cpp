@@ -14,7 +14,7 @@ std::vector<uint8_t> levels_up_to(int64_t white) {
   std::vector<uint8_t> levels(white + 1);
   for (int64_t sample = 0; sample <= white; ++sample) {
     const double share = static_cast<double>(sample) / static_cast<double>(white);
-    levels[sample] = white == kMaxFullScale ? sample / 256 : std::lrint(share * UINT8_MAX);
+    levels[sample] = white == UINT16_MAX ? sample / 256 : std::lrint(share * UINT8_MAX);
   }
   return levels;
 }
@@ -73,7 +73,7 @@ int64_t convert_to_rgb(const Raster& raster, int64_t full_scale, Image& image) {
     }
   }
   if (raster.channels % 2 == 0 && is_flat(image)) paint_alpha(raster, image);
-  const bool is_told = full_scale != 0 || raster.maximum < kMaxFullScale || raster.fills_range;
+  const bool is_told = full_scale != 0 || raster.maximum < UINT16_MAX || raster.fills_range;
   return is_told ? 0 : peak_of(raster);
 }
 

@@ -3,6 +3,7 @@
 #include <opencv2/imgcodecs.hpp>
 #include <opencv2/imgproc.hpp>
 
+#include "data/augment/crop_geometry.h"
 #include "data/codecs/opencv.h"
 
 namespace qat {
@@ -11,7 +12,9 @@ std::string thumbnail_of(const ImageView& image, int side) {
   constexpr int kQuality = 80;
   set_up_opencv();
   cv::Mat small;
-  cv::resize(as_mat(image), small, {side, side}, 0, 0, cv::INTER_AREA);
+  const ImageSize size = scale_to_fit(image.extent, square(side), CropMode::kBorder);
+  cv::resize(as_mat(image), small, cv::Size_<int64_t>(size.width, size.height), 0, 0,
+             cv::INTER_AREA);
   cv::cvtColor(small, small, cv::COLOR_RGB2BGR);
   std::vector<uint8_t> bytes;
   cv::imencode(".jpg", small, bytes, {cv::IMWRITE_JPEG_QUALITY, kQuality});

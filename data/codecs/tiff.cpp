@@ -2,7 +2,9 @@
 
 #include <tiffio.h>
 
+#include <opencv2/core/cvdef.h>
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
 
@@ -116,10 +118,13 @@ uint16_t sample_in(const uint8_t* row, int64_t index, int64_t bits) {
   return sample;
 }
 
-// Grey or RGB of 9 to 16 bits, in strips or tiles, with the channels together or apart.
-void read_deep(const TiffFile& file, int64_t colours, int64_t bits, Raster& raster) {
+// The first `channels` samples of each pixel, from strips or tiles, with the channels together or
+// apart. `sample_at` takes a row and an index.
+template <class Sample>
+std::vector<Sample> read_samples(const TiffFile& file, ImageSize extent, int64_t channels,
+                                 const auto& sample_at) {
   TIFF* tiff = file.get();
-  const auto [width, height] = raster.extent;
+  const auto [width, height] = extent;
   const int64_t stored = file.field(TIFFTAG_SAMPLESPERPIXEL);
   const bool apart = file.field(TIFFTAG_PLANARCONFIG) == PLANARCONFIG_SEPARATE;
   const bool tiled = TIFFIsTiled(tiff) != 0;
@@ -128,14 +133,12 @@ void read_deep(const TiffFile& file, int64_t colours, int64_t bits, Raster& rast
                         file.field<uint32_t>(TIFFTAG_TILELENGTH)}
             : ImageSize{width, std::min(file.field<uint32_t>(TIFFTAG_ROWSPERSTRIP), height)};
   const int64_t block_bytes = tiled ? TIFFTileSize(tiff) : TIFFStripSize(tiff);
-  if (stored < colours || block_bytes < 1 || block_bytes > kMaxBlockBytes) fail();
+  if (stored < channels || block_bytes < 1 || block_bytes > kMaxBlockBytes) fail();
   const int64_t row_bytes = block_bytes / block.height;
   const auto bytes = std::make_unique_for_overwrite<uint8_t[]>(block_bytes);
 
-  raster.channels = std::min(stored, colours + 1);
-  raster.maximum = (1 << bits) - 1;
-  raster.samples.resize(width * height * raster.channels);
-  const int64_t together = apart ? 1 : raster.channels;
+  std::vector<Sample> samples(width * height * channels);
+  const int64_t together = apart ? 1 : channels;
   const auto read_block = [&](int64_t left, int64_t top, int64_t plane) {
     const int64_t rows = std::min(block.height, height - top);
     const int64_t length =
@@ -144,18 +147,89 @@ void read_deep(const TiffFile& file, int64_t colours, int64_t bits, Raster& rast
     if (length < rows * row_bytes) fail();
     for (int64_t y = 0; y < rows; ++y) {
       for (int64_t x = 0; x < std::min(block.width, width - left); ++x) {
-        uint16_t* pixel = &raster.samples[((top + y) * width + left + x) * raster.channels + plane];
+        Sample* pixel = &samples[((top + y) * width + left + x) * channels + plane];
         for (int64_t at = 0; at < together; ++at) {
-          pixel[at] = sample_in(&bytes[y * row_bytes], apart ? x : x * stored + at, bits);
+          pixel[at] = sample_at(&bytes[y * row_bytes], apart ? x : x * stored + at);
         }
       }
     }
   };
-  for (int64_t plane = 0; plane < raster.channels; plane += together) {
+  for (int64_t plane = 0; plane < channels; plane += together) {
     for (int64_t top = 0; top < height; top += block.height) {
       for (int64_t left = 0; left < width; left += block.width) read_block(left, top, plane);
     }
   }
+  return samples;
+}
+
+// Of 9 to 16 bits.
+void read_deep(const TiffFile& file, int64_t colours, int64_t bits, Raster& raster) {
+  raster.channels = std::clamp(file.field(TIFFTAG_SAMPLESPERPIXEL), colours, colours + 1);
+  raster.maximum = (1 << bits) - 1;
+  raster.samples = read_samples<uint16_t>(
+      file, raster.extent, raster.channels,
+      [&](const uint8_t* row, int64_t index) { return sample_in(row, index, bits); });
+  if (file.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_INT &&
+      std::ranges::max(raster.samples) > raster.maximum / 2) {
+    throw DecodeError("it has samples below 0");
+  }
+}
+
+template <class Stored>
+float widened(const uint8_t* row, int64_t index) {
+  Stored sample;
+  std::memcpy(static_cast<void*>(&sample), row + sizeof sample * index, sizeof sample);
+  return static_cast<float>(sample);
+}
+
+auto* wide_reader(int64_t number_format, int64_t bits) {
+  const bool is_float = number_format == SAMPLEFORMAT_IEEEFP;
+  if (is_float && bits == 16) return widened<cv::hfloat>;
+  if (is_float && bits == 32) return widened<float>;
+  if (is_float && bits == 64) return widened<double>;
+  if (number_format == SAMPLEFORMAT_INT && bits == 32) return widened<int32_t>;
+  if (number_format == SAMPLEFORMAT_UINT && bits == 32) return widened<uint32_t>;
+  throw DecodeError(
+      "a TIFF's samples must be whole numbers of up to 16 bits or of 32, or floats of 16, 32 or "
+      "64");
+}
+
+// Floats and 32 bits, without any alpha. Returns DecodedTiff::wide_peak.
+double read_wide(const TiffFile& file, int64_t colours, int64_t bits, int64_t full_scale,
+                 Raster& raster) {
+  // Resampling rings a little past black and white.
+  constexpr double kOvershoot = 0.25;
+  const int64_t number_format = file.field(TIFFTAG_SAMPLEFORMAT);
+  std::vector<float> values =
+      read_samples<float>(file, raster.extent, colours, wide_reader(number_format, bits));
+  // Maps mark missing data so.
+  std::ranges::replace_if(values, [](float value) { return !std::isfinite(value); }, 0.0F);
+  const auto [lowest, peak] = std::ranges::minmax(values);
+  const double usual = number_format == SAMPLEFORMAT_IEEEFP
+                           ? 1
+                           : (number_format == SAMPLEFORMAT_INT ? INT32_MAX : UINT32_MAX);
+  const bool is_usual =
+      peak <= usual * (1 + kOvershoot) && (usual == 1 || peak >= usual / 4 || peak == 0);
+  const double white =
+      full_scale != 0 ? static_cast<double>(full_scale) : (is_usual ? usual : peak);
+  if (lowest < -kOvershoot * white) throw DecodeError("it has samples far below 0, which is black");
+  raster = {
+      .extent = raster.extent, .channels = colours, .maximum = UINT16_MAX, .fills_range = true};
+  raster.samples.resize(values.size());
+  std::ranges::transform(values, raster.samples.begin(), [&](float value) {
+    return std::lrint(std::clamp(value / white, 0.0, 1.0) * UINT16_MAX);
+  });
+  return full_scale != 0 || is_usual ? 0 : peak;
+}
+
+// GDAL and tifffile call three bands grey unless they are told otherwise.
+int64_t colours_of(const TiffFile& file) {
+  const int64_t bands = file.field(TIFFTAG_SAMPLESPERPIXEL);
+  if (file.field(TIFFTAG_PHOTOMETRIC) == PHOTOMETRIC_RGB || bands == kImageChannels)
+    return kImageChannels;
+  if (bands > kImageChannels)
+    throw DecodeError("it has {} bands, and does not say which are red, green and blue", bands);
+  return 1;
 }
 
 void divide_by_alpha(Raster& raster) {
@@ -170,26 +244,24 @@ void divide_by_alpha(Raster& raster) {
 
 }  // namespace
 
-int decode_tiff(std::string_view bytes, Raster& raster) {
+DecodedTiff decode_tiff(std::string_view bytes, int64_t full_scale, Raster& raster) {
   const TiffFile file(bytes);
   raster.extent = {file.field<uint32_t>(TIFFTAG_IMAGEWIDTH),
                    file.field<uint32_t>(TIFFTAG_IMAGELENGTH)};
   check_pixel_limit(raster.extent);
   if (raster.extent.width == 0 || raster.extent.height == 0) fail();
   const int64_t bits = file.field(TIFFTAG_BITSPERSAMPLE);
-  const int64_t number_format = file.field(TIFFTAG_SAMPLEFORMAT);
-  if (bits > 16 || number_format == SAMPLEFORMAT_IEEEFP) {
-    throw DecodeError("a TIFF's samples must be whole numbers of up to 16 bits");
-  }
+  const bool is_wide = bits > 16 || file.field(TIFFTAG_SAMPLEFORMAT) == SAMPLEFORMAT_IEEEFP;
   const bool multiplied = mark_as_multiplied(file);
   const int64_t space = file.field(TIFFTAG_PHOTOMETRIC);
+  DecodedTiff decoded = {static_cast<int>(file.field(TIFFTAG_ORIENTATION))};
   if (bits <= 8 || space > PHOTOMETRIC_RGB) {
     read_as_rgba(file, raster);
   } else {
-    read_deep(file, space == PHOTOMETRIC_RGB ? kImageChannels : 1, bits, raster);
-    if (number_format == SAMPLEFORMAT_INT &&
-        std::ranges::max(raster.samples) > raster.maximum / 2) {
-      throw DecodeError("it has samples below 0");
+    if (is_wide) {
+      decoded.wide_peak = read_wide(file, colours_of(file), bits, full_scale, raster);
+    } else {
+      read_deep(file, colours_of(file), bits, raster);
     }
     if (space == PHOTOMETRIC_MINISWHITE) {
       for (int64_t at = 0; at < std::ssize(raster.samples); at += raster.channels) {
@@ -198,7 +270,7 @@ int decode_tiff(std::string_view bytes, Raster& raster) {
     }
   }
   if (multiplied && raster.channels % 2 == 0) divide_by_alpha(raster);
-  return static_cast<int>(file.field(TIFFTAG_ORIENTATION));
+  return decoded;
 }
 
 }  // namespace qat

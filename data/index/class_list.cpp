@@ -1,20 +1,13 @@
 #include "data/index/class_list.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <map>
-#include <optional>
-#include <utility>
+#include <set>
 
 #include "core/base/error.h"
-#include "core/base/text.h"
-#include "data/index/listing.h"
-#include "data/index/lists/column_names.h"
-#include "data/index/lists/csv.h"
-#include "data/index/lists/text_file.h"
+#include "data/index/class_readings.h"
 #include "data/index/spelling.h"
 
 namespace qat {
@@ -22,106 +15,56 @@ namespace {
 
 constexpr size_t kWordNetIdLength = 9;
 
-constexpr int kMaxTitleLines = 3;
-
-struct Entry {
-  std::string name;
-  std::string origin;
-  std::string place;  // Completes "'cat' is ... too".
-};
-
-// A name may hold commas, so a line is one name, but for a spreadsheet's quotes and empty cells.
-std::string name_on(std::string_view line) {
-  line = trim(line);
-  for (const char separator : kSeparators) {
-    const Cells cells = first_record(line, separator);
-    if (cells.size() == 1 && cells.front() != line) return std::string(trim(cells.front()));
-  }
-  return std::string(line);
-}
-
-struct Header {
-  LineCursor rows;
-  char separator = 0;  // 0 if a line is one name.
-  size_t column = 0;
-};
-
-// Of several such columns, as in "class_id,class_name", the one with words.
-std::optional<size_t> name_column(const Cells& header, const Cells& first_row) {
-  for (size_t at = 0; at < header.size(); ++at) {
-    const ColumnKind kind = column_kind(header[at]);
-    const bool has_words = at < first_row.size() && class_number(first_row[at]) < 0;
-    if ((kind == ColumnKind::kLabel || kind == ColumnKind::kLikelyLabel ||
-         kind == ColumnKind::kImageOrLabel) &&
-        (header.size() == 1 || has_words)) {
-      return at;
-    }
-  }
-  return std::nullopt;
-}
-
-// A lone word such as "label" is a class, unless it comes first or is set off from a title.
-Header find_header(const LineCursor& start) {
-  LineCursor at = start;
-  bool is_set_off = true;
-  for (int above = 0; above <= kMaxTitleLines && !at.at_end(); ++above) {
-    const std::string_view line = at.line();
-    const int64_t number = at.number();
-    at.next();
-    for (const char separator : kSeparators) {
-      const Cells cells = first_record(line, separator);
-      const auto column = name_column(cells, first_record(at.rest(), separator));
-      if (column && cells.size() > 1) return {at, separator, *column};
-      if (column && is_set_off) return {at};
-    }
-    is_set_off = at.number() > number + 1 || line.starts_with("sep=");
-  }
-  return {start};
-}
-
-std::vector<Entry> entries_in(const std::filesystem::path& path) {
-  std::vector<Entry> entries;
-  if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
-    for (const std::string& name : list_folder(path).folders) {
-      entries.push_back({name, path / name, "a folder there"});
-    }
-    return entries;
-  }
-  const std::string text = read_text(path);
-  auto [at, separator, column] = find_header(LineCursor(text));
-  int64_t last_number = -1;
-  for (; !at.at_end(); at.next()) {
-    const std::string origin = fmt::format("{}:{}", path.string(), at.number());
-    Cells cells = separator == 0 ? Cells{name_on(at.line())} : first_record(at.line(), separator);
-    cells.resize(column + 1);
-    const int64_t number = column == 0 ? -1 : class_number(cells.front());
-    if (cells.back().empty() || number < std::exchange(last_number, number)) {
-      throw InputError("{}: each row must name a class, in the model's order. Mend or sort them",
-                       origin);
-    }
-    entries.push_back(
-        {std::string(class_name_in(cells.back())), origin, fmt::format("on line {}", at.number())});
-  }
-  return entries;
+// The first of those that know the most labels.
+size_t choose_reading(const std::vector<Reading>& readings, const LabelsInUse& in_use) {
+  const auto known_labels = [&](const Reading& reading) -> int64_t {
+    // Numbers from 0 find their classes by position, which may then have better names.
+    if (in_use.are_numbers && !reading.empty() && reading.front().name == "0") return 0;
+    std::set<std::string> names;
+    for (const ListedClass& listed : reading) names.insert(caseless_spelling(listed.name));
+    return std::ranges::count_if(in_use.texts, [&](const std::string& text) {
+      return names.contains(in_use.are_numbers ? std::to_string(class_number(text))
+                                               : caseless_spelling(class_name_in(text)));
+    });
+  };
+  const bool counts_from_zero =
+      in_use.are_numbers && std::ranges::count(in_use.texts, 0, class_number) > 0;
+  return counts_from_zero ? 0
+                          : std::ranges::max_element(readings, {}, known_labels) - readings.begin();
 }
 
 }  // namespace
 
-ClassNames read_class_list(const std::filesystem::path& path, CaseVariants case_variants) {
+ClassNames read_class_list(const std::filesystem::path& path, CaseVariants case_variants,
+                           const std::function<LabelsInUse()>& in_use) {
+  const std::vector<Reading> readings = readings_of(path);
+  if (std::ssize(readings.front()) > kMaxClasses) {
+    throw InputError("{}: it is past the limit of {} classes. Check that it is the right file",
+                     path.string(), kMaxClasses);
+  }
   const auto spelling = case_variants == CaseVariants::kKeep ? plain_spelling : caseless_spelling;
-  const std::vector<Entry> entries = entries_in(path);
   ClassNames names;
-  std::map<std::string, const Entry*> firsts;
-  for (const Entry& entry : entries) {
-    const auto [first, is_new] = firsts.emplace(spelling(entry.name), &entry);
-    if (!is_new) {
-      const bool differ = plain_spelling(first->second->name) != plain_spelling(entry.name);
-      throw InputError("{}: '{}' is {} too{}. Give each class its own name{}", entry.origin,
-                       entry.name, first->second->place,
-                       differ ? fmt::format(", as '{}'", first->second->name) : "",
+  std::map<std::string, const ListedClass*> firsts;
+  for (const ListedClass& listed :
+       readings[readings.size() > 1 && in_use ? choose_reading(readings, in_use()) : 0]) {
+    const auto origin = [&] {
+      return listed.line > 0 ? fmt::format("{}:{}", path.string(), listed.line) : path.string();
+    };
+    if (!is_utf8(listed.name)) {
+      throw InputError(
+          "{}: model files need class names in UTF-8, and '{}' is not. Save the list as UTF-8",
+          origin(), listed.name);
+    }
+    const auto [first, is_new] = firsts.emplace(spelling(listed.name), &listed);
+    if (const auto& [name, line] = *first->second; !is_new) {
+      const bool differ = plain_spelling(name) != plain_spelling(listed.name);
+      throw InputError("{}: '{}' is {} too{}. Give each class its own name{}", origin(),
+                       listed.name,
+                       line > 0 ? fmt::format("on line {}", line) : "another class there",
+                       differ ? fmt::format(", as '{}'", name) : "",
                        differ ? ", or set data.case_variants: keep" : "");
     }
-    names.push_back(entry.name);
+    names.push_back(listed.name);
   }
   if (names.empty()) {
     throw InputError("{}: there are no classes here. List one a line, in the model's order",

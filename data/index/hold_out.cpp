@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/digest.h"
+#include "core/base/error.h"
 #include "core/base/random.h"
 
 namespace qat {
@@ -45,6 +46,14 @@ HeldOut choose_held_out(const ImageFolder& images, const std::vector<int64_t>& o
   }
   std::ranges::sort(held);
   return held;
+}
+
+void require_held_out(const HeldOut& held, const std::filesystem::path& split) {
+  if (!held.empty()) return;
+  throw InputError(
+      "{}: no class has two different images, so none can be held out for validation. Add images, "
+      "or set data.val",
+      split.string());
 }
 
 ImageFolder hold_out(ImageFolder& images, const HeldOut& held) {

@@ -18,6 +18,9 @@ using HeldOut = std::vector<int64_t>;
 HeldOut choose_held_out(const ImageFolder& images, const std::vector<int64_t>& originals,
                         double fraction);
 
+// Throws InputError, which names `split`, if it is empty.
+void require_held_out(const HeldOut& held, const std::filesystem::path& split);
+
 // Takes those out of `images`.
 ImageFolder hold_out(ImageFolder& images, const HeldOut& held);
 

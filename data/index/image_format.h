@@ -9,7 +9,7 @@
 namespace qat {
 
 // TIFF is not among these, since cameras' raw files start as it does.
-enum class ImageFormat : uint8_t { kUnknown, kJpeg, kPng, kWebp, kGif, kBmp };
+enum class ImageFormat : uint8_t { kUnknown, kJpeg, kPng, kWebp, kGif, kBmp, kHeif };
 
 inline constexpr size_t kSignatureBytes = 12;
 
@@ -22,6 +22,10 @@ inline ImageFormat format_of(std::string_view bytes) {
   if (bytes.starts_with("RIFF") && bytes.substr(8, 4) == "WEBP") return ImageFormat::kWebp;
   if (bytes.starts_with("GIF87a") || bytes.starts_with("GIF89a")) return ImageFormat::kGif;
   if (bytes.starts_with("BM") && bytes.substr(6, 4) == "\0\0\0\0"sv) return ImageFormat::kBmp;
+  constexpr auto kHeifBrands =
+      std::to_array<std::string_view>({"ftypheic", "ftypheix", "ftypheim", "ftypheis", "ftyphevc",
+                                       "ftyphevx", "ftypmif1", "ftypmsf1", "ftypavif", "ftypavis"});
+  if (std::ranges::count(kHeifBrands, bytes.substr(4, 8)) != 0) return ImageFormat::kHeif;
   return ImageFormat::kUnknown;
 }
 
@@ -29,13 +33,6 @@ inline bool is_tiff(std::string_view bytes) {
   using namespace std::string_view_literals;
   constexpr std::array kStarts = {"II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv};
   return std::ranges::count(kStarts, bytes.substr(0, 4)) != 0;
-}
-
-// HEIC or AVIF.
-inline bool is_heif(std::string_view bytes) {
-  constexpr auto kBrands = std::to_array<std::string_view>(
-      {"ftypheic", "ftypheix", "ftyphevc", "ftypmif1", "ftypmsf1", "ftypavif", "ftypavis"});
-  return bytes.size() >= kSignatureBytes && std::ranges::count(kBrands, bytes.substr(4, 8)) != 0;
 }
 
 }  // namespace qat

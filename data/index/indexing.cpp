@@ -8,13 +8,12 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "data/index/listing.h"
+#include "data/index/shards/pattern.h"
 #include "data/index/spelling.h"
 
 namespace qat {
 namespace {
-
-// Above ImageNet-21k, and far below a column of IDs that was taken for labels.
-constexpr int64_t kMaxNumberedClasses = 1'000'000;
 
 bool is_numbered(const RawSplit& split) {
   return split.may_be_numbers && std::ranges::all_of(split.labels, [](const Label& label) {
@@ -26,9 +25,9 @@ ClassNames numbered_classes(const RawSplit& split) {
   ClassNames names;
   for (const Label& label : split.labels) {
     const int64_t number = class_number(label.text);
-    if (number >= kMaxNumberedClasses) {
+    if (number >= kMaxClasses) {
       throw InputError("{}: class {} is past the limit of {}. Count classes from 0", label.origin,
-                       number, kMaxNumberedClasses);
+                       number, kMaxClasses);
     }
     while (std::ssize(names) <= number) names.push_back(std::to_string(names.size()));
   }
@@ -56,7 +55,16 @@ ClassNames named_classes(const RawSplit& split, CaseVariants case_variants,
   for (const auto& [spelled, label] : classes) {
     if (label->images == 0) {
       // Passing over it would move every later class to another output.
-      on_problem(label->origin + ": this class folder has no images. Remove it, or add some");
+      on_problem(
+          label->origin +
+          ": this class folder has no images. Add some, or list the classes in data.classes");
+    }
+    if (!is_utf8(label->text)) {
+      on_problem(fmt::format("{}: model files need class names in UTF-8, and '{}' is not. {}",
+                             label->origin, label->text,
+                             split.may_be_numbers
+                                 ? "Save this file as UTF-8"
+                                 : "Give a list of the images and their classes, in UTF-8"));
     }
     names.push_back(label->text);
   }
@@ -152,16 +160,46 @@ ImageFolder index_split(const Split& split, const ClassNames& classes,
   for (size_t at = 0; at < labels.size(); ++at) {
     const Label& label = raw.labels[at];
     if (labels[at] >= 0 || label.images == 0) continue;
-    report(fmt::format("{}: '{}' is not one of the {} training classes ({}). {}", label.origin,
-                       label.text, known.size(), first_few(known),
-                       raw.may_be_numbers ? "Use their names throughout, or count them from 0"
-                                          : "Rename or remove this folder"));
+    report(fmt::format(
+        "{}: '{}' is not one of the {} training classes ({}). {}", label.origin, label.text,
+        known.size(), first_few(known),
+        raw.may_be_numbers
+            ? "Use their names throughout, or count them from 0. A class without training images "
+              "must be in data.classes"
+            : "List all classes in data.classes. Or, if a file has these images' classes, name it "
+              "in data.train_labels or data.val_labels (in eval, --labels)"));
     labels[at] = std::ssize(names);
     names.push_back(label.text);
   }
   raw.images.relabel(std::move(names), labels);
   require_one_class_each(raw.images, split, report);
   return std::move(raw.images);
+}
+
+ClassNames listed_classes_of(const std::filesystem::path& root, const DataLayout& layout) {
+  if (layout.classes.empty()) return {};
+  return read_class_list(root / layout.classes, layout.case_variants,
+                         [&] { return labels_in(training_split(root, layout)); });
+}
+
+LabelsInUse labels_in(const Split& split) {
+  LabelsInUse used;
+  // Listing shards takes too long to do twice, and their classes are nearly always numbers.
+  if (names_shards(split.images) || !is_present(split)) return used;
+  if (split.labels.empty() && std::filesystem::is_directory(split.images))
+    return {list_folder(split.images).folders};
+  const RawSplit raw = read_split(split, [](const std::string& /*reported_later*/) {}, {});
+  for (const Label& label : raw.labels) used.texts.push_back(label.text);
+  used.are_numbers = is_numbered(raw);
+  return used;
+}
+
+void require_several_classes(const ImageFolder& train, const Split& split) {
+  if (train.class_names().size() > 1) return;
+  throw InputError(
+      "{}: all its images are of one class, '{}'. Set data.train to the folder that holds the "
+      "class folders, or data.train_labels to a file with each image's class",
+      split.images.string(), train.class_names().front());
 }
 
 std::string account_for_left_out(const ImageFolder& images, BadImages bad_images) {

@@ -4,6 +4,9 @@
 #include <array>
 #include <regex>
 
+#include "core/base/error.h"
+#include "core/base/text.h"
+#include "data/index/known_sets.h"
 #include "data/index/listing.h"
 #include "data/index/shards/pattern.h"
 
@@ -12,7 +15,7 @@ namespace fs = std::filesystem;
 namespace {
 
 // Beside val/, as the development kit, Kaggle, TensorFlow and Caffe name them.
-constexpr std::array kUsualLabelFiles = {
+constexpr std::array kImageNetLabelFiles = {
     "ILSVRC2012_devkit_t12/data/ILSVRC2012_validation_ground_truth.txt", "LOC_val_solution.csv",
     "imagenet_2012_validation_synset_labels.txt", "val.txt"};
 
@@ -51,52 +54,141 @@ std::string first_folder(const fs::path& root, const auto& is_wanted) {
   return found == folders.end() ? "" : *found;
 }
 
-Split with_usual_labels(Split split) {
+bool is_folder(const fs::path& path) {
   std::error_code ignored;
+  return fs::is_directory(path, ignored);
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code ignored;
+  return fs::is_regular_file(path, ignored);
+}
+
+// Not in class folders, though perhaps in one such as Tiny ImageNet's images/.
+bool is_flat(const fs::path& folder) { return list_folder(folder).folders.size() <= 1; }
+
+// Empty unless there is just one.
+fs::path only_table_in(const fs::path& folder) {
+  std::vector<fs::path> tables;
+  std::error_code error;
+  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
+       at.increment(error)) {
+    const std::string name = lower_case(at->path().filename().native());
+    if (!name.starts_with('.') && (name.ends_with(".csv") || name.ends_with(".tsv")))
+      tables.push_back(at->path());
+  }
+  return tables.size() == 1 ? tables.front() : "";
+}
+
+// Best first. Roboflow, Tiny ImageNet and Hugging Face put theirs inside, and Kaggle beside.
+std::vector<fs::path> usual_label_files(const fs::path& folder, SplitRole role, bool is_root) {
+  std::string name = folder.filename();
+  std::vector<fs::path> files;
+  if (name == "val") {
+    for (const char* file : kImageNetLabelFiles) files.push_back(folder.parent_path() / file);
+  }
+  files.insert(files.end(), {folder / "_classes.csv", folder / (name + "_annotations.txt"),
+                             only_table_in(folder)});
+  if (is_root) return files;
+  if (name.ends_with("_images")) name.erase(name.rfind('_'));
+  for (const char* ending : {".csv", "_labels.csv", "Labels.csv", ".txt"})
+    files.push_back(folder.parent_path() / (name + ending));
+  if (role == SplitRole::kTraining) files.push_back(folder.parent_path() / "labels.csv");
+  return files;
+}
+
+Split with_usual_labels(Split split, bool is_root = false) {
   const fs::path folder = (split.images / "").parent_path();
-  if (!split.labels.empty() || folder.filename() != "val" || !fs::is_directory(folder, ignored)) {
-    return split;
+  if (!split.labels.empty() || !is_folder(folder)) return split;
+  const std::vector<fs::path> files = usual_label_files(folder, split.role, is_root);
+  const auto found = std::ranges::find_if(files, is_file);
+  if (found == files.end()) return split;
+  // A validation split may well have just one class, and a list of it beside it.
+  const bool is_inside = found->parent_path() == folder;
+  if (is_inside ? is_flat(folder) : list_folder(folder).folders.empty()) split.labels = *found;
+  return split;
+}
+
+bool is_taken(const fs::path& path) {
+  std::error_code ignored;
+  return fs::exists(fs::symlink_status(path, ignored));
+}
+
+// With the splits that the root's own names give, where the layout gives none.
+DataLayout completed(const fs::path& root, DataLayout layout) {
+  if (root.empty() || !layout.validation.images.empty() || is_taken(root / "val")) return layout;
+  if (is_taken(root / "train")) {
+    for (const char* name : {"validation", "valid"}) {
+      if (is_folder(root / name) && layout.train.images != ".") layout.validation.images = name;
+    }
+    return layout;
   }
-  for (const char* name : kUsualLabelFiles) {
-    const fs::path labels = folder.parent_path() / name;
-    if (!fs::is_regular_file(labels, ignored)) continue;
-    if (list_folder(folder).folders.empty()) split.labels = labels;
-    break;
+  if (!layout.train.images.empty() || !layout.train.labels.empty() ||
+      !layout.validation.labels.empty())
+    return layout;
+  if (const std::optional<DataLayout> known = known_layout(root)) {
+    layout.train = known->train;
+    layout.validation = known->validation;
   }
+  return layout;
+}
+
+Split sharing_if_so(Split split, const fs::path& root, const DataLayout& layout) {
+  const Split train = resolve(root, layout, SplitRole::kTraining);
+  const Split validation = resolve(root, layout, SplitRole::kValidation);
+  std::error_code ignored;
+  split.shares_folder = !train.labels.empty() && !validation.labels.empty() &&
+                        train.labels != validation.labels &&
+                        fs::equivalent(train.images, validation.images, ignored);
   return split;
 }
 
 }  // namespace
 
 Split training_split(const fs::path& root, const DataLayout& layout) {
-  Split split = resolve(root, layout, SplitRole::kTraining);
+  const DataLayout whole = completed(root, layout);
+  Split split = resolve(root, whole, SplitRole::kTraining);
   std::error_code ignored;
-  if (layout.train.images.empty() && fs::is_directory(root, ignored) &&
-      !fs::is_symlink(split.images, ignored) && !has_validation_split(root, layout) &&
-      first_folder(root, is_named_like_split).empty()) {
+  if (whole.train.images.empty() && is_folder(root) && !fs::is_symlink(split.images, ignored) &&
+      !has_validation_split(root, whole) && first_folder(root, is_named_like_split).empty()) {
     split.images = root;
+    return with_usual_labels(split, /*is_root=*/true);
   }
-  return split;
-}
-
-bool has_validation_split(const fs::path& root, const DataLayout& layout) {
-  std::error_code ignored;
-  return !layout.validation.images.empty() || !layout.validation.labels.empty() ||
-         (!root.empty() && fs::exists(fs::symlink_status(root / "val", ignored)));
-}
-
-std::string likely_validation_folder(const fs::path& root) {
-  return first_folder(root, is_named_like_validation);
-}
-
-std::string likely_class_folder(const fs::path& root) {
-  return first_folder(root, [&](const std::string& name) {
-    return !is_named_like_split(name) && !list_under(root, name).images.empty();
-  });
+  return with_usual_labels(sharing_if_so(split, root, whole));
 }
 
 Split validation_split(const fs::path& root, const DataLayout& layout) {
-  return with_usual_labels(resolve(root, layout, SplitRole::kValidation));
+  const DataLayout whole = completed(root, layout);
+  return with_usual_labels(
+      sharing_if_so(resolve(root, whole, SplitRole::kValidation), root, whole));
+}
+
+bool has_validation_split(const fs::path& root, const DataLayout& layout) {
+  const Split named = completed(root, layout).validation;
+  return !named.images.empty() || !named.labels.empty() ||
+         (!root.empty() && is_taken(root / "val"));
+}
+
+void require_clear_layout(const fs::path& root, const DataLayout& layout, bool holds_out) {
+  if (has_validation_split(root, layout)) return;
+  const Split train = training_split(root, layout);
+  if (std::error_code ignored; fs::equivalent(train.images, root, ignored)) return;
+  const auto may_be_class = [&](const std::string& name) {
+    return !is_named_like_split(name) && !list_under(root, name).images.empty();
+  };
+  const bool is_open = completed(root, layout).train.images.empty() && train.labels.empty();
+  if (const std::string other = is_open ? first_folder(root, may_be_class) : ""; !other.empty()) {
+    throw InputError(
+        "{}: this may be a class, though a folder beside it is named like a split. If all of those "
+        "are classes, set data.train: . and else name the training images with data.train",
+        (root / other).string());
+  }
+  const std::string likely = first_folder(root, is_named_like_validation);
+  if (likely.empty() || !is_present(train) || holds_out) return;
+  throw InputError(
+      "{}: this may be the validation split. If it is, set data.val: {}. To hold out training "
+      "images, set data.val_fraction",
+      (root / likely).string(), likely);
 }
 
 bool is_present(const Split& split) {
@@ -107,8 +199,16 @@ bool is_present(const Split& split) {
 
 Split split_to_evaluate(const fs::path& root_or_split, const fs::path& labels,
                         const ListColumns& columns) {
-  std::error_code ignored;
-  const bool is_root = fs::is_directory(root_or_split / "val", ignored);
+  const DataLayout whole = completed(root_or_split, {});
+  const fs::path& named = whole.validation.images;
+  if (!named.empty()) {
+    return with_usual_labels({root_or_split / named,
+                              labels.empty() && !whole.validation.labels.empty()
+                                  ? root_or_split / whole.validation.labels
+                                  : labels,
+                              columns});
+  }
+  const bool is_root = is_folder(root_or_split / "val");
   return with_usual_labels({is_root ? root_or_split / "val" : root_or_split, labels, columns});
 }
 

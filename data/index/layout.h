@@ -27,6 +27,7 @@ struct Split {
   ListColumns columns;
   SplitRole role = SplitRole::kValidation;  // Chooses the rows of a list that holds both splits.
   CaseVariants case_variants = CaseVariants::kStop;
+  bool shares_folder = false;  // With the other split, so that its labels say which images it has.
 };
 
 // What is empty takes its default. Relative paths start at the data set's root.
@@ -39,24 +40,24 @@ struct DataLayout {
   bool allow_overlap = false;  // Whether validation images may be training images too.
 };
 
-// These fill in the defaults: train/ and val/, and for a flat val/ the label file that ImageNet's
-// usual distributions have. A root in which nothing is named like a split is the training split.
+// These fill in the defaults: train/ and val/ or valid/, a well-known data set's own files, and for
+// a flat folder a label file of a usual name. A root in which nothing is named like a split is the
+// training split.
 Split training_split(const std::filesystem::path& root, const DataLayout& layout);
 Split validation_split(const std::filesystem::path& root, const DataLayout& layout);
 
-// Whether the layout names one, or the root has a val/.
+// Whether the layout names one, or the defaults find one.
 bool has_validation_split(const std::filesystem::path& root, const DataLayout& layout);
 
-// A folder in `root` whose name, such as "valid", suggests a validation split. Empty if none does.
-std::string likely_validation_folder(const std::filesystem::path& root);
-
-// A folder of images in `root` that is not named like a split. Empty if there is none.
-std::string likely_class_folder(const std::filesystem::path& root);
+// Throws InputError if there is no validation split, and a folder in `root` may be that, unless the
+// user `holds_out` on purpose, or may be a class.
+void require_clear_layout(const std::filesystem::path& root, const DataLayout& layout,
+                          bool holds_out);
 
 // Whether its folder, its list or its first shard is there.
 bool is_present(const Split& split);
 
-// The val/ in `root_or_split` if there is one, else `root_or_split` itself. `labels` may be empty.
+// The validation split in `root_or_split` if there is one, else that itself. `labels` may be empty.
 Split split_to_evaluate(const std::filesystem::path& root_or_split,
                         const std::filesystem::path& labels, const ListColumns& columns = {});
 

@@ -14,15 +14,16 @@ namespace qat {
 namespace fs = std::filesystem;
 namespace {
 
-// torchvision's list.
-constexpr auto kImageExtensions = std::to_array<std::string_view>(
-    {".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm"});
+// torchvision's list, and what phones save.
+constexpr auto kImageExtensions =
+    std::to_array<std::string_view>({".jpeg", ".jpg", ".png", ".bmp", ".webp", ".tif", ".tiff",
+                                     ".ppm", ".pgm", ".heic", ".heif", ".hif", ".avif"});
 
 constexpr auto kOtherPictureExtensions = std::to_array<std::string_view>(
-    {".heic",  ".heif", ".hif",    ".avif", ".jxl", ".jxr", ".jp2", ".j2k", ".jpf", ".jpx", ".dng",
-     ".arw",   ".cr2",  ".cr3",    ".nef",  ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw", ".dcm",
-     ".dicom", ".nii",  ".nii.gz", ".fits", ".exr", ".hdr", ".pfm", ".pbm", ".pnm", ".pam", ".psd",
-     ".xcf",   ".svg",  ".tga",    ".pcx",  ".dds", ".qoi", ".ico", ".gif", ".jfif"});
+    {".jxl",    ".jxr",  ".jp2", ".j2k", ".jpf", ".jpx", ".dng", ".arw", ".cr2",   ".cr3",
+     ".nef",    ".orf",  ".pef", ".raf", ".raw", ".rw2", ".srw", ".dcm", ".dicom", ".nii",
+     ".nii.gz", ".fits", ".exr", ".hdr", ".pfm", ".pbm", ".pnm", ".pam", ".psd",   ".xcf",
+     ".svg",    ".tga",  ".pcx", ".dds", ".qoi", ".ico", ".gif", ".jfif"});
 
 // Annotations, which may be as many as the images, and copies of images.
 constexpr auto kUnopenedEndings = std::to_array<std::string_view>(
@@ -50,7 +51,7 @@ void sort_by_content(const fs::path& file, std::string name, Listing& listing) {
   std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
   if (format_of(start) != ImageFormat::kUnknown) {
     listing.images.push_back(std::move(name));
-  } else if (is_heif(start) || is_tiff(start) || ends_with_any(name, kOtherPictureExtensions)) {
+  } else if (is_tiff(start) || ends_with_any(name, kOtherPictureExtensions)) {
     listing.other_pictures.push_back(std::move(name));
   }
 }
@@ -98,7 +99,7 @@ Listing list_folder(const fs::path& folder) {
       listing.folders.push_back(std::move(name));
     } else if (unreachable && !entry->path().has_extension()) {
       // Passing over a link to a disk that is not mounted would silently drop a class.
-      throw InputError("{}: cannot follow this link: {}. Repair or remove it", path,
+      throw InputError("{}: cannot follow this link: {}. Mount its disk, or repair it", path,
                        unreachable.message());
     } else if (!ends_with_any(name, kUnopenedEndings) && entry->is_regular_file(unreachable)) {
       sort_by_content(entry->path(), std::move(name), listing);

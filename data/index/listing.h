@@ -11,7 +11,7 @@ namespace qat {
 
 // Why each of a Listing's other_pictures is left out.
 inline constexpr const char* kOtherKind =
-    "this kind of file is not read. Convert it to JPEG or PNG, and move it away";
+    "this kind of file is not read. Convert it to JPEG or PNG";
 
 // In any letter case.
 bool has_image_extension(std::string_view name);
@@ -20,7 +20,7 @@ bool has_image_extension(std::string_view name);
 struct Listing {
   std::vector<std::string> folders;
   std::vector<std::string> images;
-  std::vector<std::string> other_pictures;  // Of kinds that are not read, such as HEIC.
+  std::vector<std::string> other_pictures;  // Of kinds that are not read, such as raw files.
 };
 
 // A file counts as an image by its extension, so that a damaged one is noticed and not dropped, or

@@ -29,6 +29,11 @@ std::string mapped(std::string_view name, int more_options) {
 
 std::string plain_spelling(std::string_view name) { return mapped(name, 0); }
 
+bool is_utf8(std::string_view text) {
+  return utf8proc_decompose(reinterpret_cast<const utf8proc_uint8_t*>(text.data()),
+                            std::ssize(text), nullptr, 0, UTF8PROC_STABLE) >= 0;
+}
+
 std::string caseless_spelling(std::string_view name) { return mapped(name, UTF8PROC_CASEFOLD); }
 
 }  // namespace qat

@@ -14,4 +14,6 @@ std::string plain_spelling(std::string_view name);
 // Likewise, and with its letter case folded.
 std::string caseless_spelling(std::string_view name);
 
+bool is_utf8(std::string_view text);
+
 }  // namespace qat

@@ -9,17 +9,22 @@
 
 #include "core/base/error.h"
 #include "data/index/devkit.h"
+#include "data/index/known_sets.h"
 #include "data/index/listing.h"
+#include "data/index/lists/image_finder.h"
 #include "data/index/lists/label_file.h"
 #include "data/index/shards/pattern.h"
 #include "data/index/shards/samples.h"
+#include "data/index/spelling.h"
 
 namespace qat {
 namespace fs = std::filesystem;
 namespace {
 
 constexpr const char* kRowFormat = "Each line must be an image and its class, as in 'a/1.jpg cat'";
-constexpr const char* kInNoClass = "it lies beside the class folders. Move it into one, or away";
+constexpr const char* kInNoClass =
+    "it lies beside the class folders. If a file has its class, name that in data.train_labels or "
+    "data.val_labels";
 
 [[noreturn]] void reject_folder(const fs::path& folder, std::string_view problem) {
   throw InputError(
@@ -107,37 +112,33 @@ class RowCollector {
   Kept kept_ = {.split = {ImageFolder(root_)}};
 };
 
-// The list's own folder, or for train.txt the train/ beside it.
-std::optional<fs::path> folder_with(const fs::path& list, const std::string& image) {
-  for (const fs::path& folder : {list.parent_path(), list.parent_path() / list.stem()}) {
-    std::error_code ignored;
-    if (fs::is_regular_file(folder / image, ignored)) return folder;
+RawSplit collect_known_list(const KnownList& known, const fs::path& file, SplitRole role,
+                            const ProblemHandler& on_problem) {
+  RowCollector rows(known.folder, file, role);
+  for (const LabelRow& row : known.rows) {
+    if (rows.takes(row.part)) rows.add(row.name, row.label.value_or(""), row.line);
   }
-  return std::nullopt;
+  return rows.finish(on_problem);
 }
 
 RawSplit read_list(const Split& split, const ProblemHandler& on_problem) {
   const fs::path& list = split.images;
-  const auto is_there = [&](const std::string& name) {
-    return folder_with(list, name).has_value();
-  };
+  ImageFinder finder(list);
+  const auto is_there = [&](const std::string& name) { return finder.is_anywhere(name); };
   std::optional<RowCollector> rows;
   bool labels_are_folders = true;
   for_each_row(list, split.columns, is_there, [&](LabelRow& row) {
-    // Only the first row, and names without an image's extension, are looked up on disk. The loader
-    // reports any other missing file, which spares a million look-ups here.
-    if (!rows || !has_image_extension(row.name)) {
-      const std::optional<fs::path> root = folder_with(list, row.name);
-      if (!root) {
-        throw InputError(
-            "{}:{}: there is no image '{}'. {}, with a path that is absolute or starts at the "
-            "list's folder",
-            list.string(), row.line, row.name, kRowFormat);
-      }
-      if (!rows) {
-        rows.emplace(*root, list, split.role);
-        labels_are_folders = !row.label;
-      }
+    if (const std::optional<fs::path> root = rows ? std::nullopt : finder.start_at(row.name)) {
+      rows.emplace(*root, list, split.role);
+      labels_are_folders = !row.label;
+    }
+    const std::optional<std::string> path = rows ? finder.path_of(row.name) : std::nullopt;
+    if (!rows || !path) {
+      throw InputError("{}:{}: there is no image '{}'. {}", list.string(), row.line, row.name,
+                       is_utf8(row.name) ? fmt::format("{}, with a path that is absolute or starts "
+                                                       "at the list's folder or at one in that",
+                                                       kRowFormat)
+                                         : "Save the list as UTF-8");
     }
     if (labels_are_folders && row.label) {
       throw InputError("{}:{}: this line has a class, and the first has none. {}", list.string(),
@@ -151,7 +152,7 @@ RawSplit read_list(const Split& split, const ProblemHandler& on_problem) {
       rows->add_problem(fmt::format("{}:{}: '{}' has no class. {}", list.string(), row.line,
                                     row.name, kRowFormat));
     } else {
-      rows->add(row.name, label, row.line);
+      rows->add(*path, label, row.line);
     }
   });
   if (!rows) throw InputError("{}: this list has no images. {}", list.string(), kRowFormat);
@@ -257,19 +258,35 @@ std::vector<LabelRow> read_rows(const Split& split, const std::vector<std::strin
   return rows;
 }
 
+void require_all_found(const Split& split, const std::vector<LabelRow>& rows,
+                       const std::unordered_set<std::string_view>& found,
+                       const ProblemHandler& on_problem) {
+  if (rows.empty())
+    throw InputError("{}: this list has no images. {}", split.labels.string(), kRowFormat);
+  for (const LabelRow& row : rows) {
+    if (found.contains(row.name)) continue;
+    on_problem(fmt::format("{}:{}: there is no image '{}' in {}. Correct the line",
+                           split.labels.string(), row.line, row.name, split.images.string()));
+  }
+}
+
 RawSplit read_labelled_folder(const Split& split, const ProblemHandler& on_problem) {
   const Listing listing = list_under(split.images, "");
   if (listing.images.empty()) reject_imageless(split.images, listing);
   const std::vector<LabelRow> rows = read_rows(split, listing.images);
   const RowFinder finder(split, rows);
+  std::unordered_set<std::string_view> found;
   RowCollector collector(split.images, split.labels, split.role);
   for (const std::string& path : listing.images) {
     const auto problem = [&] {
-      return fmt::format("{}: {} gives this image no class. {}", (split.images / path).string(),
-                         split.labels.string(), kRowFormat);
+      return fmt::format(
+          "{}: {} gives this image no class. {}. To use only the images that it lists, give it in "
+          "place of the folder",
+          (split.images / path).string(), split.labels.string(), kRowFormat);
     };
     const LabelRow* row = finder.find(path);
-    if (row == nullptr) on_problem(problem());
+    if (row == nullptr && !split.shares_folder) on_problem(problem());
+    found.insert(row == nullptr ? "" : std::string_view(row->name));
     if (row == nullptr || !collector.takes(row->part)) continue;
     if (row->label && !row->label->empty()) {
       collector.add(path, *row->label, row->line);
@@ -278,6 +295,7 @@ RawSplit read_labelled_folder(const Split& split, const ProblemHandler& on_probl
     }
   }
   RawSplit raw = collector.finish(on_problem);
+  if (split.shares_folder) require_all_found(split, rows, found, on_problem);
   for (const std::string& path : listing.other_pictures) {
     raw.images.leave_out({split.images / path, kOtherKind});
   }
@@ -300,6 +318,9 @@ RawSplit read_split(const Split& split, const ProblemHandler& on_problem,
                                     ? "there is no such folder or list. data.train names another"
                                     : "there is no such folder or list");
   }
+  const fs::path& file = split.labels.empty() ? split.images : split.labels;
+  if (const std::optional<KnownList> known = read_known_list(file))
+    return collect_known_list(*known, file, split.role, on_problem);
   if (error || fs::is_directory(status)) {
     return split.labels.empty() ? read_class_folders(split.images)
                                 : read_labelled_folder(split, on_problem);

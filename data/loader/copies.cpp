@@ -41,7 +41,8 @@ Signature signature_of(const ImageFile& file, ImageReader& reader, Image& scratc
   const ImageHeader header = reader.open(file);
   // Its pixels may be all but black here.
   if (is_dim(header)) return {std::hash<std::string>()(file.bytes())};
-  const int reduction = header.reducible ? reduction_for(all_of(header.extent), kDecodedSide) : 1;
+  const int reduction =
+      header.reducible ? reduction_for(all_of(header.extent), square(kDecodedSide)) : 1;
   const ImageView image = reader.decode(all_of(header.reduced(reduction)), reduction);
   Signature signature = {hash_of(image), true};
   fast_resize(image, {{kSide, kSide}, all_of({kSide, kSide})}, signature.thumbnail.data(),

@@ -13,7 +13,7 @@ constexpr int64_t kSampleSize = 64;
 }  // namespace
 
 bool is_dim(const ImageHeader& header) {
-  return header.unscaled_peak > 0 && header.unscaled_peak < kDimBelow;
+  return header.wide_peak > 0 || (header.unscaled_peak > 0 && header.unscaled_peak < kDimBelow);
 }
 
 bool uses_sixteen_bits(const ImageFolder& images) {
@@ -33,6 +33,13 @@ bool uses_sixteen_bits(const ImageFolder& images) {
 }
 
 std::string ask_for_full_scale(const std::filesystem::path& file, const ImageHeader& header) {
+  if (header.wide_peak > 0) {
+    return fmt::format(
+        "{}: its values reach {:.6g}, and the file does not say which is white. Set "
+        "data.full_scale "
+        "(in eval and check-data, --full-scale) to that, such as 255 or 65535",
+        file.string(), header.wide_peak);
+  }
   return fmt::format(
       "{}: its 16-bit values reach only {}, and few images here go higher than 14 bits. Set "
       "data.full_scale (in eval and check-data, --full-scale) to the value that is white: 4095 "

@@ -8,6 +8,7 @@
 
 #include "core/base/error.h"
 #include "data/codecs/decode.h"
+#include "data/index/hold_out.h"
 #include "data/index/indexing.h"
 #include "data/index/overlap.h"
 #include "data/loader/full_scale.h"
@@ -21,7 +22,8 @@ struct Decoded {
   ImageFolder images;
   std::vector<size_t> hashes;  // Of each image's pixels. 0 for a bad one.
   std::vector<BadFile> bad_files;
-  int64_t dim_image = -1;  // The first, if there is any.
+  int64_t dim_image = -1;   // The first, if there is any.
+  int64_t wide_image = -1;  // Likewise, of those with a wide_peak.
 };
 
 Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
@@ -43,8 +45,9 @@ Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
         // Dim images lose too much here to be compared.
         if (!is_dim(header)) {
           decoded.hashes[index] = hash;
-        } else if (decoded.dim_image < 0 || index < decoded.dim_image) {
-          decoded.dim_image = index;
+        } else if (int64_t& first = header.wide_peak > 0 ? decoded.wide_image : decoded.dim_image;
+                   first < 0 || index < first) {
+          first = index;
         }
       } catch (const InputError& error) {
         const std::scoped_lock lock(mutex);
@@ -65,9 +68,22 @@ Decoded decode_all(ImageFolder split, int64_t full_scale, int threads,
 }
 
 void check_full_scale(const Decoded& decoded, const ProblemHandler& on_problem) {
-  if (decoded.dim_image < 0 || uses_sixteen_bits(decoded.images)) return;
-  const ImageFile file = decoded.images.file(decoded.dim_image);
+  if (decoded.wide_image < 0 && (decoded.dim_image < 0 || uses_sixteen_bits(decoded.images)))
+    return;
+  const ImageFile file =
+      decoded.images.file(decoded.wide_image < 0 ? decoded.dim_image : decoded.wide_image);
   on_problem(ask_for_full_scale(file.path, ImageReader().open(file)));
+}
+
+void check_hold_out(const Decoded& train, const Split& split) {
+  std::unordered_map<size_t, int64_t> firsts;
+  std::vector<int64_t> originals;
+  for (const size_t hash : train.hashes) {
+    const int64_t index = std::ssize(originals);
+    originals.push_back(hash == 0 ? index : firsts.emplace(hash, index).first->second);
+  }
+  constexpr double kAnyFraction = 0.1;
+  require_held_out(choose_held_out(train.images, originals, kAnyFraction), split.images);
 }
 
 std::vector<Copy> find_copies(const Decoded& train, const Decoded& validation) {
@@ -99,7 +115,11 @@ std::vector<std::pair<std::string, Split>> splits_in(const fs::path& root,
   const Split train = training_split(root, layout);
   const Split validation = validation_split(root, layout);
   std::error_code ignored;
-  const bool has_train = !layout.train.images.empty() || fs::exists(root / "train", ignored);
+  const bool has_only_validation =
+      layout.train.images.empty() && !is_present(train) && has_validation_split(root, layout);
+  const bool has_train =
+      !layout.train.images.empty() ||
+      (fs::is_directory(root, ignored) && train.images != root && !has_only_validation);
   if (has_train && !has_validation_split(root, layout)) return {{"train", train}};
   if (has_train) return {{"train", train}, {"val", validation}};
   if (!layout.validation.images.empty() || fs::exists(validation.images, ignored)) {
@@ -115,15 +135,14 @@ std::vector<std::pair<std::string, Split>> splits_in(const fs::path& root,
 
 }  // namespace
 
-DataReport inspect_data(const fs::path& root, const DataLayout& layout, int64_t full_scale,
-                        int threads, const InspectionProgress& progress) {
+DataReport inspect_data(const fs::path& root, const DataLayout& layout, bool holds_out,
+                        int64_t full_scale, int threads, const InspectionProgress& progress) {
   DataReport report;
   const ProblemHandler note = [&](const std::string& problem) {
     report.problems.push_back(problem);
   };
-  ClassNames classes;
-  if (!layout.classes.empty())
-    classes = read_class_list(root / layout.classes, layout.case_variants);
+  require_clear_layout(root, layout, holds_out);
+  ClassNames classes = listed_classes_of(root, layout);
   std::vector<Decoded> decoded;
   for (const auto& [name, split] : splits_in(root, layout)) {
     try {
@@ -137,6 +156,9 @@ DataReport inspect_data(const fs::path& root, const DataLayout& layout, int64_t 
       found.bad_files = decoded.back().bad_files;
       report.splits.push_back(std::move(found));
       check_full_scale(decoded.back(), note);
+      if (name == "train") require_several_classes(decoded.back().images, split);
+      if (name == "train" && !has_validation_split(root, layout))
+        check_hold_out(decoded.back(), split);
       if (decoded.size() == 2) {
         report.copies = find_copies(decoded.front(), decoded.back());
         check_overlap(root, layout, decoded.front().images, decoded.back().images);

@@ -44,8 +44,8 @@ using InspectionProgress =
     std::function<void(const std::string& split, int64_t done, int64_t total)>;
 
 // Decodes every image in full. `root` may be one split. Only the calling thread calls `progress`.
-// Throws InputError if no split can be read.
-DataReport inspect_data(const std::filesystem::path& root, const DataLayout& layout,
+// `holds_out` is as in require_clear_layout(). Throws InputError if no split can be read.
+DataReport inspect_data(const std::filesystem::path& root, const DataLayout& layout, bool holds_out,
                         int64_t full_scale, int threads, const InspectionProgress& progress);
 
 }  // namespace qat

@@ -130,6 +130,7 @@ class Loader::Pipeline {
                  .labels = slot.labels.get(),
                  .keys = slot.keys.get(),
                  .size = account_for_skipped(slot, size),
+                 .extent = options_.preprocessing.image_size,
                  .encoded = std::span(slot.encoded).first(slot.encoded.empty() ? 0 : size)};
   }
 
@@ -137,7 +138,7 @@ class Loader::Pipeline {
 
  private:
   [[nodiscard]] int64_t image_bytes() const {
-    return options_.preprocessing.image_size * options_.preprocessing.image_size * kImageChannels;
+    return options_.preprocessing.image_size.area() * kImageChannels;
   }
 
   Slot& slot_of(int64_t batch) { return ring_[batch % ring_.size()]; }
@@ -174,9 +175,9 @@ class Loader::Pipeline {
   }
 
   // The file is sound, so skipping it is no answer.
-  void require_sixteen_bits(int64_t index, const ImageHeader& header) {
+  void require_known_white(int64_t index, const ImageHeader& header) {
     std::call_once(surveyed_, [&] { uses_sixteen_bits_ = uses_sixteen_bits(images_); });
-    if (!uses_sixteen_bits_)
+    if (!uses_sixteen_bits_ || header.wide_peak > 0)
       throw InputError("{}", ask_for_full_scale(images_.path(index), header));
   }
 
@@ -217,7 +218,7 @@ class Loader::Pipeline {
         if (!options_.augmentation) return;
         continue;
       }
-      if (is_dim(header)) require_sixteen_bits(index, header);
+      if (is_dim(header)) require_known_white(index, header);
       return;
     }
     throw InputError("{} images in a row are bad, which is too many to skip. The first is {}",

@@ -21,6 +21,7 @@ struct Batch {
   const int64_t* labels = nullptr;
   const int64_t* keys = nullptr;  // For dropout; independent of the augmentation's random numbers.
   int64_t size = 0;
+  ImageSize extent;
   // For each image, if the options hand some over. One that has a JPEG here has no pixels yet.
   std::span<const EncodedCrop> encoded;
 };

@@ -39,20 +39,40 @@ cv::Mat resize_and_turn(const cv::Mat& image, int width, bool cubic) {
   return result;
 }
 
+// Its grey is Pillow's, which cv::cvtColor misses by a level now and then.
+cv::Mat in_channels(cv::Mat rgb, const std::string& channels) {
+  if (channels == "bgr") {
+    for (cv::Vec3b& pixel : cv::Mat3b(rgb)) std::swap(pixel[0], pixel[2]);
+  }
+  if (channels != "grey") return rgb;
+  cv::Mat grey(rgb.size(), CV_8U);
+  std::transform(rgb.begin<cv::Vec3b>(), rgb.end<cv::Vec3b>(), grey.data,
+                 [](const cv::Vec3b& pixel) {
+                   return (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 32768) >> 16;
+                 });
+  return grey;
+}
+
+cv::Size size_in(const nlohmann::json& size) { return {size.back(), size.front()}; }
+
 cv::Mat read_pixels(const char* path, const nlohmann::json& steps) {
   const int upright = steps.value("exif_rotation", false) ? 0 : cv::IMREAD_IGNORE_ORIENTATION;
   const cv::Mat image = cv::imread(path, cv::IMREAD_COLOR_RGB | upright);
   if (image.empty()) throw std::runtime_error(std::string("cannot read ") + path);
-  const int size = steps.at("image_size");
-  const int side = steps.at("resize_size");
+  const cv::Size size = size_in(steps.at("image_size"));
+  const cv::Size box = size_in(steps.at("resize_size"));
   const std::string mode = steps.value("crop_mode", "center");
-  if (mode == "border" || side < size) throw std::runtime_error("this caller does not pad images");
-  const int shorter = std::min(image.cols, image.rows);
-  const int width = mode == "squash" ? side : side * image.cols / shorter;
-  const int height = mode == "squash" ? side : side * image.rows / shorter;
+  if (mode == "border" || box.width < size.width || box.height < size.height)
+    throw std::runtime_error("this caller does not pad images");
+  const int width =
+      std::max(box.width, mode == "squash" ? 0 : box.height * image.cols / image.rows);
+  const int height =
+      std::max(box.height, mode == "squash" ? 0 : box.width * image.rows / image.cols);
   const bool cubic = steps.at("interpolation") == "bicubic";
-  const cv::Rect centre(cvRound((width - size) / 2.0), cvRound((height - size) / 2.0), size, size);
-  return resize_and_turn(resize_and_turn(image, width, cubic), height, cubic)(centre).clone();
+  const cv::Point corner(cvRound((width - size.width) / 2.0),
+                         cvRound((height - size.height) / 2.0));
+  const cv::Mat resized = resize_and_turn(resize_and_turn(image, width, cubic), height, cubic);
+  return in_channels(resized({corner, size}).clone(), steps.value("channels", "rgb"));
 }
 
 }  // namespace
@@ -69,9 +89,9 @@ int main(int argc, char** argv) try {
   const char* const names[] = {"images", "logits"};
   for (int i = 2; i < argc; ++i) {
     const cv::Mat pixels = read_pixels(argv[i], card.at("preprocessing"));
-    const int64_t shape[] = {1, pixels.rows, pixels.cols, 3};
-    const auto input =
-        Ort::Value::CreateTensor(allocator.GetInfo(), pixels.data, pixels.total() * 3, shape, 4);
+    const int64_t shape[] = {1, pixels.rows, pixels.cols, pixels.channels()};
+    const auto input = Ort::Value::CreateTensor(allocator.GetInfo(), pixels.data,
+                                                pixels.total() * pixels.channels(), shape, 4);
     const auto outputs = session.Run(Ort::RunOptions(), &names[0], &input, 1, &names[1], 1);
     const auto* logits = outputs[0].GetTensorData<float>();
     std::cout << argv[i] << '\t'

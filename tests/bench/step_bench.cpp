@@ -25,7 +25,7 @@ void time_each_phase(const std::string& model, int64_t batch_size) {
   SingleProcess alone;
   SmallRun run(build_model(model, {}), alone, {.type = ElementType::kBFloat16, .cuda_graph = true},
                kGpu);
-  RepeatedBatch source(synthetic_input(batch_size, 224, 1000, kGpu), kGpu);
+  RepeatedBatch source(synthetic_input(batch_size, square(224), 1000, kGpu), kGpu);
   const std::vector<double> milliseconds =
       time_phases(run.stepper, source, {}, 30, [&] { run.calibrate(source); });
   fmt::print("{{\"step_ms\": [{:.3f}], \"peak_mb\": {}}}\n", fmt::join(milliseconds, ", "),
@@ -57,7 +57,7 @@ double step_ms(SmallRun& run, const StepInput& input, int steps) {
 void time_each_method(at::Device device) {
   const bool on_gpu = device.is_cuda();
   prepare_device(device, {.threads = at::get_num_threads()});
-  const StepInput input = synthetic_input(on_gpu ? 128 : 32, 224, 1000, device);
+  const StepInput input = synthetic_input(on_gpu ? 128 : 32, square(224), 1000, device);
   const int steps = on_gpu ? 5 : 1;
   const auto named = methods();
   SingleProcess alone;

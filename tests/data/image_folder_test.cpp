@@ -41,8 +41,8 @@ TEST_CASE("pictures that cannot be used are counted, and change no digest") {
   const testing::TemporaryFolder root;
   touch(root.path(), {"cat/1.jpg"});
   const std::string digest = index_split({root.path()}).digest();
-  touch(root.path(), {"2.jpg", "3.heic", "cat/4.HEIC", "cat/deep/5.avif", "cat/6.CR2"});
-  testing::write_bytes(root / "cat/7", std::string("\0\0\0\x18", 4) + "ftypheic");
+  touch(root.path(), {"2.jpg", "3.dng", "cat/4.NEF", "cat/deep/5.jxl", "cat/6.CR2"});
+  testing::write_bytes(root / "cat/7", std::string("II*\0", 4) + "a raw file");
   const ImageFolder images = index_split({root.path()});
   CHECK(images.digest() == digest);
   CHECK_THROWS_WITH(account_for_left_out(images, BadImages::kStop),
@@ -50,8 +50,8 @@ TEST_CASE("pictures that cannot be used are counted, and change no digest") {
                         ContainsSubstring("data.bad_images: skip"));
   CHECK_THAT(account_for_left_out(images, BadImages::kSkip), ContainsSubstring("left out: 6"));
 
-  touch(root.path(), {"phone/dog/1.heic"});
-  CHECK_THROWS_WITH(index_split({root / "phone"}), ContainsSubstring("1.heic: this kind of file"));
+  touch(root.path(), {"phone/dog/1.dng"});
+  CHECK_THROWS_WITH(index_split({root / "phone"}), ContainsSubstring("1.dng: this kind of file"));
 }
 
 TEST_CASE("an image without its extension is known by its content") {

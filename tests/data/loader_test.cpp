@@ -41,7 +41,7 @@ struct DataSet {
 };
 
 LoaderOptions options_for(int workers) {
-  return {.preprocessing = {.image_size = kSize, .resize_size = kSize},
+  return {.preprocessing = {.image_size = square(kSize), .resize_size = square(kSize)},
           .augmentation = Augmentation(),
           .max_batch_size = 4,
           .workers = workers};

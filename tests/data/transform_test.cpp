@@ -40,17 +40,17 @@ Bytes transformed(const Image& image, const Preprocessing& preprocessing,
                   const std::optional<Augmentation>& augmentation = {}) {
   const testing::TemporaryFolder folder;
   testing::write_image(folder / "image.ppm", image);
-  Bytes pixels(preprocessing.image_size * preprocessing.image_size * kImageChannels, 99);
+  Bytes pixels(preprocessing.image_size.area() * kImageChannels, 99);
   Transform(preprocessing, augmentation).apply(folder / "image.ppm", Random(0), pixels.data());
   return pixels;
 }
 
 TEST_CASE("sizes and offsets are rounded as torchvision rounds them") {
-  CHECK(scale_short_side({500, 375}, 256) == ImageSize{341, 256});
-  CHECK(scale_short_side({334, 500}, 256) == ImageSize{256, 383});
-  CHECK(centre_crop({341, 256}, 224) == CropBox{58, 16, 224, 224});
-  CHECK(centre_crop({256, 383}, 224) == CropBox{16, 80, 224, 224});
-  CHECK(centre_crop({5, 7}, 8) == CropBox{-1, 0, 8, 8});
+  CHECK(scale_to_fit({500, 375}, square(256), CropMode::kCenter) == ImageSize{341, 256});
+  CHECK(scale_to_fit({334, 500}, square(256), CropMode::kCenter) == ImageSize{256, 383});
+  CHECK(centre_crop({341, 256}, square(224)) == CropBox{58, 16, 224, 224});
+  CHECK(centre_crop({256, 383}, square(224)) == CropBox{16, 80, 224, 224});
+  CHECK(centre_crop({5, 7}, square(8)) == CropBox{-1, 0, 8, 8});
 }
 
 TEST_CASE("a random crop lies inside any image") {
@@ -141,9 +141,9 @@ TEST_CASE("the fast resize gives the bytes of the exact one, and writes no other
 }
 
 TEST_CASE("a JPEG shrinks in decoding only as far as leaves the resize a factor of two") {
-  CHECK(reduction_for({0, 0, 2000, 895}, 224) == 1);
-  CHECK(reduction_for({0, 0, 896, 896}, 224) == 2);
-  CHECK(reduction_for({0, 0, 9000, 9000}, 224) == 8);
+  CHECK(reduction_for({0, 0, 2000, 895}, square(224)) == 1);
+  CHECK(reduction_for({0, 0, 896, 896}, square(224)) == 2);
+  CHECK(reduction_for({0, 0, 9000, 9000}, square(224)) == 8);
   CHECK(reduced_window({3, 1, 997, 1001}, 4) == CropBox{1, 0, 249, 251});
 }
 
@@ -160,7 +160,7 @@ TEST_CASE("shrinking a JPEG in decoding changes its crops little, and the cache 
   ImageCache cache(10'000'000);
   const auto crop = [&](const char* name, int seed, ImageCache* through) {
     Bytes pixels(kSize * kSize * kImageChannels);
-    Transform({.image_size = kSize}, Augmentation(), through)
+    Transform({.image_size = square(kSize)}, Augmentation(), through)
         .apply(folder / name, Random(seed), pixels.data());
     return pixels;
   };
@@ -180,10 +180,11 @@ TEST_CASE("shrinking a JPEG in decoding changes its crops little, and the cache 
 TEST_CASE("validation crops the centre, and pads a smaller image with black") {
   const Image image =
       make_image({4, 2}, [](int64_t x, int64_t y, int64_t) { return 10 * y + x + 1; });
-  CHECK(red_of(transformed(image, {.image_size = 2, .resize_size = 2})) == Bytes{2, 3, 12, 13});
-  CHECK(red_of(transformed(image, {.image_size = 3, .resize_size = 2})) ==
+  CHECK(red_of(transformed(image, {.image_size = square(2), .resize_size = square(2)})) ==
+        Bytes{2, 3, 12, 13});
+  CHECK(red_of(transformed(image, {.image_size = square(3), .resize_size = square(2)})) ==
         Bytes{1, 2, 3, 11, 12, 13, 0, 0, 0});
-  CHECK(red_of(transformed(image, {.image_size = 4, .resize_size = 2})) ==
+  CHECK(red_of(transformed(image, {.image_size = square(4), .resize_size = square(2)})) ==
         Bytes{0, 0, 0, 0, 1, 2, 3, 4, 11, 12, 13, 14, 0, 0, 0, 0});
 }
 
@@ -191,9 +192,9 @@ TEST_CASE("a flip mirrors the pixels and keeps the order of their channels") {
   const Image image = make_image(
       {2, 2}, [](int64_t x, int64_t y, int64_t channel) { return 6 * y + 3 * x + channel; });
   Augmentation whole = {.crop_scale = {1, 1}, .crop_ratio = {1, 1}, .flip_probability = 0};
-  CHECK(transformed(image, {.image_size = 2}, whole) == bytes_of(image));
+  CHECK(transformed(image, {.image_size = square(2)}, whole) == bytes_of(image));
   whole.flip_probability = 1;
-  CHECK(transformed(image, {.image_size = 2}, whole) ==
+  CHECK(transformed(image, {.image_size = square(2)}, whole) ==
         Bytes{3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8});
 }
 

@@ -14,7 +14,7 @@ namespace {
 
 TEST_CASE("whole steps on the fused kernels follow those on the reference ones") {
   SingleProcess alone;
-  const StepInput input = synthetic_input(16, 15, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(16, square(15), kClasses, at::kCPU);
   SmallRun fused(tiny_graph(), alone);
   SmallRun reference(tiny_graph(), alone, {}, at::kCPU, make_reference_kernels(at::kCPU));
   for (const PhaseKind kind : kPhaseKinds) {
@@ -36,7 +36,7 @@ TEST_CASE("live batch norm refuses a single value a channel") {
   SingleProcess alone;
   SmallRun run(tiny_graph(), alone);
   run.begin(PhaseKind::kFloat, {});
-  CHECK_THROWS_AS(run.step(synthetic_input(1, 2, kClasses, at::kCPU)), InputError);
+  CHECK_THROWS_AS(run.step(synthetic_input(1, square(2), kClasses, at::kCPU)), InputError);
 }
 
 TEST_CASE("dropout keeps the right share, and a row depends on its key alone") {

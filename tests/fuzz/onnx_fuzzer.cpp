@@ -34,7 +34,8 @@ void check_arrays(const ImportedModel& model) {
 
 void fuzz(std::string_view bytes) {
   const int64_t classes = bytes.size() % 2 == 0 ? 0 : 5;
-  const ImportedModel model = import_onnx(bytes, model_folder() / "model.onnx", {8, classes});
+  const ImportedModel model =
+      import_onnx(bytes, model_folder() / "model.onnx", {{3, 8, 8}, classes});
   const Graph& graph = model.graph;
   require(classes == 0 || graph.classes() == classes,
           "the head has the classes that were asked for");

@@ -47,7 +47,7 @@ CropBox draw_crop(EncodedCrop& crop, const Preprocessing& steps, const CropDecod
 
 void dump_pixels(std::vector<EncodedCrop> crops, CropDecoder& decoder, int64_t side,
                  const std::string& output) {
-  const Preprocessing steps = {.image_size = side};
+  const Preprocessing steps = {.image_size = square(side)};
   Random random(1);
   std::vector<std::string> rows;
   for (EncodedCrop& crop : crops) {

@@ -55,7 +55,7 @@ class Tests {
 
   // Each step starts from the CPU's state, since one flipped code would grow from step to step.
   void steps_match_the_cpu(ElementType type, double loss_tolerance) {
-    const StepInput input = synthetic_input(32, 32, kClasses, kGpu);
+    const StepInput input = synthetic_input(32, square(32), kClasses, kGpu);
     SmallRun cpu(tiny_graph(), alone_);
     SmallRun gpu(tiny_graph(), alone_, {.type = type}, kGpu);
     for (const auto& [name, value] : gpu.stepper.optimizer().loss_scaling_state())
@@ -80,7 +80,7 @@ class Tests {
 
   void replays_equal_eager_steps(const char* model, ElementType type,
                                  const QuantizationOptions& quantization = {}) {
-    const Graph graph = build_model(model, {.classes = kClasses, .image_size = 64});
+    const Graph graph = build_model(model, {.classes = kClasses, .image = {3, 64, 64}});
     StepOptions options = {.quantization = quantization, .type = type, .accumulation = 2};
     SmallRun eager(graph, alone_, options, kGpu);
     options.cuda_graph = true;
@@ -90,7 +90,8 @@ class Tests {
     for (const PhaseKind kind : kPhaseKinds) {
       // Enough float steps for the running statistics to be of use, and the loss scale to settle.
       std::vector<StepInput> inputs(kind == PhaseKind::kFloat ? 40 : 6);
-      for (StepInput& input : inputs) input = synthetic_input(16, 64, kClasses, kGpu, ++seed);
+      for (StepInput& input : inputs)
+        input = synthetic_input(16, square(64), kClasses, kGpu, ++seed);
       eager.begin(kind, inputs[0]);
       replayed.begin(kind, inputs[0]);
       for (size_t i = 0; i < inputs.size(); ++i) {
@@ -112,7 +113,7 @@ class Tests {
     // Other targets are simulated with float sums.
     if (quantization.target != QuantizationOptions().target) return;
     const IntegerModel integers = to_integer_model(replayed.model);
-    const at::Tensor images = synthetic_input(8, 64, kClasses, kGpu).images;
+    const at::Tensor images = synthetic_input(8, square(64), kClasses, kGpu).images;
     const std::unique_ptr<Kernels> on_cpu = make_fused_kernels(at::kCPU);
     const auto logits = [&](at::Device device) {
       return Simulation(lower(integers, onnx_runtime::add_with_lookups), onnx_runtime::routine_for,
@@ -124,7 +125,7 @@ class Tests {
   }
 
   void overflow_lowers_the_loss_scale() {
-    const StepInput input = synthetic_input(8, 32, kClasses, kGpu);
+    const StepInput input = synthetic_input(8, square(32), kClasses, kGpu);
     SmallRun run(tiny_graph(), alone_, {.type = ElementType::kFloat16}, kGpu);
     run.begin(PhaseKind::kFloat, input);
     const at::Tensor scale =

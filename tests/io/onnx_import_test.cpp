@@ -24,6 +24,7 @@ using Catch::Matchers::StartsWith;
 using Integers = std::vector<int64_t>;
 
 constexpr int64_t kSize = 4;
+constexpr TensorShape kImage = {3, kSize, kSize};
 
 // A model whose input is "x", and whose output is that of the last node. It starts with "a", a 1x1
 // convolution to two channels by the weights "w".
@@ -87,7 +88,7 @@ class Sketch {
     }
   }
 
-  [[nodiscard]] ImportedModel import(const ImportOptions& options = {kSize}) const {
+  [[nodiscard]] ImportedModel import(const ImportOptions& options = {kImage}) const {
     return import_onnx(file.SerializeAsString(), path, options);
   }
 
@@ -104,7 +105,7 @@ std::string refusal_of(const auto& import) {
   return "(accepted)";
 }
 
-std::string refusal(const Sketch& sketch, const ImportOptions& options = {kSize}) {
+std::string refusal(const Sketch& sketch, const ImportOptions& options = {kImage}) {
   return refusal_of([&] { return sketch.import(options); });
 }
 
@@ -196,7 +197,7 @@ TEST_CASE("external data is read from within the model's folder") {
 TEST_CASE("a file that is cut short anywhere, or of another kind, is refused") {
   const std::string bytes = Sketch().pooled().file.SerializeAsString();
   const auto refusal_for = [](std::string_view given) {
-    return refusal_of([&] { return import_onnx(given, "m.onnx", {kSize}); });
+    return refusal_of([&] { return import_onnx(given, "m.onnx", {kImage}); });
   };
   for (size_t size = 0; size < bytes.size(); ++size) {
     CHECK_THAT(refusal_for(bytes.substr(0, size)), StartsWith("m.onnx: "));
@@ -238,7 +239,8 @@ TEST_CASE("a model that flattens its map fits only the size that it was exported
   sketch.node("b", "Flatten", {"a"}).node("c", "MatMul", {"b", "fc.weight"});
   CHECK(sketch.import().weights.at("fc.weight").shape == Integers{1, 2, kSize, kSize});
   for (const int64_t size : {kSize - 1, kSize + 1}) {
-    CHECK_THAT(refusal(sketch, {size}), ContainsSubstring("images of 4 x 4, and its layer 'fc'"));
+    CHECK_THAT(refusal(sketch, {{3, size, size}}),
+               ContainsSubstring("images of 4 x 4, and its layer 'fc'"));
   }
 }
 
@@ -246,10 +248,11 @@ TEST_CASE("a window that stands for a whole map is not moved over a larger one")
   Sketch sketch;
   sketch.node("b", "ReduceMean", {"a", sketch.integers({3})}).pooled();
   CHECK(std::get<op::AveragePool>(sketch.import().graph[2].op).window.width.size == kSize);
-  CHECK_THAT(refusal(sketch, {2 * kSize}), ContainsSubstring("its layer 'b' does not fit"));
+  CHECK_THAT(refusal(sketch, {{3, 2 * kSize, 2 * kSize}}),
+             ContainsSubstring("its layer 'b' does not fit"));
   for (const int axis : {2, 3}) sketch.input_shape().mutable_dim(axis)->clear_dim_value();
-  CHECK(std::get<op::AveragePool>(sketch.import({2 * kSize}).graph[2].op).window.width.size ==
-        2 * kSize);
+  CHECK(std::get<op::AveragePool>(sketch.import({{3, 2 * kSize, 2 * kSize}}).graph[2].op)
+            .window.width.size == 2 * kSize);
 }
 
 // Each layer's operator and activation, after the pool.
@@ -287,10 +290,10 @@ TEST_CASE("a backbone keeps all its layers under a new head") {
   }
   SECTION("a hidden layer") { sketch = with_linear_layer(3).node("b", "Relu", {"fc"}); }
   const ImportedModel backbone = sketch.import();
-  const ImportedModel model = sketch.import({kSize, 7});
+  const ImportedModel model = sketch.import({kImage, 7});
   REQUIRE(model.graph.size() == backbone.graph.size() + 1);
   CHECK(model.graph.weight_shape(model.graph.output()) == Integers{7, backbone.graph.classes()});
-  CHECK(sketch.import({kSize, backbone.graph.classes(), 0, true}).graph.size() ==
+  CHECK(sketch.import({kImage, backbone.graph.classes(), 0, true}).graph.size() ==
         model.graph.size());
   for (NodeId id = 1; id < backbone.graph.size(); ++id) {
     CHECK(model.graph.channels(id) == backbone.graph.channels(id));
@@ -308,7 +311,7 @@ TEST_CASE("no head is trained through a function that squashes its logits") {
     sketch.node("percent", "Mul", {"shares", "hundred"});
   }
   for (const int64_t classes : {3, 7}) {
-    const Graph graph = sketch.import({kSize, classes}).graph;
+    const Graph graph = sketch.import({kImage, classes}).graph;
     CHECK(graph.classes() == classes);
     CHECK(ending_of(graph) == Ending{{"linear", Activation::kNone}});
   }
@@ -316,24 +319,24 @@ TEST_CASE("no head is trained through a function that squashes its logits") {
 
 TEST_CASE("a new head replaces a narrow last layer with all that follows it") {
   Sketch sketch = with_linear_layer(1).node("b", "Min", {"fc", "hundred"});
-  CHECK(ending_of(sketch.import({kSize, 7}).graph) == Ending{{"linear", Activation::kNone}});
+  CHECK(ending_of(sketch.import({kImage, 7}).graph) == Ending{{"linear", Activation::kNone}});
 }
 
 TEST_CASE("a convolution before the pool is the head if a softmax or the class list says so") {
   Sketch sketch;
   sketch.node("b", "Relu", {"a"}).pooled();
-  const Graph listed =
-      sketch.import({.image_size = kSize, .classes = 1, .listed_classes = 2}).graph;
+  const Graph listed = sketch.import({.image = kImage, .classes = 1, .listed_classes = 2}).graph;
   CHECK(
       (listed.size() == 3 && listed.classes() == 1 && listed[1].activation() == Activation::kRelu));
-  const Graph anew = sketch.node("odds", "Softmax", {"pool"}).import({kSize, 7}).graph;
+  const Graph anew = sketch.node("odds", "Softmax", {"pool"}).import({kImage, 7}).graph;
   CHECK((anew.size() == 3 && anew.classes() == 7 && anew[1].activation() == Activation::kNone));
 }
 
 TEST_CASE("only a head that one layer makes can be cut down to some of its classes") {
   Sketch sketch;
   sketch.node("b", "Conv", {"x", "w"}).node("c", "Add", {"a", "b"}).pooled();
-  CHECK_THAT(refusal(sketch, {kSize, 1, 2}), ContainsSubstring("has 2 classes and the data has 1"));
+  CHECK_THAT(refusal(sketch, {kImage, 1, 2}),
+             ContainsSubstring("has 2 classes and the data has 1"));
 }
 
 TEST_CASE("a last softmax over groups of classes is refused") {
@@ -347,14 +350,14 @@ TEST_CASE("a file tells the size that its input is fixed to") {
   Sketch sketch;
   const auto size = [&] {
     write_file_atomically(folder / "m.onnx", sketch.file.SerializeAsString());
-    return fixed_input_size(folder / "m.onnx");
+    return describe_onnx_input(folder / "m.onnx").image;
   };
   sketch.input_shape().mutable_dim(3)->set_dim_value(6);
-  CHECK(size() == std::array<int64_t, 2>{kSize, 6});
+  CHECK(size() == TensorShape{3, kSize, 6});
   sketch.input_shape().mutable_dim(2)->clear_dim_value();
-  CHECK(size() == std::array<int64_t, 2>{0, 6});
+  CHECK(size() == TensorShape{3, 0, 6});
   sketch.input_shape().mutable_dim(3)->clear_dim_value();
-  CHECK(!size().has_value());
+  CHECK(size() == TensorShape{3, 0, 0});
 }
 
 TEST_CASE("a small file cannot ask for much") {

@@ -33,7 +33,7 @@ TEST_CASE("every CUDA kernel matches the reference") {
 TEST_CASE("steps on the CUDA kernels follow those on the CPU's") {
   const ElementType type = GENERATE(ElementType::kFloat32, ElementType::kBFloat16);
   SingleProcess alone;
-  const StepInput input = synthetic_input(16, 16, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(16, square(16), kClasses, at::kCPU);
   SmallRun cpu(tiny_graph(), alone);
   SmallRun emulated(tiny_graph(), alone, {.type = type}, at::kCPU, emulated_kernels());
   for (const PhaseKind kind : kPhaseKinds) {
@@ -57,7 +57,7 @@ TEST_CASE("a model with more layers than one launch takes gets all its gradients
   append(graph, "mean", op::GlobalAveragePool());
   append(graph, "head", op::Linear{{kClasses}});
   SingleProcess alone;
-  const StepInput input = synthetic_input(4, 4, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(4, square(4), kClasses, at::kCPU);
   SmallRun cpu(graph, alone);
   SmallRun emulated(graph, alone, {}, at::kCPU, emulated_kernels());
   for (SmallRun* run : {&cpu, &emulated}) {

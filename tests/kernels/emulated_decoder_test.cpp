@@ -17,7 +17,7 @@ namespace qat::testing {
 namespace {
 
 constexpr int64_t kFiles = 48;
-constexpr int64_t kSide = 24;
+constexpr ImageSize kSize = {.width = 28, .height = 20};
 
 class EmulatedDevice final : public JpegDevice {
  public:
@@ -35,9 +35,9 @@ class EmulatedDevice final : public JpegDevice {
     }
   }
 
-  void finish(const gpu::CropJob* jobs, int count, int side, bool edits) override {
-    gpu::resize_crops(jobs, count, side, nullptr);
-    if (edits) gpu::edit_crops(jobs, count, side, nullptr);
+  void finish(const gpu::CropJob* jobs, int count, ImageSize size, bool edits) override {
+    gpu::resize_crops(jobs, count, size, nullptr);
+    if (edits) gpu::edit_crops(jobs, count, size, nullptr);
   }
 
   std::vector<std::string> decoded;
@@ -66,7 +66,7 @@ ImageFolder write_photos(const std::filesystem::path& root) {
 }
 
 at::Tensor load(const ImageFolder& images, LoaderOptions options, EmulatedDevice& device) {
-  options.preprocessing.image_size = kSide;
+  options.preprocessing.image_size = kSize;
   options.max_batch_size = images.size();
   FolderSource source(images, {.loader = options, .jpeg_device = &device});
   source.start({});

@@ -164,8 +164,8 @@ TEST_CASE("weights that are off their grid are multiplied as floats") {
 TEST_CASE("a step in integers has the loss of one in fp32, and nearly its gradients") {
   SingleProcess alone;
   const Graph graph = build_model(GENERATE("mobilenet_v3_small", "resnet18"),
-                                  {.classes = kClasses, .image_size = 64});
-  const StepInput input = synthetic_input(8, 64, kClasses, at::kCPU);
+                                  {.classes = kClasses, .image = {3, 64, 64}});
+  const StepInput input = synthetic_input(8, square(64), kClasses, at::kCPU);
   // Statistics in double, since their rounding would flip codes.
   SmallRun floats(graph, alone, {.sync_bn = true});
   const bool in_bf16 = GENERATE(false, true) && has_amx();
@@ -184,12 +184,12 @@ TEST_CASE("a step in integers has the loss of one in fp32, and nearly its gradie
 
 TEST_CASE("a float step in bf16 has nearly the gradients of one in fp32") {
   SingleProcess alone;
-  Graph graph(16);
+  Graph graph({3, 16, 16});
   append(graph, "stem", conv_norm({"stem_norm"}, 64, 7, 2, Activation::kRelu));
   append(graph, "wide", conv_norm({"wide_norm"}, 64, 3, 1, Activation::kRelu));
   append(graph, "mean", op::GlobalAveragePool());
   append(graph, "head", op::Linear{{.channels = kClasses}});
-  const StepInput input = synthetic_input(16, 16, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(16, square(16), kClasses, at::kCPU);
   SmallRun plain(graph, alone);
   SmallRun narrow(graph, alone, {.narrow_products = true});
   for (SmallRun* run : {&plain, &narrow}) {
@@ -207,7 +207,7 @@ TEST_CASE("the simulation gives the same logits on our kernels as on libtorch's"
   options.custom.numerics.rounding =
       GENERATE(Rounding::kHalfEven, Rounding::kHalfUp, Rounding::kHalfAway);
   SingleProcess alone;
-  const StepInput input = synthetic_input(64, 16, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(64, square(16), kClasses, at::kCPU);
   SmallRun run(tiny_graph(), alone, {.quantization = options});
   run.begin(PhaseKind::kQat, input);
   run.step(input);

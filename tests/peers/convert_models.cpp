@@ -51,7 +51,7 @@ void convert(const std::filesystem::path& folder) {
       parse_safetensors(read_file(folder / "images.safetensors"), "images").tensors.at("images");
   ImportedModel imported;
   try {
-    imported = import_onnx(recipe.model.onnx, {images.size(1)});
+    imported = import_onnx(recipe.model.onnx, {{3, images.size(1), images.size(2)}});
   } catch (const InputError& error) {
     write_file_atomically(folder / "refusal", error.what());
     return;

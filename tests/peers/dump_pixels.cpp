@@ -55,11 +55,11 @@ void dump(std::vector<std::string> argv) {
   if (argv.size() <= kFirstImage) {
     throw InputError("usage: qat-dump-pixels IMAGE_SIZE RESIZE_SIZE bilinear|bicubic IMAGE...");
   }
-  steps.image_size = std::stoi(argv[1]);
-  steps.resize_size = std::stoi(argv[2]);
+  steps.image_size = square(std::stoi(argv[1]));
+  steps.resize_size = square(std::stoi(argv[2]));
   if (argv[3] == "bicubic") steps.interpolation = Interpolation::kBicubic;
   Transform transform(steps, std::nullopt);
-  std::vector<uint8_t> pixels(steps.image_size * steps.image_size * kImageChannels);
+  std::vector<uint8_t> pixels(steps.image_size.area() * kImageChannels);
   for (const std::string& image : std::span(argv).subspan(kFirstImage)) {
     transform.apply({image}, Random(0), pixels.data());
     write_file_atomically(image + ".rgb", std::string(pixels.begin(), pixels.end()));

@@ -1,5 +1,6 @@
 """What torchvision, Pillow and ONNX Runtime make of the same inputs."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,18 @@ def pillow_images(split: Path, size: int, resize: int = 0) -> tuple[torch.Tensor
     ]
     folder = torchvision.datasets.ImageFolder(split, transforms.Compose(steps))
     return torch.stack([image for image, _ in folder]), torch.tensor(folder.targets)
+
+
+def as_in_transformers(name: str) -> str:
+    """That library's name for a tensor of torchvision's ResNets."""
+    name = re.sub(r"^conv1", "embedder.embedder.convolution", name)
+    name = re.sub(r"^bn1", "embedder.embedder.normalization", name)
+    name = re.sub(r"^layer(\d)", lambda found: f"encoder.stages.{int(found[1]) - 1}.layers", name)
+    for old, new, end in (("conv", "convolution", 0), ("bn", "normalization", 1)):
+        name = name.replace(f"downsample.{end}", f"shortcut.{new}")
+        for number in range(3):
+            name = name.replace(f".{old}{number + 1}.", f".layer.{number}.{new}.")
+    return name.replace("fc.", "classifier.1.") if name.startswith("fc.") else "resnet." + name
 
 
 def torchvision_model(name: str, classes: int = len(CLASSES), **options: Any) -> Any:

@@ -10,7 +10,8 @@ int main(int argc, char** argv) {
   if (argc != 3) return qat::kExitBadInput;
   try {
     qat::write_file_atomically(
-        argv[2], qat::to_safetensors({qat::read_weights(qat::local_weights_file(argv[1]))}));
+        argv[2],
+        qat::to_safetensors({qat::read_weights(qat::local_weights_file(argv[1])).tensors}));
     return 0;
   } catch (const qat::InputError& error) {
     std::fputs(error.what(), stderr);

@@ -16,13 +16,15 @@ SIDE = 32
 PICTURES = [np.asarray(photograph(SIDE, SIDE, seed)) for seed in range(4)]
 
 
-def augmented(folder, epochs, pictures=1, **augment):
+def augmented(folder, epochs, pictures=1, size=(SIDE, SIDE), **augment):
     """Each picture is a class, neither cropped nor flipped. Images are steps x N x C x H x W."""
     for split in ("train", "val"):
         for label in range(pictures):
             (folder / split / str(label)).mkdir(parents=True, exist_ok=True)
-            photograph(SIDE, SIDE, label).save(folder / split / str(label) / "0.png")
+            photograph(*size[::-1], label).save(folder / split / str(label) / "0.png")
     data = {"crop_scale": [1, 1], "crop_ratio": [1, 1], "flip_probability": 0, "augment": augment}
+    (folder / "classes.txt").write_text("\n".join(map(str, range(pictures + 1))))
+    data |= {"classes": "classes.txt", "head": "subset", "image_size": size}
     recipe = make_recipe(
         folder, data=data | {"batch_size": pictures}, training={"label_smoothing": 0.1}
     )
@@ -58,6 +60,13 @@ def changes(images):
 def torchvisions(transform, count):
     torch.manual_seed(0)
     return torch.stack([transform(planar(PICTURES[0])) for _ in range(count)])
+
+
+def test_the_edits_of_an_oblong_input_are_torchvisions(tmp_path):
+    steps = augmented(tmp_path, 200, size=(20, 36), policy="trivial")
+    candidates = outcomes(planar(np.asarray(photograph(36, 20, 0))), "trivial")
+    errors, _ = nearest(steps["images"][:, 0], [image for _, _, image in candidates])
+    assert errors.max() < 0.35
 
 
 def test_trivial_augment_is_torchvisions(tmp_path):

@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import struct
-import zlib
 from pathlib import Path
 
 import pytest
 import torch
 from jobs import Job, at_step, command
+from mat_files import write_mat
 from outcomes import brief, differences
 from PIL import Image
 from support import (
@@ -25,29 +24,6 @@ from support import (
 )
 
 SYNSETS = [f"n0000000{label}" for label in range(len(CLASSES))]
-
-
-def matlab_synsets(ids: list[str]) -> bytes:
-    """A compressed MAT-file with a struct array, laid out as the development kit's meta.mat."""
-
-    def element(kind: int, content: bytes) -> bytes:
-        if 0 < len(content) <= 4:
-            return struct.pack("<HH4s", kind, len(content), content)
-        return struct.pack("<II", kind, len(content)) + content + bytes(-len(content) % 8)
-
-    def matrix(kind: int, shape: tuple[int, int], content: bytes, name: bytes = b"") -> bytes:
-        head = element(6, struct.pack("<II", kind, 0)) + element(5, struct.pack("<ii", *shape))
-        return element(14, head + element(1, name) + content)
-
-    fields = element(5, struct.pack("<i", 16))
-    fields += element(1, struct.pack("16s16s", b"ILSVRC2012_ID", b"WNID"))
-    for number, name in enumerate(ids, 1):
-        fields += matrix(6, (1, 1), element(2, bytes([number])))
-        fields += matrix(4, (1, len(name)), element(4, name.encode("utf-16-le")))
-    packed = zlib.compress(matrix(2, (len(ids), 1), fields, b"synsets"))
-    return (
-        b"MATLAB 5.0 MAT-file".ljust(124) + b"\0\1IM" + struct.pack("<II", 15, len(packed)) + packed
-    )
 
 
 def flatten(split: Path, flat: Path) -> list[int]:
@@ -71,7 +47,10 @@ def test_the_development_kit_labels_a_flat_val(images, tmp_path):
         Image.new("RGB", (8, 8)).save(tmp_path / "val" / f"{number}.JPEG")
     kit = tmp_path / "ILSVRC2012_devkit_t12" / "data"
     kit.mkdir(parents=True)
-    (kit / "meta.mat").write_bytes(matlab_synsets(SYNSETS[::-1]))
+    write_mat(
+        kit / "meta.mat",
+        synsets=[{"ILSVRC2012_ID": n, "WNID": name} for n, name in enumerate(SYNSETS[::-1], 1)],
+    )
     (kit / "ILSVRC2012_validation_ground_truth.txt").write_text("1\n1\n1\n2\n2\n6\n")
     counts = check_data(tmp_path)["splits"]["val"]["images_per_class"]
     assert counts == {SYNSETS[5]: 3, SYNSETS[4]: 2, SYNSETS[0]: 1}
@@ -194,12 +173,12 @@ def test_check_data_lists_every_fault_at_once(damaged, tmp_path):
 
 def test_pictures_that_cannot_be_used_stop_a_run_or_are_counted(run, images, tmp_path):
     root = Path(shutil.copytree(images, tmp_path / "images"))
-    strays = [root / "train" / "cat" / "IMG_1.HEIC", root / "val" / "loose.png"]
-    strays[0].write_bytes(b"\0\0\0\x18ftypheic" + bytes(12))
+    strays = [root / "train" / "cat" / "IMG_1.CR2", root / "val" / "loose.png"]
+    strays[0].write_bytes(b"II*\0" + bytes(12))
     Image.new("RGB", (8, 8)).save(strays[1])
     assert [Path(file["path"]) for file in check_data(root, code=2)["bad_files"]] == strays
     recipe = make_recipe(root, phases=[{"kind": "float", "steps": 1}])
-    assert "IMG_1.HEIC: this kind of file is not read" in train(tmp_path, recipe, code=2).stderr
+    assert "IMG_1.CR2: this kind of file is not read" in train(tmp_path, recipe, code=2).stderr
     log = train(tmp_path, recipe, "--set", "data.bad_images=skip").stderr
     assert all(f"pictures left out: 1. The first is {path}" in log for path in strays)
 

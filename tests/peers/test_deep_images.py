@@ -1,6 +1,7 @@
 """Images whose white is not 255."""
 
 import json
+import shutil
 import struct
 import subprocess
 import sys
@@ -31,6 +32,13 @@ def assert_scaled(path: Path, samples: np.ndarray, white: int, *options: str) ->
     assert np.abs(decoded(path, *options) - wanted).max() < 1, path.name
 
 
+def write_strip(path: Path, tags: dict[int, int], rows: bytes) -> Path:
+    entries = [struct.pack(">HHIHxx", tag, 3, 1, value) for tag, value in tags.items()]
+    directory = struct.pack(">H", len(entries)) + b"".join(entries) + bytes(4)
+    path.write_bytes(b"MM\0*" + struct.pack(">I", 8 + len(rows)) + rows + directory)
+    return path
+
+
 def write_tiff(path: Path, samples: np.ndarray, bits: int, alpha: int = 0) -> Path:
     """One strip. `alpha` is 1 if the colours are multiplied by it, and 2 if they are not."""
     height, width, channels = np.atleast_3d(samples).shape
@@ -38,10 +46,7 @@ def write_tiff(path: Path, samples: np.ndarray, bits: int, alpha: int = 0) -> Pa
     rows = np.packbits(digits.reshape(height, -1), axis=1).tobytes()
     tags = {256: width, 257: height, 258: bits, 262: 1 if channels < 3 else 2, 273: 8}
     tags |= {277: channels, 279: len(rows)} | ({338: alpha} if alpha else {})
-    entries = [struct.pack(">HHIHxx", tag, 3, 1, value) for tag, value in tags.items()]
-    directory = struct.pack(">H", len(entries)) + b"".join(entries) + bytes(4)
-    path.write_bytes(b"MM\0*" + struct.pack(">I", 8 + len(rows)) + rows + directory)
-    return path
+    return write_strip(path, tags, rows)
 
 
 @pytest.mark.parametrize("maxval", [1, 15, 100, 1023, 4095])
@@ -147,3 +152,45 @@ def test_a_dark_frame_among_bright_ones_is_a_dark_frame(run, images: Path, tmp_p
     assert evaluate(model, root, tmp_path)[0]["images"] == 31
     dim = deepen(images, tmp_path / "dim", 64)
     assert "--full-scale" in refusal("eval", model, "--data", dim, "--skip-bad-images")
+
+
+def write_wide_tiff(path: Path, samples: np.ndarray) -> Path:
+    """One strip, in the type of `samples`. Like GDAL, it calls any number of bands grey."""
+    height, width, channels = np.atleast_3d(samples).shape
+    rows = samples.astype(samples.dtype.newbyteorder(">")).tobytes()
+    tags = {256: width, 257: height, 258: 8 * samples.itemsize, 262: 1, 273: 8, 277: channels}
+    tags |= {279: len(rows), 339: "uif".index(samples.dtype.kind) + 1}
+    return write_strip(path, tags, rows)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("channels", [(), (3,)], ids=["grey", "colour"])
+def test_floats_run_from_0_to_1(dtype: str, channels: tuple[int, ...], tmp_path: Path) -> None:
+    levels = noise(255, *channels)
+    path = write_wide_tiff(tmp_path / "image.tif", (levels / 255).astype(dtype))
+    assert_scaled(path, levels, 255)
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("f4", 255), ("i4", 65535), ("i4", 1_000_000)])
+def test_other_wide_samples_need_their_full_scale(
+    dtype: str, white: int, images: Path, tmp_path: Path
+) -> None:
+    root = Path(shutil.copytree(images, tmp_path / "images"))
+    path, samples = root / "val" / "cat" / "scan.tif", noise(white)
+    Image.fromarray(samples.astype(dtype)).save(path, compression="tiff_adobe_deflate")
+    assert_scaled(path, samples, white, f"--full-scale={white}")
+    assert "Set data.full_scale" in qat_train("check-data", root, code=2).stdout
+    recipe = make_recipe(root, data={"bad_images": "skip"}, phases=[{"kind": "float", "steps": 1}])
+    assert "scan.tif: its values reach" in train(tmp_path / "asks", recipe, code=2).stderr
+    assert "31 validation" in train(tmp_path, recipe, "--set", f"data.full_scale={white}").stderr
+
+
+def test_32_bits_that_are_all_in_use_need_no_key(tmp_path: Path) -> None:
+    samples = noise(2**32 - 1)
+    assert_scaled(write_wide_tiff(tmp_path / "image.tif", samples.astype("u4")), samples, 2**32 - 1)
+
+
+def test_floats_that_are_no_picture_are_refused_by_their_cause(tmp_path: Path) -> None:
+    for samples, cause in ((noise(9) - 4, "far below 0"), (noise(1, 5), "it has 5 bands")):
+        path = write_wide_tiff(tmp_path / "image.tif", samples.astype("f4"))
+        assert cause in run_program("qat-dump-pixels", "stored", path, code=1).stderr

@@ -122,13 +122,13 @@ def test_a_loss_that_blows_up_and_stays_finite_is_a_failure(kind, lr, model, ima
 
 @pytest.mark.parametrize(
     ("split", "named", "suffix"),
-    [("val", "validation", ".png"), ("val", "validation", ".heic"), ("train", "training", ".png")],
+    [("val", "validation", ".png"), ("val", "validation", ".cr2"), ("train", "training", ".png")],
 )
 def test_a_split_that_is_mostly_skipped_is_a_failure(split, named, suffix, model, images, tmp_path):
     root = shutil.copytree(images, tmp_path / "data")
     for path in root.glob(f"{split}/*/*"):
         if path.name > "001.png":
-            path.rename(path.with_suffix(suffix)).write_bytes(b"\0\0\0\x18ftypheic")
+            path.rename(path.with_suffix(suffix)).write_bytes(b"II*\0")
     phases = [{"kind": "freeze_bn", "epochs": 1}]
     recipe = colour_recipe(model, root, data={"bad_images": "skip"}, phases=phases)
     run = train(tmp_path, recipe, code=2)

@@ -18,7 +18,9 @@ import timm
 import torch
 import yaml
 from local_hub import REPOSITORY, Fault, LocalHub, Reply, error
+from peers import as_in_transformers
 from support import (
+    CLASSES,
     TIMEOUT_S,
     binary,
     make_recipe,
@@ -403,3 +405,41 @@ def test_variables_choose_the_cache_in_order(
         assert listing(tmp_path / cache)
     monkeypatch.setenv("HF_HUB_CACHE", "~/read/below_a_file")
     assert "Set HF_HUB_CACHE to another folder" in fetch(tmp_path, code=2)
+
+
+TRANSFORMERS = {
+    "model_type": "resnet",
+    "layer_type": "basic",
+    "depths": [2, 2, 2, 2],
+    "hidden_sizes": [64, 128, 256, 512],
+    "id2label": {str(number): name for number, name in enumerate(reversed(CLASSES))},
+}
+
+
+def test_a_model_of_transformers_names_its_architecture_and_its_images(
+    hub, weights, images, tmp_path
+):
+    tensors = read_tensors(weights("resnet18"))
+    processor = {"size": {"shortest_edge": 56}, "crop_pct": 0.875, "resample": 3}
+    processor |= {"image_mean": [0.5, 0.4, 0.3], "image_std": [0.2, 0.3, 0.4]}
+    hub.files = {
+        "model.safetensors": safetensors.torch.save(
+            {as_in_transformers(n): t for n, t in tensors.items()}
+        ),
+        "config.json": json.dumps(TRANSFORMERS).encode(),
+        "preprocessor_config.json": json.dumps(processor).encode(),
+    }
+    path = write_recipe(tmp_path / "r.yaml", {"model": {"weights": NAME}, "data": {"root": images}})
+    result = qat_train(path, "--dry-run", "--set", "data.channels=bgr")
+    resolved = yaml.safe_load(result.stdout)
+    assert resolved["model"]["name"] == "resnet18"
+    found = [
+        resolved["data"][key] for key in ("image_size", "resize_size", "interpolation", "mean")
+    ]
+    assert found == [56, 64, "bicubic", [0.3, 0.4, 0.5]]
+    assert "its outputs rearranged" in result.stderr
+
+    hub.files["config.json"] = json.dumps(
+        TRANSFORMERS | {"downsample_in_first_stage": True}
+    ).encode()
+    assert "transformers library that is not built in" in refusal(path, "--dry-run")

@@ -140,9 +140,13 @@ def test_what_may_be_a_split_is_not_taken_for_a_class_or_passed_over(fruit, tmp_
     path = write_recipe(tmp_path / "r.yaml", one_step(root) | {"output": tmp_path / "run"})
     assert "data.train names another" in refusal(path)
     (root / "Train").rename(root / "train")
-    assert "set data.val: valid" in refusal(path)
+    assert "60 training and 60 validation images" in qat_train(path, "--dry-run").stderr
+    (root / "valid").rename(root / "val2017")
+    assert "set data.val: val2017" in refusal(path)
+    assert "set data.val: val2017" in refusal("check-data", root)
     qat_train(path, "--dry-run", "--set", "data.val_fraction=0.2")
-    (root / "valid").rename(root / "test")
+    qat_train("check-data", root, "--val-fraction", 0.2)
+    (root / "val2017").rename(root / "test")
     assert "54 training and 6 validation images" in qat_train(path, "--dry-run").stderr
     qat_train("check-data", root)
     inside = ("--set", f"data.root={root / 'train'}", "--output", root / "train/run")

@@ -58,8 +58,8 @@ MISFITS = {
     "unknown": ("features.19.weight", torch.zeros(1), "is not part of the model"),
     "shape": (
         "features.0.0.weight",
-        torch.zeros(32, 1, 3, 3),
-        "[32, 1, 3, 3] where the model has [32, 3, 3, 3]",
+        torch.zeros(32, 3, 5, 5),
+        "[32, 3, 5, 5] where the model has [32, 3, 3, 3]",
     ),
     "head_width": ("classifier.1.weight", torch.zeros(10, 512), "[10, 512]"),
     "nan": ("features.0.1.bias", torch.full([32], torch.nan), "NaN"),

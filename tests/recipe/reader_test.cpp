@@ -20,7 +20,7 @@ TEST_CASE("a file is read, with defaults and with the origin of each value") {
   CHECK(recipe.model.weights.string() == "hf:Owner/Name");
   CHECK(recipe.data.root == "images");
   CHECK(recipe.data.batch_size == 16);
-  CHECK(recipe.data.preprocessing.resize_size == 32);
+  CHECK(recipe.data.preprocessing.resize_size == square(32));
   CHECK(recipe.seed == 3);
   CHECK(recipe.output == "runs/mobilenet_v2");
   CHECK(recipe.origins.at("data.root") == (folder / "r.yaml:5").string());

@@ -98,7 +98,8 @@ output: y
   const auto& [model, data, quantization, phases, training, distillation, exported, runtime, seed,
                output, origins] = recipe;
   CHECK((model.name == "resnet34" && model.weights.empty() && model.stem == Stem::kSmall));
-  CHECK((data.preprocessing.image_size == 2 && data.preprocessing.resize_size == 3));
+  CHECK(
+      (data.preprocessing.image_size == square(2) && data.preprocessing.resize_size == square(3)));
   CHECK(data.preprocessing.interpolation == Interpolation::kBicubic);
   CHECK((data.preprocessing.mean[2] == 0.1 && data.preprocessing.stddev[2] == 0.2));
   CHECK((data.augmentation.crop_scale[1] == 0.4 && data.augmentation.crop_ratio[0] == 0.5));

@@ -94,8 +94,9 @@ TEST_CASE("a run fails if its file is not the model that it simulated") {
   }
   SwappingGroup group;
   SmallRun small(tiny_graph(), group);
-  small.begin(PhaseKind::kQat, synthetic_input(4, 16, kClasses, at::kCPU));
-  const Recipe recipe = {.data = {.preprocessing = {.image_size = 16, .resize_size = 16}}};
+  small.begin(PhaseKind::kQat, synthetic_input(4, square(16), kClasses, at::kCPU));
+  const Recipe recipe = {
+      .data = {.preprocessing = {.image_size = square(16), .resize_size = square(16)}}};
   const ModelCard card = {.graph = small.model.graph(),
                           .class_names = Names(kClasses),
                           .preprocessing = recipe.data.preprocessing,

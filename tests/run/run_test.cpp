@@ -76,14 +76,14 @@ TEST_CASE("a step takes a collective a bucket and two more, and waits for none u
   CountingGroup group;
   SmallRun run(build_model("mobilenet_v2", {}), group, {.accumulation = 2});
   run.begin(PhaseKind::kFloat, {});
-  run.step(synthetic_input(4, 32, kClasses, at::kCPU));
+  run.step(synthetic_input(4, square(32), kClasses, at::kCPU));
   CHECK(group.started == plan_buckets(run.model).size() + 2);
   CHECK(group.started_before_first_wait == group.started);
 }
 
 TEST_CASE("a step that is not finite changes nothing") {
   SingleProcess alone;
-  const StepInput input = synthetic_input(4, 16, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(4, square(16), kClasses, at::kCPU);
   SmallRun run(tiny_graph(), alone);
   run.begin(PhaseKind::kQat, input);
   run.model.state().at("head.bias")[0].fill_(kInfinity);
@@ -121,7 +121,7 @@ TEST_CASE("steady steps reuse their memory") {
   prepare_device(at::kCPU, {});
   SingleProcess alone;
   // The first layer's output alone is 4,096 pages.
-  const StepInput input = synthetic_input(16, 128, kClasses, at::kCPU);
+  const StepInput input = synthetic_input(16, square(128), kClasses, at::kCPU);
   SmallRun run(tiny_graph(), alone);
   run.begin(PhaseKind::kQat, input);
   std::vector<double> faults;

@@ -27,8 +27,8 @@ class RawDevice final : public JpegDevice {
     }
   }
 
-  void finish(const gpu::CropJob* jobs, int count, int side, bool edits) override {
-    real_.finish(jobs, count, side, edits);
+  void finish(const gpu::CropJob* jobs, int count, ImageSize size, bool edits) override {
+    real_.finish(jobs, count, size, edits);
   }
 
  private:
@@ -39,13 +39,14 @@ class RawDevice final : public JpegDevice {
 // It then runs each edit too, for the sanitizers to watch.
 inline bool resizes_as_pillow_does(JpegDevice& real, at::Device device) {
   constexpr int64_t kCrops = 48;
-  constexpr int64_t kSide = 19;
+  constexpr ImageSize kSize = {.width = 19, .height = 23};
   Random random(3);
-  const at::Tensor expected = at::zeros({kCrops, kSide, kSide, kImageChannels}, at::kByte);
+  const at::Tensor expected =
+      at::zeros({kCrops, kSize.height, kSize.width, kImageChannels}, at::kByte);
   std::vector<EncodedCrop> crops(kCrops);
   for (int64_t i = 0; i < kCrops; ++i) {
     EncodedCrop& crop = crops[i];
-    const Preprocessing steps = {.image_size = kSide,
+    const Preprocessing steps = {.image_size = kSize,
                                  .interpolation = static_cast<Interpolation>(i % 2)};
     crop.extent = {1 + random.below(90), 1 + random.below(90)};
     crop.mirror = i % 3 == 0;
@@ -54,8 +55,8 @@ inline bool resizes_as_pillow_does(JpegDevice& real, at::Device device) {
     crop.aim_at(all_of(crop.extent), steps);
     exact_resize({reinterpret_cast<const uint8_t*>(crop.jpeg.data()), crop.extent,
                   crop.extent.width * kImageChannels},
-                 {{kSide, kSide}, all_of({kSide, kSide}), steps.interpolation, crop.mirror},
-                 expected[i].data_ptr<uint8_t>(), kSide * kImageChannels);
+                 {kSize, all_of(kSize), steps.interpolation, crop.mirror},
+                 expected[i].data_ptr<uint8_t>(), kSize.width * kImageChannels);
   }
   RawDevice raw(real, device);
   CropDecoder decoder(raw, /*pixels_at_once=*/40'000);
@@ -64,7 +65,7 @@ inline bool resizes_as_pillow_does(JpegDevice& real, at::Device device) {
   const bool equal = images.cpu().equal(expected);
   for (EncodedCrop& crop : crops) {
     crop.edits = draw_edits({.policy = AugmentPolicy::kRand, .erase_probability = 0.5},
-                            {.image_size = kSide}, random);
+                            {.image_size = kSize}, random);
   }
   decoder.decode(crops, images);
   return equal && !images.cpu().equal(expected);

@@ -19,7 +19,7 @@ inline constexpr Normalization kNormalization = {{0.5, 0.4, 0.3}, {0.2, 0.25, 0.
 // A branch, a residual, depthwise, pooling and dropout, in a few layers.
 // Only an exported file is bound to its image size.
 inline Graph tiny_graph() {
-  Graph graph(16);
+  Graph graph({3, 16, 16});
   const auto conv = [&](const std::string& name, int64_t channels, int64_t size,
                         Activation activation, int64_t groups = 1, NodeId residual = kNoNode) {
     append(graph, name, conv_norm({name + "_norm"}, channels, size, 1, activation, groups),

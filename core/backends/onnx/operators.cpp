@@ -21,7 +21,15 @@ class OperatorTable {
         name_(op.node.name),
         inputs_(std::move(inputs)) {}
 
-  std::string operator()(const op::Input& /*kind*/) { return writer_.images(); }
+  std::string operator()(const op::Input& input) {
+    if (!input.normalizes()) return writer_.images();
+    const auto by_channel = [&](const char* suffix, const std::vector<float>& values) {
+      return onnx_.constant(name_ + suffix, at::tensor(values).view({-1, 1, 1}));
+    };
+    const std::string scaled = onnx_.node("Mul", name_ + ".scaled",
+                                          {writer_.images(), by_channel(".scales", input.scales)});
+    return onnx_.node("Add", name_ + ".shifted", {scaled, by_channel(".shifts", input.shifts)});
+  }
 
   std::string operator()(const op::Conv& conv) {
     return write_product(writer_, op_, inputs_[0], conv.window, conv.groups);
@@ -85,6 +93,15 @@ class OperatorTable {
     const std::string scaled =
         step("Mul", {step("Div", {centred, deviation}), channel_parameter(0)});
     return onnx_.node("Add", name_, {scaled, channel_parameter(1)});
+  }
+
+  std::string operator()(const op::ResponseNorm& norm) {
+    std::string value = onnx_.node("LRN", name_, inputs_);
+    onnx_.set_int("size", norm.size);
+    onnx_.set_float("alpha", norm.alpha);
+    onnx_.set_float("beta", norm.beta);
+    onnx_.set_float("bias", norm.bias);
+    return value;
   }
 
  private:

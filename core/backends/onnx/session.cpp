@@ -42,9 +42,7 @@ class OnnxSession final : public Runner {
   // Without `bytes` it reads `source`, and so finds any weights that lie beside it.
   OnnxSession(std::string_view bytes, const std::string& source, const Preprocessing& preprocessing,
               const SessionOptions& options)
-      : source_(source),
-        normalization_{preprocessing.mean, preprocessing.stddev},
-        integer_kernels_(options.integer_kernels) {
+      : source_(source), integer_kernels_(options.integer_kernels) {
     try {
       session_ = bytes.empty()
                      ? Ort::Session(environment_, source.c_str(), configured(options))
@@ -54,14 +52,22 @@ class OnnxSession final : public Runner {
                        error.what());
     }
     read_signature();
+    const Preprocessing steps =
+        is_grey() ? preprocessing.in_channels(Channels::kGrey) : preprocessing;
+    normalization_ = {steps.mean, steps.stddev, steps.channels};
   }
 
-  [[nodiscard]] int64_t image_size() const { return std::max<int64_t>(input_shape_[2], 0); }
+  [[nodiscard]] ImageSize image_size() const {
+    const size_t height = is_planar_ ? 2 : 1;
+    return {std::max<int64_t>(input_shape_[height + 1], 0),
+            std::max<int64_t>(input_shape_[height], 0)};
+  }
+  [[nodiscard]] bool is_grey() const { return input_shape_[is_planar_ ? 1 : 3] == 1; }
   [[nodiscard]] bool takes_pixels() const { return torch_type_of(input_type_) == at::kByte; }
 
   [[nodiscard]] at::Tensor input_for(const at::Tensor& pixels) const override {
     const at::Tensor images =
-        takes_pixels() ? pixels
+        takes_pixels() ? in_channels(pixels, normalization_.channels)
                        : normalize_images(pixels, normalization_).to(torch_type_of(input_type_));
     return (is_planar_ ? images.permute({0, 3, 1, 2}) : images).contiguous();
   }
@@ -87,7 +93,8 @@ class OnnxSession final : public Runner {
   void require(bool holds, std::string_view otherwise) const {
     if (holds) return;
     throw InputError(
-        "{}: {}. Give a classifier that takes a batch of square RGB images, as floats or uint8, "
+        "{}: {}. Give a classifier that takes a batch of colour or grey images, as floats or "
+        "uint8, "
         "and gives a score for each class",
         source_, otherwise);
   }
@@ -106,10 +113,10 @@ class OnnxSession final : public Runner {
     require(takes_pixels() || at::isFloatingType(torch_type_of(input_type_)),
             "its input is of another type");
     const std::vector<int64_t>& shape = input_shape_ = input.GetTensorTypeAndShapeInfo().GetShape();
-    const std::string misfit = fmt::format("its input has the shape {}", shape);
-    require(shape.size() == 4 && (shape[1] == 3 || shape[3] == 3), misfit);
-    is_planar_ = shape[1] == 3 && (shape[3] != 3 || !takes_pixels());
-    require(shape[2] == shape[is_planar_ ? 3 : 1], misfit);
+    const auto holds_colours = [&](size_t axis) { return shape[axis] == 1 || shape[axis] == 3; };
+    require(shape.size() == 4 && (holds_colours(1) || holds_colours(3)),
+            fmt::format("its input has the shape {}", shape));
+    is_planar_ = holds_colours(1) && (!holds_colours(3) || !takes_pixels());
   }
 
   [[nodiscard]] at::Tensor run_batch(const at::Tensor& batch) const try {
@@ -157,6 +164,7 @@ ForeignModel open_foreign_model(const std::filesystem::path& path,
                                 const Preprocessing& preprocessing, int threads) {
   auto session = std::make_unique<OnnxSession>("", path, preprocessing, SessionOptions{threads});
   ForeignModel model = {.image_size = session->image_size(),
+                        .is_grey = session->is_grey(),
                         .takes_pixels = session->takes_pixels()};
   model.runner = std::move(session);
   return model;

@@ -21,12 +21,14 @@ std::unique_ptr<Runner> open_in_onnx_runtime(const ModelCard& card, std::string_
 
 struct ForeignModel {
   std::unique_ptr<Runner> runner;
-  int64_t image_size = 0;  // 0 if the file leaves it open.
+  ImageSize image_size;  // 0 where the file leaves it open.
+  bool is_grey = false;
   bool takes_pixels = false;
 };
 
-// Any classifier of square RGB images, with channels first or last. Floats are normalized as
-// `preprocessing` says. Throws InputError for any other file, and so does its runner.
+// Any classifier of images, with channels first or last. Floats are normalized as `preprocessing`
+// says, but a file with one channel gets grey. Throws InputError for any other file, and so does
+// its runner.
 ForeignModel open_foreign_model(const std::filesystem::path& path,
                                 const Preprocessing& preprocessing, int threads);
 

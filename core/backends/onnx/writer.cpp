@@ -36,7 +36,9 @@ void OnnxWriter::declare_images(const ModelCard& card) {
   images_ = onnx_.node("Cast", "input.levels", {images_});
   onnx_.set_type("to", at::kFloat);
   const auto by_channel = [&](const char* name, at::ArrayRef<double> values) {
-    return onnx_.constant(name, at::tensor(values, at::kDouble).to(at::kFloat).view({1, -1, 1, 1}));
+    return onnx_.constant(name, at::tensor(values.slice(0, image.channels), at::kDouble)
+                                    .to(at::kFloat)
+                                    .view({1, -1, 1, 1}));
   };
   images_ = onnx_.node("Div", "input.shares", {images_, onnx_.scalar("input.white", UINT8_MAX)});
   images_ = onnx_.node("Sub", "input.centred",

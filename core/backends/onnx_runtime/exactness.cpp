@@ -47,6 +47,7 @@ class IsExact {
   // It runs in float, but takes one product and no sum.
   bool operator()(const op::PRelu& /*kind*/) const { return true; }
   bool operator()(const op::LayerNorm& /*kind*/) const { return false; }
+  bool operator()(const op::ResponseNorm& /*kind*/) const { return false; }
 
   bool operator()(const op::GlobalAveragePool& /*kind*/) const {
     const auto area = static_cast<double>(model_.input_shape(op_).pixels());

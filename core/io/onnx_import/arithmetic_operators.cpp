@@ -147,6 +147,14 @@ Value add(const Call& call) {
   return total;
 }
 
+// Core ML's and Caffe's converters begin with it.
+Value image_scaler(const Call& call) {
+  const Array* biases = call.option("bias");
+  const Array shifts =
+      biases == nullptr ? scalar(0) : reshaped(*biases, {std::ssize(biases->values), 1, 1});
+  return scaled(call, call.view(0), scalar(call.number("scale", 1)), shifts);
+}
+
 Value negate(const Call& call) {
   if (call.is_constant(0)) return mapped(call.constant(0), std::negate());
   return scaled(call, call.view(0), scalar(-1), scalar(0));
@@ -257,6 +265,7 @@ Operators arithmetic_operators() {
           {"Greater", comparison<std::greater<>>},
           {"HardSigmoid", hard_sigmoid},
           {"HardSwish", activation<Activation::kHardSwish>},
+          {"ImageScaler", image_scaler},
           {"LeakyRelu", leaky_relu},
           {"Less", comparison<std::less<>>},
           {"Max", extreme},

@@ -7,12 +7,7 @@ namespace qat::onnx_import {
 Shape shape_of(const Value& value) {
   if (const auto* array = std::get_if<Array>(&value)) return array->shape;
   if (const auto* expanded = std::get_if<Expanded>(&value)) return expanded->shape;
-  Shape shape = view_within(value)->shape();
-  if (const auto* padded = std::get_if<Padded>(&value)) {
-    shape[2] += padded->margins[0] + padded->margins[2];
-    shape[3] += padded->margins[1] + padded->margins[3];
-  }
-  return shape;
+  return view_within(value)->shape();
 }
 
 const View* view_within(const Value& value) {

@@ -16,7 +16,7 @@ struct Unknown {};
 
 // Padding that the next window will take on.
 struct Padded {
-  View view;
+  View view;                            // Its size includes the margins.
   std::array<int64_t, 4> margins = {};  // Top, left, bottom, right.
   double fill = 0;
 };

@@ -7,6 +7,8 @@
 
 #include "core/base/files.h"
 #include "core/io/onnx_import/fusion.h"
+#include "core/io/onnx_import/input_form.h"
+#include "core/io/onnx_import/input_normalization.h"
 #include "core/io/onnx_import/names.h"
 #include "core/io/onnx_import/new_head.h"
 
@@ -55,17 +57,18 @@ void add_layer(ImportedModel& model, Layer layer) {
   }
 }
 
-// Throws InputError if the layers, made for images of size `exported`, do not fit those of `side`.
-ImportedModel assemble(std::vector<Layer> layers, MapSize exported, int64_t side) {
+// Throws InputError if the layers, made for images of size `exported`, do not fit the graph's.
+ImportedModel assemble(std::vector<Layer> layers, MapSize exported, Graph empty) {
+  const MapSize size = size_of(empty.shape(0));
   const auto misfit = [&](const std::string& name) {
     return InputError(
-        "was exported for images of {} x {}, and its layer '{}' does not fit those of {}. Set "
+        "was exported for images of {} x {}, and its layer '{}' does not fit those of {} x {}. Set "
         "data.image_size to match, or export it for that size",
-        exported.height, exported.width, name, side);
+        exported.height, exported.width, name, size.height, size.width);
   };
   const auto bound = std::ranges::find(layers, true, &Layer::needs_exported_size);
-  if (bound != layers.end() && exported != MapSize{side, side}) throw misfit(bound->node.name);
-  ImportedModel model = {Graph(side)};
+  if (bound != layers.end() && exported != size) throw misfit(bound->node.name);
+  ImportedModel model = {std::move(empty)};
   for (Layer& layer : std::span(layers).subspan(1)) {
     const std::string name = layer.node.name;
     try {
@@ -80,33 +83,51 @@ ImportedModel assemble(std::vector<Layer> layers, MapSize exported, int64_t side
 }
 
 void check_finite(const ImportedModel& model) {
-  for (const auto& [name, array] : model.weights) {
-    if (std::ranges::all_of(array.values, [](float value) { return std::isfinite(value); }))
-      continue;
+  const auto check = [](const std::string& name, const std::vector<float>& values) {
+    if (std::ranges::all_of(values, [](float value) { return std::isfinite(value); })) return;
     throw InputError("'{}' holds NaN or infinity. Export a model that has not diverged", name);
-  }
+  };
+  check(model.graph[0].name, model.graph.input().scales);
+  check(model.graph[0].name, model.graph.input().shifts);
+  for (const auto& [name, array] : model.weights) check(name, array.values);
+}
+
+OnnxInput describe_input(std::string_view bytes, const std::filesystem::path& folder) {
+  constexpr TensorShape kUsualImage = {3, 224, 224};
+  Budget budget;
+  OnnxFile file(bytes, folder, budget);
+  const InputForm form = input_form_of(file);
+  if (file.takes_bytes()) return {form.image, InputValues::kBytes};
+  std::optional<UnfusedModel> front = interpret_front(file, form.filled_in(kUsualImage), budget);
+  return {form.image, front ? values_for(take_normalization(*front)) : InputValues::kUnknown};
 }
 
 ImportedModel import_model(std::string_view bytes, const std::filesystem::path& folder,
                            const ImportOptions& options) {
-  const int64_t image_size = options.image_size;
   Budget budget;
   OnnxFile file(bytes, folder, budget);
   // The shapes within a file hold only for the size that it was exported at.
-  const Shape& fixed = file.input_shape();
-  const MapSize image = {fixed[2] > 0 ? fixed[2] : image_size,
-                         fixed[3] > 0 ? fixed[3] : image_size};
-  std::vector<Layer> layers = fuse(interpret(file, image, budget));
-  const bool gave_shares =
-      remove_squashing(layers) || file.nodes().back().type.ends_with("Softmax");
+  const InputForm form = input_form_of(file);
+  const TensorShape image = form.filled_in(options.image);
+  if (image.channels != options.image.channels) {
+    throw InputError("takes {} images. Set data.channels: {}",
+                     image.channels == 1 ? "grey" : "colour",
+                     image.channels == 1 ? "grey" : "rgb or bgr");
+  }
+  UnfusedModel unfused = interpret(file, image, budget);
+  const op::Input input = options.folds_normalization ? take_normalization(unfused) : op::Input();
+  const bool had_softmax = unfused.gave_shares;
+  std::vector<Layer> layers = fuse(std::move(unfused));
+  const bool gave_shares = remove_squashing(layers) || had_softmax;
   if (std::ranges::none_of(layers, &Node::has_weights, &Layer::node)) {
     throw InputError("has no weights to train. Export a whole classifier");
   }
   if (options.classes > 0) set_class_count(layers, options, gave_shares);
   make_names_unique(std::span(layers).subspan(1));
 
-  ImportedModel model = assemble(std::move(layers), image, image_size);
-  model.exported_size = fixed[2];
+  ImportedModel model = assemble(std::move(layers), size_of(image), Graph(options.image, input));
+  model.exported = form.image;
+  model.takes_bytes = file.takes_bytes();
   check_finite(model);
   return model;
 }
@@ -155,14 +176,10 @@ std::map<std::string, std::string> onnx_metadata(const std::filesystem::path& pa
   });
 }
 
-std::optional<std::array<int64_t, 2>> fixed_input_size(const std::filesystem::path& path) {
+OnnxInput describe_onnx_input(const std::filesystem::path& path) {
   const std::string bytes = onnx_import::read_model(path);
-  const onnx_import::Shape shape = onnx_import::naming(path, bytes, [&] {
-    onnx_import::Budget budget;
-    return onnx_import::OnnxFile(bytes, path.parent_path(), budget).input_shape();
-  });
-  if (shape[2] == 0 && shape[3] == 0) return std::nullopt;
-  return std::array{shape[2], shape[3]};
+  return onnx_import::naming(
+      path, bytes, [&] { return onnx_import::describe_input(bytes, path.parent_path()); });
 }
 
 }  // namespace qat

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <filesystem>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,14 +16,28 @@ struct FloatArray {
   std::vector<float> values;
 };
 
+// What the values of a file's input are.
+enum class InputValues : uint8_t {
+  kUnknown,
+  kShares,  // From 0 to 1, to judge by the normalization within it.
+  kLevels,  // Likewise, from 0 to 255.
+  kBytes,   // uint8. Its import takes shares.
+};
+
+struct OnnxInput {
+  TensorShape image = {0, 0, 0};  // 0 for what the file leaves open.
+  InputValues values = InputValues::kUnknown;
+};
+
 struct ImportedModel {
   Graph graph;
   std::map<std::string, FloatArray> weights;  // Named and shaped as in a state_dict.
-  int64_t exported_size = 0;                  // The height of its images, if the file fixes it.
+  TensorShape exported = {0, 0, 0};           // As OnnxInput::image.
+  bool takes_bytes = false;
 };
 
 struct ImportOptions {
-  int64_t image_size = 0;  // Of the square images that the graph must fit.
+  TensorShape image;  // What the graph must fit.
   // Unless it is 0, the graph gets this many outputs. If the file has another number, its
   // classifier is replaced, or one is added to its features. The head's arrays then have the old
   // number of rows, or none, like those of a checkpoint for other classes.
@@ -33,6 +45,8 @@ struct ImportOptions {
   // If the file has this many outputs, the caller keeps some of their rows, so its end stays as is.
   int64_t listed_classes = 0;
   bool wants_new_head = false;  // Even if the file has the right number of outputs.
+  // Whether a normalization within the file goes to the graph's input, or stays a layer.
+  bool folds_normalization = true;
 };
 
 // Reads a float classifier. Throws InputError, which names the file and all the nodes that a Graph
@@ -46,8 +60,7 @@ ImportedModel import_onnx(std::string_view bytes, const std::filesystem::path& p
 // Throws InputError as import_onnx() does for a file that is no model.
 std::map<std::string, std::string> onnx_metadata(const std::filesystem::path& path);
 
-// The height and width that a file fixes its input to, with 0 for one that it leaves open. Nothing,
-// if it leaves both open. Throws InputError as import_onnx() does for a file that is no model.
-std::optional<std::array<int64_t, 2>> fixed_input_size(const std::filesystem::path& path);
+// Throws InputError as import_onnx() does for a file that is no model.
+OnnxInput describe_onnx_input(const std::filesystem::path& path);
 
 }  // namespace qat

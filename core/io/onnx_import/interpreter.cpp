@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <deque>
+#include <ranges>
 #include <set>
 
+#include "core/io/onnx_import/input_form.h"
+#include "core/io/onnx_import/old_opsets.h"
 #include "core/io/onnx_import/operators.h"
 
 namespace qat::onnx_import {
@@ -44,6 +47,24 @@ bool is_unknown(const Value* value) {
   return value != nullptr && std::holds_alternative<Unknown>(*value);
 }
 
+// The softmax that the output comes from, if only nodes that move its values follow, and any
+// logarithm of it.
+std::set<const FileNode*> last_softmax(const OnnxFile& file) {
+  static const std::set<std::string_view> movers = {"Cast",    "Dropout", "Flatten",   "Identity",
+                                                    "Reshape", "Squeeze", "Transpose", "Unsqueeze"};
+  std::set<const FileNode*> found;
+  std::string_view wanted = file.output();
+  for (const FileNode& node : file.nodes() | std::views::reverse) {
+    if (std::ranges::count(node.outputs, wanted) == 0 || node.inputs.empty()) continue;
+    wanted = node.inputs.front();
+    if (movers.contains(node.type)) continue;
+    found.insert(&node);
+    if (node.type == "Softmax" || node.type == "LogSoftmax") return found;
+    if (node.type != "Log") break;
+  }
+  return {};
+}
+
 // Training needs the logits, and the most likely class is the same.
 Value without_softmax(const Call& call) {
   if (const auto* view = std::get_if<View>(&call.input(0))) {
@@ -58,17 +79,29 @@ Value without_softmax(const Call& call) {
 
 class Interpreter {
  public:
-  Interpreter(OnnxFile& file, MapSize image, Budget& budget)
-      : file_(file), budget_(budget), layers_(image, budget) {
-    // One image stands for any number, since no supported node mixes images.
-    values_[file.input()] = nchw_view(0, std::max<int64_t>(file.input_shape()[0], 1), 3, image);
+  Interpreter(OnnxFile& file, const TensorShape& image, Budget& budget)
+      : file_(file), budget_(budget), layers_(image, budget), left_out_(last_softmax(file)) {
+    layers_.set_origin(input_);
+    const NodeId images = file.takes_bytes() ? layers_.scale_and_shift(0, {UINT8_MAX}, {0}) : 0;
+    values_[file.input()] = input_form_of(file).view_of(images, image);
+  }
+
+  std::optional<UnfusedModel> run_front() {
+    for (const FileNode& node : file_.nodes()) {
+      run(node);
+      if (!faults_.empty()) break;
+      if (node.type != "Conv") continue;
+      const auto* view = std::get_if<View>(&values_[node.outputs.front()]);
+      if (view != nullptr) return UnfusedModel{layers_.release(), view->layer};
+    }
+    return std::nullopt;
   }
 
   UnfusedModel run() {
     for (const FileNode& node : file_.nodes()) run(node);
     const NodeId output = faults_.empty() ? logits() : 0;
     reached_.push_back(output);
-    UnfusedModel model = {layers_.release(), output};
+    UnfusedModel model = {layers_.release(), output, !left_out_.empty()};
     const std::vector<int> readers = count_readers(model.layers, reached_);
     for (size_t id = 0; id < readers.size(); ++id) {
       const Layer& layer = model.layers[id];
@@ -103,19 +136,20 @@ class Interpreter {
     throw InputError("uses '{}' before any node makes it. Export the model again", printable(name));
   }
 
-  Value evaluate(const Call& call) {
+  Value evaluate(Call call) {
     const Operators& operators = all_operators();
     const FileNode& node = call.node;
+    std::deque<Value> updated;
     try {
       for (const Value* input : call.inputs) charge_for(input);
-      if (node.type.ends_with("Softmax") && keeps_shape(node.type) &&
-          &node == &file_.nodes().back()) {
-        return without_softmax(call);
-      }
+      if (left_out_.contains(&node)) return without_softmax(call);
       const auto found = operators.find(node.type);
       require(found != operators.end(), "");
       require(call.output == 0 || node.type == "Split", "has a second output that is used");
-      if (std::ranges::none_of(call.inputs, is_unknown)) return found->second(call);
+      if (std::ranges::none_of(call.inputs, is_unknown)) {
+        update_inputs(call, file_.opset(), updated);
+        return found->second(call);
+      }
     } catch (const Unsupported& fault) {
       faults_.emplace(&node, fault.what());
     }
@@ -181,7 +215,9 @@ class Interpreter {
 
   OnnxFile& file_;
   Budget& budget_;
+  FileNode input_ = {.name = "images"};
   Layers layers_;
+  std::set<const FileNode*> left_out_;
   std::map<std::string, Value> values_;
   // In the order of the file. The cause is empty where the type says it all.
   std::map<const FileNode*, std::string> faults_;
@@ -191,8 +227,13 @@ class Interpreter {
 
 }  // namespace
 
-UnfusedModel interpret(OnnxFile& file, MapSize image, Budget& budget) {
+UnfusedModel interpret(OnnxFile& file, const TensorShape& image, Budget& budget) {
   return Interpreter(file, image, budget).run();
+}
+
+std::optional<UnfusedModel> interpret_front(OnnxFile& file, const TensorShape& image,
+                                            Budget& budget) {
+  return Interpreter(file, image, budget).run_front();
 }
 
 }  // namespace qat::onnx_import

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/io/onnx_import/layers.h"
@@ -9,9 +10,14 @@ namespace qat::onnx_import {
 struct UnfusedModel {
   std::vector<Layer> layers;  // Not all of them lead to the output.
   NodeId output = kNoNode;
+  bool gave_shares = false;  // A last softmax was left out.
 };
 
 // Runs the file on shapes in place of images. Throws InputError, which lists the unsupported nodes.
-UnfusedModel interpret(OnnxFile& file, MapSize image, Budget& budget);
+UnfusedModel interpret(OnnxFile& file, const TensorShape& image, Budget& budget);
+
+// Only as far as the first convolution. Nothing if that cannot be reached.
+std::optional<UnfusedModel> interpret_front(OnnxFile& file, const TensorShape& image,
+                                            Budget& budget);
 
 }  // namespace qat::onnx_import

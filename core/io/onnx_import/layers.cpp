@@ -30,8 +30,8 @@ bool has_wide_window(const Node& node) {
 
 }  // namespace
 
-Layers::Layers(MapSize image, Budget& budget)
-    : budget_(budget), layers_{{.shape = {3, image.height, image.width}}}, curves_(1) {}
+Layers::Layers(const TensorShape& image, Budget& budget)
+    : budget_(budget), layers_{{.shape = image}}, curves_(1) {}
 
 NodeId Layers::add(Layer layer) {
   if (std::ssize(layers_) > kMaxLayers) {

@@ -46,7 +46,7 @@ struct Layer {
 // The model as it is being built. All that adds a layer may throw Unsupported.
 class Layers {
  public:
-  Layers(MapSize image, Budget& budget);
+  Layers(const TensorShape& image, Budget& budget);
 
   // The node that new layers come from.
   void set_origin(const FileNode& node) { origin_ = &node; }

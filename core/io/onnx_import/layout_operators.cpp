@@ -13,7 +13,9 @@ namespace {
 // `change` takes an Array or a View.
 Value rearranged(const Call& call, const auto& change) {
   if (call.is_constant(0)) return change(call.constant(0));
-  return change(call.view(0));
+  const auto* padded = std::get_if<Padded>(&call.input(0));
+  if (padded == nullptr) return change(call.view(0));
+  return Padded{change(padded->view), padded->margins, padded->fill};
 }
 
 Value with_shape(const Call& call, const Shape& shape) {
@@ -61,6 +63,8 @@ Value shape(const Call& call) {
   return list_of({all.begin() + start, all.begin() + std::max(start, end)});
 }
 
+Value size(const Call& call) { return reshaped(list_of({count_of(shape_of(call.input(0)))}), {}); }
+
 Value cast(const Call& call) {
   constexpr int64_t kBoolType = 9;
   const int64_t type = call.integer("to", 0);
@@ -89,7 +93,8 @@ Value dropout(const Call& call) {
 
 Value reshape(const Call& call) {
   const Shape old = shape_of(call.input(0));
-  Shape shape = call.constant(1).integers();
+  require(call.option("shape", 1) != nullptr, "lacks an input");
+  Shape shape = call.list("shape", {}, 1);
   if (call.integer("allowzero", 0) == 0) {
     for (size_t axis = 0; axis < std::min(shape.size(), old.size()); ++axis) {
       if (shape[axis] == 0) shape[axis] = old[axis];
@@ -218,8 +223,7 @@ Value sequence_at(const Call& call) {
   return piece_of(call, pieces->view, pieces->axis, pieces->bounds, index);
 }
 
-Value concat(const Call& call) {
-  const size_t axis = position_in(shape_of(call.input(0)).size(), call.integer("axis", 0));
+Value joined(const Call& call, size_t axis) {
   std::vector<Array> parts;
   if (call.is_constant(0)) {
     for (size_t index = 0; index < call.inputs.size(); ++index)
@@ -243,6 +247,28 @@ Value concat(const Call& call) {
   return result;
 }
 
+Value concat(const Call& call) {
+  return joined(call, position_in(shape_of(call.input(0)).size(), call.integer("axis", 0)));
+}
+
+// As a grey image is given to a model of colour ones.
+Value tile(const Call& call) {
+  const std::vector<int64_t> repeats = call.constant(1).integers();
+  require(repeats.size() == shape_of(call.input(0)).size(), "has lists of different lengths");
+  Value result = call.input(0);
+  for (size_t axis = 0; axis < repeats.size(); ++axis) {
+    if (repeats[axis] == 1) continue;
+    require(repeats[axis] > 1, "has impossible sizes");
+    call.budget.spend(cost_of({repeats[axis], call.is_constant(0)
+                                                  ? cost_of(shape_of(result))
+                                                  : cost_of(view_within(result)->channels.shape)}));
+    Call copies = call;
+    copies.inputs.assign(repeats[axis], &result);
+    result = joined(copies, axis);
+  }
+  return result;
+}
+
 Value expand(const Call& call) {
   const Shape old = shape_of(call.input(0));
   const Shape shape = common_shape(old, call.constant(1).integers());
@@ -256,16 +282,29 @@ Value pad(const Call& call) {
   const std::vector<int64_t> given = call.list("pads", {}, 1);
   if (std::ranges::count(given, 0) == std::ssize(given)) return view;
   require(call.text("mode", "constant") == "constant", "reflects or repeats the border");
-  std::vector<size_t> axes = call.axes(4, 3);
-  if (axes.empty()) axes = {0, 1, 2, 3};
-  require(view.is_nchw() && given.size() == 2 * axes.size(), "pads what is not N x C x H x W");
+  require(view.axes.size() <= 4, "pads what is no map");
+  std::vector<size_t> axes = call.axes(view.axes.size(), 3);
+  if (axes.empty()) {
+    axes.resize(view.axes.size());
+    std::iota(axes.begin(), axes.end(), 0);
+  }
+  require(given.size() == 2 * axes.size(), "has lists of different lengths");
   require(std::ranges::min(given) >= 0, "crops");
   Padded padded = {.view = view, .fill = call.number("value", 0, 2)};
   for (size_t index = 0; index < given.size(); ++index) {
     if (given[index] == 0) continue;
     const size_t axis = axes[index % axes.size()];
-    require(axis >= 2, "pads channels or images");
-    padded.margins.at(axis - 2 + 2 * (index / axes.size())) = given[index];
+    // An extent of 1 leaves no mark on its axis.
+    const auto runs_over = [&](Part part, size_t in_nchw) {
+      return view.is_nchw()
+                 ? axis == in_nchw
+                 : view.axes[axis] == Parts().set(part) && view.channels.shape[axis] == 1;
+    };
+    const bool is_width = runs_over(kWidth, 3);
+    require(is_width || runs_over(kHeight, 2), "pads channels or images");
+    padded.margins.at((is_width ? 1 : 0) + 2 * (index / axes.size())) = given[index];
+    (is_width ? padded.view.size.width : padded.view.size.height) += given[index];
+    padded.view.axes[axis].set(is_width ? kWidth : kHeight);
   }
   return padded;
 }
@@ -288,10 +327,12 @@ Operators layout_operators() {
           {"Reshape", reshape},
           {"SequenceAt", sequence_at},
           {"Shape", shape},
+          {"Size", size},
           {"Slice", slice},
           {"Split", split},
           {"SplitToSequence", split_to_sequence},
           {"Squeeze", squeeze},
+          {"Tile", tile},
           {"Transpose", transpose},
           {"Unsqueeze", unsqueeze}};
 }

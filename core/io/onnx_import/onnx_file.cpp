@@ -1,7 +1,5 @@
 #include "core/io/onnx_import/onnx_file.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 #include <bit>
 #include <charconv>
@@ -10,6 +8,7 @@
 #include <fstream>
 #include <utility>
 
+#include "core/io/onnx_import/old_opsets.h"
 #include "onnx.pb.h"
 
 namespace qat::onnx_import {
@@ -17,13 +16,15 @@ namespace {
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-void check_opset(const onnx::Model& model) {
+int64_t opset_of(const onnx::Model& model) {
   for (const onnx::OperatorSet& set : model.opset_import()) {
     if (!is_standard(set.domain())) continue;
-    if (set.version() >= kFirstOpset && set.version() <= kLastOpset) return;
-    throw InputError("uses opset {}, and only {} to {} can be read. Export it with one of those",
-                     set.version(), kFirstOpset, kLastOpset);
+    if (set.version() >= 1 && set.version() <= kLastOpset) return set.version();
+    throw InputError("uses opset {}, and only 1 to {} can be read. Export it with one of those",
+                     set.version(), kLastOpset);
   }
+  constexpr int64_t kFirstVersionWithOpsets = 3;
+  if (model.ir_version() < kFirstVersionWithOpsets) return 1;
   throw InputError("names no opset, so it is probably cut short. Copy or export it again");
 }
 
@@ -138,7 +139,7 @@ OnnxFile::OnnxFile(std::string_view bytes, std::filesystem::path folder, Budget&
       model_->graph().output().empty()) {
     reject_other_format(bytes);
   }
-  check_opset(*model_);
+  opset_ = opset_of(*model_);
   budget_.earn(std::ssize(bytes));
   const onnx::Graph& graph = model_->graph();
   if (graph.node_size() > kMaxFileNodes) {
@@ -146,7 +147,10 @@ OnnxFile::OnnxFile(std::string_view bytes, std::filesystem::path folder, Budget&
                      graph.node_size(), kMaxFileNodes);
   }
   for (const onnx::Tensor& tensor : graph.initializer()) initializers_[tensor.name()] = &tensor;
-  output_ = graph.output(0).name();
+  const auto scores = std::ranges::find_if(graph.output(), [](const onnx::Value& output) {
+    return is_float_type(output.type().tensor_type().elem_type());
+  });
+  output_ = (scores == graph.output().end() ? graph.output(0) : *scores).name();
   find_input();
   find_nodes();
 }
@@ -172,19 +176,13 @@ void OnnxFile::find_input() {
   }
   input_ = inputs[0]->name();
   const onnx::Value::TensorType& type = inputs[0]->type().tensor_type();
-  std::vector<std::string> extents;
   for (const onnx::Value::Dimension& dimension : type.shape().dim()) {
     input_shape_.push_back(std::max<int64_t>(dimension.dim_value(), 0));
-    extents.push_back(input_shape_.back() > 0 ? std::to_string(input_shape_.back()) : "?");
   }
-  if (!type.has_shape()) input_shape_ = {0, 3, 0, 0};
-  if (input_shape_.size() != 4 || (input_shape_[1] != 3 && input_shape_[1] != 0) ||
-      std::ranges::max(input_shape_) > kMaxImageSize || !is_float_type(type.elem_type())) {
-    throw InputError(
-        "takes {} of shape [{}]. Export it for float RGB images, [batch, 3, height, width], with "
-        "none of these above {}",
-        is_float_type(type.elem_type()) ? "floats" : "integers", fmt::join(extents, ", "),
-        kMaxImageSize);
+  if (!type.has_shape()) input_shape_ = {0, 0, 0, 0};
+  takes_bytes_ = type.elem_type() == onnx::UINT8;
+  if (!takes_bytes_ && !is_float_type(type.elem_type())) {
+    throw InputError("takes integers that are not bytes. Export it for floats or uint8");
   }
 }
 
@@ -211,6 +209,7 @@ void OnnxFile::find_nodes() {
         node.texts[attribute.name()] = attribute.s();
       }
     }
+    update_attributes(node, opset_);
     nodes_.push_back(std::move(node));
   }
   std::ranges::reverse(nodes_);

@@ -37,9 +37,11 @@ class OnnxFile {
   ~OnnxFile();
 
   [[nodiscard]] const std::string& input() const { return input_; }
-  // N x 3 x H x W, with 0 for what the file leaves open.
+  // With 0 for what the file leaves open.
   [[nodiscard]] const Shape& input_shape() const { return input_shape_; }
-  // The first one. Any others are auxiliary heads.
+  [[nodiscard]] bool takes_bytes() const { return takes_bytes_; }
+  [[nodiscard]] int64_t opset() const { return opset_; }
+  // The first one that holds scores. Any others are auxiliary heads.
   [[nodiscard]] const std::string& output() const { return output_; }
   // Those that the output depends on, in order. Their unused outputs have no name.
   [[nodiscard]] const std::vector<FileNode>& nodes() const { return nodes_; }
@@ -61,6 +63,8 @@ class OnnxFile {
   std::map<std::string, const onnx::Tensor*> initializers_;
   std::string input_;
   Shape input_shape_;
+  bool takes_bytes_ = false;
+  int64_t opset_ = 0;
   std::string output_;
   std::vector<FileNode> nodes_;
 };

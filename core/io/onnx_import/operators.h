@@ -10,13 +10,14 @@ Operators arithmetic_operators();
 Operators layer_norm_operators();
 Operators layout_operators();
 Operators prelu_operators();
+Operators response_norm_operators();
 Operators window_operators();
 
 inline const Operators& all_operators() {
   static const Operators operators = [] {
     Operators all;
     for (const auto group : {arithmetic_operators, layer_norm_operators, layout_operators,
-                             prelu_operators, window_operators}) {
+                             prelu_operators, response_norm_operators, window_operators}) {
       all.merge(group());
     }
     return all;

@@ -9,7 +9,6 @@
 namespace qat::onnx_import {
 
 // docs/onnx.md states these.
-inline constexpr int64_t kFirstOpset = 7;
 inline constexpr int64_t kLastOpset = 25;
 inline constexpr int64_t kMaxFileBytes = INT32_MAX;  // Protobuf's own limit.
 inline constexpr int kMaxFileNodes = 100'000;

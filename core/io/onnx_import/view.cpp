@@ -19,6 +19,10 @@ std::vector<Factor> factors_of(const View& view, size_t axis) {
   std::erase_if(factors, [&](const Factor& factor) {
     return factor.part == kChannels ? factor.extent == 1 : !view.axes[axis][factor.part];
   });
+  if (view.axes[axis][kChannelsLast]) {
+    std::ranges::stable_partition(factors,
+                                  [](const Factor& each) { return each.part != kChannels; });
+  }
   return factors;
 }
 
@@ -65,6 +69,10 @@ View View::onto(NodeId other, MapSize other_size, const Shape& channel_shape) co
     if (other_size.height == 1) parts.reset(kHeight);
     if (other_size.width == 1) parts.reset(kWidth);
   }
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    Parts& parts = view.axes[axis];
+    if (channel_shape[axis] == 1 || !(parts[kHeight] || parts[kWidth])) parts.reset(kChannelsLast);
+  }
   return view;
 }
 
@@ -83,9 +91,13 @@ View reshaped(View view, const Shape& shape) {
     for (int64_t rest = shape[axis]; rest > 1;) {
       Factor& factor = factors.front();
       const bool is_split = factor.part == kChannels && factor.extent % rest == 0;
-      require(factor.part > last_part && (is_split || rest % factor.extent == 0),
-              "regroups pixels or images");
-      last_part = factor.part;
+      const bool follows_pixels =
+          factor.part == kChannels && last_part > kChannels && channel_shape[axis] == 1;
+      require(
+          (factor.part > last_part || follows_pixels) && (is_split || rest % factor.extent == 0),
+          "regroups pixels or images");
+      last_part = follows_pixels ? kChannelsLast : factor.part;
+      if (follows_pixels) view.axes[axis].set(kChannelsLast);
       const int64_t extent = is_split ? rest : factor.extent;
       if (factor.part == kChannels) {
         channel_shape[axis] = extent;

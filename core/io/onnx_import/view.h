@@ -20,11 +20,12 @@ struct MapSize {
 
 inline MapSize size_of(const TensorShape& shape) { return {shape.height, shape.width}; }
 
-// What an axis runs over, slowest first.
-enum Part : uint8_t { kBatch, kChannels, kHeight, kWidth, kPartCount };
+// What an axis runs over, slowest first. An axis over pixels and then channels, as Keras flattens a
+// map, has kChannelsLast.
+enum Part : uint8_t { kBatch, kChannels, kHeight, kWidth, kChannelsLast, kPartCount };
 using Parts = std::bitset<kPartCount>;
 
-inline constexpr Parts kPixels = 1 << kHeight | 1 << kWidth;
+inline constexpr Parts kPixels = 1 << kHeight | 1 << kWidth | 1 << kChannelsLast;
 
 struct View {
   NodeId layer = kNoNode;

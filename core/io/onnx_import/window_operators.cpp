@@ -14,9 +14,10 @@ namespace {
 constexpr const char* kMisfit = "has weights that do not fit its input";
 
 Padded padded_input(const Call& call) {
-  if (const auto* padded = std::get_if<Padded>(&call.input(0))) return *padded;
-  require(call.view(0).is_nchw(), "reads what is not N x C x H x W");
-  return {call.view(0)};
+  const auto* padded = std::get_if<Padded>(&call.input(0));
+  Padded input = padded != nullptr ? *padded : Padded{call.view(0)};
+  require(input.view.is_nchw(), "reads what is not N x C x H x W");
+  return input;
 }
 
 // Without the padding of a node before it.
@@ -59,10 +60,10 @@ Window padded_window(Window window, const Padded& input) {
   // Taken on, padding no longer holds the start of a last window.
   try {
     require_valid(window, true);
-    const Shape shape = shape_of(input);
-    const MapSize size = input.view.size;
-    require(slid_over(alone, {1, shape[2], shape[3]}) ==
-                slid_over(window, {1, size.height, size.width}),
+    const auto [height, width] = input.view.size;
+    const auto [top, left, bottom, right] = input.margins;
+    require(slid_over(alone, {1, height, width}) ==
+                slid_over(window, {1, height - top - bottom, width - left - right}),
             "rounds up into padding");
   } catch (const Misfit& misfit) {
     throw Unsupported(misfit.what());
@@ -117,12 +118,19 @@ Value linear(const Call& call) {
   const View& input = call.view(0);
   require(call.integer("transA", 0) == 0 && call.constant(1).shape.size() == 2, kMisfit);
   const bool is_transposed = call.integer("transB", 0) != 0;
-  const Array turned = is_transposed ? Array() : transposed(call.constant(1), {1, 0});
-  const Array& weights = is_transposed ? call.constant(1) : turned;
+  Array turned = is_transposed ? Array() : transposed(call.constant(1), {1, 0});
+  const Array* given = is_transposed ? &call.constant(1) : &turned;
   require(!input.axes.empty() && !input.axes.back()[kBatch] &&
               input.channels.shape.back() == std::ssize(input.channels.values),
           "does not sum over the channels");
-  require(input.shape().back() == weights.shape[1], kMisfit);
+  require(input.shape().back() == given->shape[1], kMisfit);
+  if (input.axes.back()[kChannelsLast]) {
+    const int64_t channels = input.channels.shape.back();
+    turned = transposed(reshaped(*given, {given->shape[0], given->shape[1] / channels, channels}),
+                        {0, 2, 1});
+    given = &turned;
+  }
+  const Array& weights = *given;
 
   const bool is_linear = input.size == MapSize() && input.axes.size() <= 2;
   const op::Conv conv = {.window = spanning(input, input.axes.back())};
@@ -190,14 +198,46 @@ Value batch_norm(const Call& call) {
   return input.onto(call.layers.add(std::move(layer)));
 }
 
+// Zeros that no window can take on, as before the pool of Keras's ResNet50V2, get their own layer.
+Padded with_zeros_added(const Call& call, const Padded& input) {
+  Layer layer = call.layers.per_channel(call.layers.select(input.view));
+  layer.kind = Layer::Kind::kPlain;
+  layer.node.name = name_of_step(call.node) + "_padding";
+  std::get<op::Conv>(layer.node.op).window = padded_window({}, input);
+  return {add_after(call, input.view, std::move(layer))};
+}
+
 Value max_pool(const Call& call) {
-  const Padded input = padded_input(call);
+  Padded input = padded_input(call);
   const Activation before = call.layers[input.view.layer].node.activation();
   constexpr double kLowestHalf = -65504;
+  if (has_padding(input) && input.fill == 0 && !is_relu(before))
+    input = with_zeros_added(call, input);
   require(!has_padding(input) || input.fill <= (is_relu(before) ? 0 : kLowestHalf),
           "follows padding that could be the maximum");
   const Window window = padded_window(window_of(call, call.list("kernel_shape", {})), input);
   return add_after(call, input.view, {.node = {.op = op::MaxPool{window}}});
+}
+
+// Cells that do not count may as well be those over which a last window hangs. That is how Keras's
+// uneven padding can be had. Where the result has another size, `window` stays as it is.
+Window with_even_padding(const Window& window, MapSize size) {
+  Window even = window;
+  even.ceil_mode = true;
+  for (Axis* axis : {&even.height, &even.width}) axis->padding_after = axis->padding_before;
+  try {
+    require_valid(window, true);
+    const TensorShape map = {1, size.height, size.width};
+    return slid_over(even, map) == slid_over(window, map) ? even : window;
+  } catch (const Misfit&) {
+    return window;
+  }
+}
+
+// As the last pool of the Model Zoo's Inception does, which is larger than its map.
+bool takes_in_once(const Axis& axis, int64_t extent) {
+  return axis.dilation == 1 && axis.stride > 0 &&
+         axis.size == axis.padding_before + extent + axis.padding_after;
 }
 
 Value average_pool(const Call& call) {
@@ -209,7 +249,15 @@ Value average_pool(const Call& call) {
       return add_after(call, input.view, {.node = {.op = op::GlobalAveragePool()}});
     }
   }
-  window.counts_padding = !window.has_padding() || call.integer("count_include_pad", 0) != 0;
+  const bool counts_padding = call.integer("count_include_pad", 0) != 0;
+  if (!counts_padding && !has_padding(input) && !window.has_plain_padding()) {
+    if (takes_in_once(window.height, input.view.size.height) &&
+        takes_in_once(window.width, input.view.size.width) && !window.ceil_mode) {
+      return add_after(call, input.view, {.node = {.op = op::GlobalAveragePool()}});
+    }
+    window = with_even_padding(window, input.view.size);
+  }
+  window.counts_padding = !window.has_padding() || counts_padding;
   require(input.fill == 0 && (window.counts_padding || !has_padding(input)),
           "follows padding that it cannot take on");
   window = padded_window(window, input);

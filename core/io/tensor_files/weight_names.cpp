@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <array>
+#include <regex>
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/io/tensor_files/stored_tensor.h"
 
 namespace qat {
@@ -16,8 +18,15 @@ using Renaming = std::map<std::string, std::string>;
 
 // What DistributedDataParallel and torch.compile put before any module that they wrap.
 constexpr auto kWrappers = std::to_array<std::string_view>({"module", "_orig_mod"});
-// Where a training class, such as a LightningModule, keeps its model.
-constexpr auto kHolders = std::to_array<std::string_view>({"model.", "net.", "network."});
+// By these two tensors a backbone is known, under any prefix.
+constexpr auto kLandmarks = std::to_array<std::array<std::string_view, 2>>({
+    {"conv1.weight", "layer1.0.conv1.weight"},
+    {"0.weight", "4.0.conv1.weight"},
+    {"features.0.0.weight", "features.0.1.running_var"},
+    {"conv_stem.weight", "bn1.running_var"},
+    {"embedder.embedder.convolution.weight",
+     "encoder.stages.0.layers.0.layer.0.convolution.weight"},
+});
 constexpr std::string_view kAveragedModelCounter = "n_averaged";
 
 std::string without_wrappers(std::string_view name) {
@@ -29,12 +38,31 @@ std::string without_wrappers(std::string_view name) {
   return plain += name;
 }
 
-void drop_holder(std::vector<std::string>& names) {
-  for (const std::string_view holder : kHolders) {
-    if (std::ranges::all_of(names, [&](const auto& name) { return name.starts_with(holder); })) {
-      for (std::string& name : names) name.erase(0, holder.size());
+// With its last dot, or empty.
+std::string find_prefix(const std::set<std::string>& names, const std::string& source) {
+  std::vector<std::string> found;
+  for (const std::string& name : names) {
+    for (const auto& [first, second] : kLandmarks) {
+      if (!name.ends_with(first)) continue;
+      const std::string prefix = name.substr(0, name.size() - first.size());
+      const bool is_whole = prefix.empty() || prefix.ends_with('.');
+      if (is_whole && names.contains(prefix + std::string(second))) found.push_back(prefix);
     }
   }
+  if (found.empty() || std::ranges::count(found, "") > 0) return "";
+  if (found.size() == 1) return found.front();
+  for (std::string& prefix : found) prefix = brief_name(prefix);
+  throw InputError("{}: it holds several backbones. Set model.prefix to one of: {}", source,
+                   first_few(found));
+}
+
+std::string checked_prefix(const std::set<std::string>& names, const std::string& given,
+                           const std::string& source) {
+  std::string prefix = without_wrappers(given.ends_with('.') ? given : given + ".");
+  const auto first = names.lower_bound(prefix);
+  if (first != names.end() && first->starts_with(prefix)) return prefix;
+  throw InputError("{}: no tensor's name begins with '{}'. Correct model.prefix, or remove it",
+                   source, brief_name(prefix));
 }
 
 std::string module_of(const std::string& name) { return name.substr(0, name.rfind('.')); }
@@ -94,31 +122,70 @@ Renaming timm_mobilenet_modules(const std::set<std::string>& modules, bool v3) {
   return renaming;
 }
 
+// Of nn.Sequential(*resnet.children()), as people and fastai cut the head off.
+Renaming numbered_resnet_modules(const std::set<std::string>& modules) {
+  Renaming renaming = {{"0", "conv1"}, {"1", "bn1"}};
+  for (const std::string& module : modules) {
+    if (module.size() < 2 || module[0] < '4' || module[0] > '7' || module[1] != '.') continue;
+    renaming[module] = fmt::format("layer{}{}", module[0] - '3', module.substr(1));
+  }
+  return renaming;
+}
+
+Renaming transformers_resnet_modules(const std::set<std::string>& modules) {
+  static const std::regex unit(R"(encoder\.stages\.([0-8])\.layers\.(\d{1,4})\.)"
+                               R"((?:shortcut|layer\.([0-8]))\.(?:(convolution)|normalization))");
+  Renaming renaming = {{"embedder.embedder.convolution", "conv1"},
+                       {"embedder.embedder.normalization", "bn1"}};
+  for (const std::string& module : modules) {
+    std::smatch parts;
+    if (!std::regex_match(module, parts, unit)) continue;
+    const bool is_conv = parts[4].matched;
+    const std::string own =
+        parts[3].matched ? fmt::format("{}{}", is_conv ? "conv" : "bn", std::stoi(parts[3]) + 1)
+                         : fmt::format("downsample.{}", is_conv ? 0 : 1);
+    renaming[module] = fmt::format("layer{}.{}.{}", std::stoi(parts[1]) + 1, parts.str(2), own);
+  }
+  return renaming;
+}
+
+Renaming renaming_for(const std::set<std::string>& modules, WeightNames& names) {
+  if (modules.contains("embedder.embedder.convolution"))
+    return transformers_resnet_modules(modules);
+  if (modules.contains("4.0.conv1")) return numbered_resnet_modules(modules);
+  if (!modules.contains("conv_stem") || !modules.contains("conv_head")) return {};
+  // Only in MobileNetV2 does a batch norm follow conv_head.
+  names.timm_mobilenet_v3 = !modules.contains("bn2");
+  return timm_mobilenet_modules(modules, names.timm_mobilenet_v3);
+}
+
 }  // namespace
 
-WeightNames translate_weight_names(const std::vector<std::string>& names,
+WeightNames translate_weight_names(const std::vector<std::string>& names, const std::string& prefix,
                                    const std::string& source) {
   std::vector<std::string> given = names;
   std::erase(given, kAveragedModelCounter);
   std::vector<std::string> plain(given.size());
   std::ranges::transform(given, plain.begin(), without_wrappers);
-  drop_holder(plain);
+  const std::set all(plain.begin(), plain.end());
+  const std::string backbone =
+      prefix.empty() ? find_prefix(all, source) : checked_prefix(all, prefix, source);
 
   std::set<std::string> modules;
-  for (const std::string& name : plain) modules.insert(module_of(name));
-  WeightNames result;
-  Renaming renaming;
-  if (modules.contains("conv_stem") && modules.contains("conv_head")) {
-    // Only in MobileNetV2 does a batch norm follow conv_head.
-    result.timm_mobilenet_v3 = !modules.contains("bn2");
-    renaming = timm_mobilenet_modules(modules, result.timm_mobilenet_v3);
+  for (const std::string& name : plain) {
+    if (name.starts_with(backbone)) modules.insert(module_of(name.substr(backbone.size())));
   }
+  WeightNames result;
+  const Renaming renaming = renaming_for(modules, result);
   for (size_t index = 0; index < given.size(); ++index) {
     std::string& name = plain[index];
-    if (const auto found = renaming.find(module_of(name)); found != renaming.end()) {
+    const bool is_within = name.starts_with(backbone);
+    if (is_within) name.erase(0, backbone.size());
+    if (const auto found = renaming.find(module_of(name)); is_within && found != renaming.end()) {
       name.replace(0, found->first.size(), found->second);
     }
-    const auto [earlier, is_new] = result.in_file.emplace(name, given[index]);
+    const auto [earlier, is_new] =
+        (is_within ? result.in_file : result.beside).emplace(name, given[index]);
     if (!is_new) {
       throw InputError("{}: both '{}' and '{}' stand for '{}'. Save the weights of one model only",
                        source, brief_name(earlier->second), brief_name(given[index]),

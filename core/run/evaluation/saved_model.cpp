@@ -40,22 +40,39 @@ SavedModel load_foreign(const std::filesystem::path& path,
                         const std::vector<std::string>& overrides, int threads) {
   Recipe recipe = with_overrides({}, overrides);
   Preprocessing& steps = recipe.data.preprocessing;
+  const auto take_usual_colours = [&](Channels channels) {
+    const Preprocessing usual = Preprocessing().in_channels(channels);
+    steps.channels = channels;
+    if (!recipe.origins.contains("data.mean")) steps.mean = usual.mean;
+    if (!recipe.origins.contains("data.std")) steps.stddev = usual.stddev;
+  };
+  take_usual_colours(steps.channels);
   ForeignModel model = open_foreign_model(path, steps, threads);
-  if (model.image_size > 0 && !recipe.origins.contains("data.image_size"))
-    steps.image_size = model.image_size;
-  if (model.image_size > 0 && steps.image_size != model.image_size) {
+  if (model.is_grey != (steps.channels == Channels::kGrey) &&
+      recipe.origins.contains("data.channels")) {
+    throw InputError("{}: it takes {} images. Leave out data.channels", path.string(),
+                     model.is_grey ? "grey" : "colour");
+  }
+  if (model.is_grey) take_usual_colours(Channels::kGrey);
+  const bool is_fixed = model.image_size.area() > 0;
+  if (is_fixed && !recipe.origins.contains("data.image_size")) steps.image_size = model.image_size;
+  if (is_fixed && steps.image_size != model.image_size) {
     throw InputError("{}: it takes images of {} px. Leave out data.image_size", path.string(),
-                     model.image_size);
+                     size_text(model.image_size));
   }
   if (!recipe.origins.contains("data.resize_size"))
-    steps.resize_size = resize_size_for(steps.image_size, {});
+    steps.resize_size = Preprocessing().resize_size_for(steps.image_size);
+  check_preprocessing(recipe);
 
   SavedModel saved = {{.preprocessing = steps},
                       kForeignKind,
                       nullptr,
                       deployed_classifier(std::move(model.runner))};
   saved.outputs =
-      saved.classifier(at::zeros({1, steps.image_size, steps.image_size, 3}, at::kByte)).size(1);
+      saved
+          .classifier(at::zeros(
+              {1, steps.image_size.height, steps.image_size.width, kImageChannels}, at::kByte))
+          .size(1);
   if (const std::filesystem::path& list = recipe.data.layout.classes; !list.empty()) {
     saved.card.class_names = read_class_list(list, CaseVariants::kKeep);
     if (std::ssize(saved.card.class_names) != saved.outputs) {
@@ -68,7 +85,8 @@ SavedModel load_foreign(const std::filesystem::path& path,
   for (const RecipeSetting& setting : settings_of(recipe)) {
     const std::string& key = setting.key;
     const bool is_known = recipe.origins.contains(key) || key == "data.full_scale" ||
-                          (model.image_size > 0 && key == "data.image_size") ||
+                          (model.is_grey && key == "data.channels") ||
+                          (is_fixed && key == "data.image_size") ||
                           (model.takes_pixels && (key == "data.mean" || key == "data.std"));
     if (!is_known && std::ranges::count(kKeysFromWeights, key) > 0)
       assumed.push_back(key + "=" + setting.value);
@@ -112,9 +130,10 @@ SavedModel overridden(SavedModel model, const std::vector<std::string>& override
   const DataOptions data = with_overrides(own, overrides).data;
   const Preprocessing& asked = data.preprocessing;
   if (asked.image_size != own.image_size || asked.mean != own.mean || asked.stddev != own.stddev ||
-      !data.layout.classes.empty()) {
+      asked.channels != own.channels || !data.layout.classes.empty()) {
     throw InputError(
-        "{}: it has its own data.image_size, data.mean, data.std and data.classes. Leave them out",
+        "{}: it has its own data.image_size, data.channels, data.mean, data.std and data.classes. "
+        "Leave them out",
         source);
   }
   own = asked;

@@ -87,12 +87,11 @@ Validation::Validation(const ImageFolder& images, const Preprocessing& preproces
                        BadImages bad_images)
     : plan_(plan_validation(images.size(), batch_size, group.rank(), group.size())),
       images_(images.size()),
-      image_size_(preprocessing.image_size),
       loader_(images, {.preprocessing = preprocessing,
                        .max_batch_size = std::min(batch_size, images.size()),
                        .workers = workers,
                        .bad_images = bad_images}),
-      keeps_batches_(images_ * image_size_ * image_size_ * kImageChannels / group.size() <=
+      keeps_batches_(images_ * preprocessing.image_size.area() * kImageChannels / group.size() <=
                      kMostKeptBytes),
       skipped_("validation", images),
       group_(group),
@@ -102,7 +101,7 @@ std::optional<StepInput> Validation::batch_at(size_t index) {
   if (index < batches_.size()) return batches_[index];
   const std::optional<Batch> batch = loader_.next();
   if (!batch) return std::nullopt;
-  StepInput input = as_tensors(*batch, image_size_);
+  StepInput input = as_tensors(*batch);
   // Each validation names the images that it skips.
   keeps_batches_ = keeps_batches_ && batch->size == std::ssize(plan_[index]);
   if (keeps_batches_) batches_.push_back({input.images.clone(), input.labels.clone()});

@@ -38,7 +38,6 @@ class Validation {
 
   BatchPlan plan_;
   int64_t images_;
-  int64_t image_size_;
   Loader loader_;
   bool keeps_batches_;
   std::vector<StepInput> batches_;  // A small share is decoded once.

@@ -1,6 +1,7 @@
 #include "core/run/inputs/data_set.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "core/base/digest.h"
@@ -26,14 +27,6 @@ ImageFolder list_images(const Split& split, const ClassNames& classes) {
   return index_split(split, classes, {}, [] { report_activity("listing the shards"); });
 }
 
-void require_utf8(const ClassNames& names, const std::filesystem::path& source) {
-  for (const std::string& name : names) {
-    if (is_utf8(name)) continue;
-    throw InputError("{}: model files need class names in UTF-8, and '{}' is not. Rename it",
-                     source.string(), name);
-  }
-}
-
 ClassNames listed_classes(const Recipe& recipe) {
   const DataOptions& data = recipe.data;
   if (data.layout.classes.empty()) {
@@ -42,11 +35,7 @@ ClassNames listed_classes(const Recipe& recipe) {
       throw InputError("a subset needs the classes of the pretrained head. Set data.classes");
     });
   }
-  return blaming(recipe, "data.classes", [&] {
-    ClassNames names = read_class_list(data.root / data.layout.classes, data.layout.case_variants);
-    require_utf8(names, data.root / data.layout.classes);
-    return names;
-  });
+  return blaming(recipe, "data.classes", [&] { return listed_classes_of(data.root, data.layout); });
 }
 
 ImageFolder index_training(const Recipe& recipe, const ClassNames& listed) {
@@ -54,7 +43,7 @@ ImageFolder index_training(const Recipe& recipe, const ClassNames& listed) {
   return blaming(recipe, key_of(recipe.data.layout.train, "train"), [&] {
     const Split split = training_split(recipe.data.root, recipe.data.layout);
     ImageFolder images = list_images(split, listed);
-    require_utf8(images.class_names(), split.images);
+    require_several_classes(images, split);
     return images;
   });
 }
@@ -83,8 +72,7 @@ ImageFolder index_kept(const Split& split, const ClassNames& names,
   return images;
 }
 
-// Without a validation split, the root may hold the classes or the splits.
-void require_clear_layout(const Recipe& recipe, bool resumes) {
+void require_output_apart(const Recipe& recipe) {
   namespace fs = std::filesystem;
   const DataOptions& data = recipe.data;
   if (has_validation_split(data.root, data.layout)) return;
@@ -97,23 +85,6 @@ void require_clear_layout(const Recipe& recipe, bool resumes) {
     throw InputError("{}: this output lies in {}, where each folder is a class. Choose another",
                      recipe.output.string(), train.images.string());
   }
-  if (resumes || !train.labels.empty() ||
-      (!data.root.empty() && whole(train.images) == whole(data.root)))
-    return;
-  if (const std::string other =
-          data.layout.train.images.empty() ? likely_class_folder(data.root) : "";
-      !other.empty()) {
-    throw InputError(
-        "{}: this may be a class, though a folder beside it is named like a split. If all of those "
-        "are classes, set data.train: . and else name the training images with data.train",
-        (data.root / other).string());
-  }
-  const std::string likely = likely_validation_folder(data.root);
-  if (likely.empty() || !is_present(train) || recipe.origins.contains("data.val_fraction")) return;
-  throw InputError(
-      "{}: this may be the validation split. If it is, set data.val: {}. To hold out training "
-      "images, set data.val_fraction",
-      (data.root / likely).string(), likely);
 }
 
 HeldOut choose_validation(const Recipe& recipe, const ImageFolder& train, int threads) {
@@ -121,11 +92,8 @@ HeldOut choose_validation(const Recipe& recipe, const ImageFolder& train, int th
   const auto originals = find_originals(train, data.preprocessing, threads,
                                         [] { report_activity("looking for copies"); });
   HeldOut held = choose_held_out(train, originals, data.val_fraction);
-  if (!held.empty()) return held;
-  throw InputError(
-      "{}: no class has two different images, so none can be held out for validation. Add images, "
-      "or set data.val",
-      training_split(data.root, data.layout).images.string());
+  require_held_out(held, training_split(data.root, data.layout).images);
+  return held;
 }
 
 std::string warn_of_small_classes(const ImageFolder& train, const ImageFolder& validation) {
@@ -184,15 +152,21 @@ std::string list_of(const ImageFolder& images) {
 
 ImageFolder index_for(const ModelCard& card, const Split& split) {
   if (card.class_list.empty()) return list_images(split, card.class_names);
+  std::map<std::string_view, int64_t> positions;
+  for (const std::string& name : card.class_list) positions.emplace(name, positions.size());
   std::vector<int64_t> kept(card.class_names.size());
-  std::ranges::transform(card.class_names, kept.begin(), [&](const std::string& name) {
-    return std::ranges::find(card.class_list, name) - card.class_list.begin();
-  });
+  std::ranges::transform(card.class_names, kept.begin(),
+                         [&](const std::string& name) { return positions.at(name); });
   return index_kept(split, card.class_list, kept);
 }
 
 DataSet read_data_set(const Recipe& recipe, const HeldOut& earlier, int threads) {
-  blaming(recipe, "data.root", [&] { require_clear_layout(recipe, !earlier.empty()); });
+  blaming(recipe, "data.root", [&] {
+    require_output_apart(recipe);
+    if (earlier.empty())
+      require_clear_layout(recipe.data.root, recipe.data.layout,
+                           recipe.origins.contains("data.val_fraction"));
+  });
   const ClassNames listed = listed_classes(recipe);
   ImageFolder train = index_training(recipe, listed);
   ClassSelection classes = select_classes(recipe, listed, train);

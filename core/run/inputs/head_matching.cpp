@@ -70,7 +70,11 @@ bool renames(const ClassNames& listed, const ClassNames& named) {
 bool names_decide(const ClassNames& named, const ClassNames& classes, const ClassNames& listed) {
   const size_t unknown = absent_from(named, classes).size();
   if (unknown == 0) return true;
-  if (unknown == classes.size() && (counts_from_zero(named) || counts_from_zero(classes))) {
+  // ImageNet's folders go by WordNet IDs, and its models' outputs by words.
+  const bool have_no_words =
+      counts_from_zero(classes) ||
+      (std::ranges::all_of(classes, is_wordnet_id) && !is_wordnet_id(named.front()));
+  if (unknown == classes.size() && (counts_from_zero(named) || have_no_words)) {
     return false;
   }
   return !renames(listed, named);
@@ -123,10 +127,18 @@ void load_matched_weights(const Model& model, NamedTensors weights, const HeadMa
     classes.push_back(at);
     outputs.push_back(match.outputs[at]);
   }
+  const NamedTensors state = model.float_state();
+  const Graph& graph = model.graph();
+  for (NodeId id = graph.output(); match.pretrained_outputs == 0 && graph[id].is<op::Linear>();
+       id = graph[id].input()) {
+    for (const Parameter& parameter : graph.parameters(id))
+      weights.try_emplace(parameter.name, state.at(parameter.name).cpu());
+  }
+  const std::set<std::string> of_head = head_parameters(graph);
   // What has another shape or type is left for load_float_weights() to judge.
-  for (const auto& [name, own] : model.float_state()) {
+  for (const auto& [name, own] : state) {
     const auto given = weights.find(name);
-    if (!belongs_to_head(name, model.graph()) || given == weights.end()) continue;
+    if (!of_head.contains(name) || given == weights.end()) continue;
     at::Tensor& tensor = given->second;
     if (tensor.dim() != own.dim() || tensor.size(0) != match.pretrained_outputs ||
         tensor.sizes().slice(1) != own.sizes().slice(1) || !tensor.is_floating_point()) {

@@ -1,7 +1,10 @@
 #include "core/run/inputs/inputs.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <numeric>
+#include <span>
 #include <utility>
 
 #include "core/base/error.h"
@@ -15,6 +18,7 @@
 #include "core/recipe/default_training.h"
 #include "core/recipe/recipe_file.h"
 #include "core/run/inputs/weights_defaults.h"
+#include "core/run/inputs/weights_fitting.h"
 
 namespace qat {
 namespace {
@@ -22,27 +26,40 @@ namespace {
 constexpr const char* kWeightsName = "the content of model.weights";
 constexpr const char* kOnnxName = "the content of model.onnx";
 
-NamedTensors read_given_weights(const ModelOptions& options) {
+GivenWeights read_given_weights(const ModelOptions& options) {
   const std::filesystem::path file = local_weights_file(options.weights);
   const std::optional<FileHeader> own = read_own_header(file);
   if (own && own->kind == FileKind::kCheckpoint) {
-    return deployed_model(read_checkpoint(file), file).float_state();
+    return {deployed_model(read_checkpoint(file), file).float_state()};
   }
   if (own && own->kind == FileKind::kInt8) {
     throw InputError(
         "{}: it holds integers, and training needs floats. Give its run's checkpoint.safetensors",
         file.string());
   }
-  return own || !options.onnx.empty() ? read_own_weights(file) : read_weights(file);
+  if (own || !options.onnx.empty()) return {read_own_weights(file)};
+  return read_weights(file, options.prefix);
+}
+
+FittedWeights fitted_to(const Graph& graph, Channels channels, GivenWeights given,
+                        const ModelDescription& model) {
+  FittedWeights fitted = fit_to_graph(std::move(given), graph);
+  fit_to_channels(fitted.tensors, graph,
+                  model.says_channels ? std::optional(model.preprocessing.channels) : std::nullopt,
+                  channels, model.options.weights);
+  return fitted;
 }
 
 // What a file of ours, or a hub model's config, says. The rest is as in `otherwise`.
 ModelDescription describe(ModelOptions options, const Preprocessing& otherwise) {
   if (std::optional<ModelCard> card = own_card_of(options)) {
     options.stem = stem_of(*card, options);
-    return {std::move(options), card->preprocessing, std::move(card->class_names)};
+    return {std::move(options), card->preprocessing, std::move(card->class_names), true};
   }
-  return describe_hub_model(options, otherwise);
+  if (options.onnx.empty()) return describe_hub_model(options, otherwise);
+  Recipe own = {.model = options, .data = {.preprocessing = otherwise}};
+  take_defaults_from_onnx(own);
+  return {std::move(options), own.data.preprocessing};
 }
 
 // The outputs of the head that the run would take rows from.
@@ -51,6 +68,7 @@ int64_t listed_count(const ClassNames& named, const ClassSelection& classes) {
 }
 
 std::string describe_misfit(const HeadMatch& head) {
+  if (head.pretrained_outputs == 0) return "it has no head";
   if (!head.by_name) {
     return fmt::format("its head is not for the data's {} classes", head.outputs.size());
   }
@@ -64,12 +82,18 @@ TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
   const std::string source = weights_source(given).string();
   if (source.empty()) throw InputError("the teacher has no weights. Add them as `weights`");
   report_activity("reading the teacher");
-  const auto [options, own, named] = describe(given, student.preprocessing);
-  auto [graph, imported, name] =
-      make_architecture(options, student.graph.classes(), student.preprocessing.image_size,
-                        listed_count(named, classes));
+  const ModelDescription model = describe(given, student.preprocessing);
+  const auto& [options, own, named, says_channels] = model;
+  Preprocessing preprocessing = student.preprocessing;
+  preprocessing.mean = own.mean;
+  preprocessing.stddev = own.stddev;
+  preprocessing.channels = own.channels;
+  auto [graph, imported, name] = make_architecture(
+      options, {preprocessing, student.graph.classes(), listed_count(named, classes)});
   const NamedTensors weights =
-      options.weights.empty() ? std::move(imported.weights) : read_given_weights(options);
+      options.weights.empty()
+          ? std::move(imported.weights)
+          : fitted_to(graph, own.channels, read_given_weights(options), model).tensors;
   const HeadMatch head =
       match_head(weights, graph, named, student.class_names, classes, options.head);
   const Model teacher(graph, no_quantizers(graph), at::kCPU);
@@ -80,33 +104,60 @@ TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
         "data.classes",
         source, describe_misfit(head));
   }
-  Preprocessing preprocessing = student.preprocessing;
-  preprocessing.mean = own.mean;
-  preprocessing.stddev = own.stddev;
   return {std::move(graph), teacher.float_state(), preprocessing, head.needs_proof};
 }
 
+std::string warn_of_lost_zeros(const Recipe& recipe, const NamedTensors& weights,
+                               const Graph& graph) {
+  constexpr double kSurelyPruned = 0.25;
+  if (recipe.origins.contains("training.keep_zeros") ||
+      recipe.phases.back().kind == PhaseKind::kPtq)
+    return "";
+  const double share = share_of_zeros(weights, graph);
+  if (share < kSurelyPruned) return "";
+  return fmt::format(
+      "{:.0f}% of the weights are zero, and training fills them in. If the model is pruned, set "
+      "training.keep_zeros: true",
+      100 * share);
+}
+
 // Fills in the card, the starting weights and their digests.
-void read_model(const Recipe& recipe, const ClassSelection& classes, Inputs& inputs) {
+void read_model(const Recipe& recipe, const ClassSelection& classes, Inputs& inputs,
+                const Graph* earlier = nullptr) {
   report_activity("reading the weights");
   const ModelOptions& options = recipe.model;
-  NamedTensors weights =
+  GivenWeights given =
       blaming(recipe, "model.weights", [&] { return read_given_weights(options); });
-  const ClassNames named = blaming(recipe, options.weights.empty() ? "model.onnx" : "model.weights",
-                                   [&] { return describe(options, {}).class_names; });
+  const ModelDescription model =
+      blaming(recipe, options.weights.empty() ? "model.onnx" : "model.weights",
+              [&] { return describe(options, {}); });
+  const ClassNames& named = model.class_names;
   auto [card, imported] =
-      make_recipe_model(recipe, inputs.train.class_names(), listed_count(named, classes));
+      make_recipe_model(recipe, inputs.train.class_names(), listed_count(named, classes), earlier);
   if (!classes.kept.empty()) card.class_list = classes.listed;
   inputs.card = std::move(card);
-  inputs.digests[kWeightsName] = options.weights.empty() ? "none" : digest_of(weights);
+  NamedTensors all = with_prefix("beside.", given.beside);
+  all.insert(given.tensors.begin(), given.tensors.end());
+  inputs.digests[kWeightsName] = options.weights.empty() ? "none" : digest_of(all);
   if (!options.onnx.empty()) inputs.digests[kOnnxName] = imported.digest;
   if (weights_source(options).empty()) return;
-  if (options.weights.empty()) weights = std::move(imported.weights);
+  auto [weights, left_out] = blaming(recipe, "model.weights", [&]() -> FittedWeights {
+    if (options.weights.empty()) return {std::move(imported.weights)};
+    const Preprocessing& steps = inputs.card.preprocessing;
+    FittedWeights fitted = fitted_to(inputs.card.graph, steps.channels, std::move(given), model);
+    if (!recipe.origins.contains("data.mean") || !recipe.origins.contains("data.std"))
+      require_same_normalization(fitted.left_out, steps, options.weights);
+    return fitted;
+  });
+  if (std::string warning = warn_of_lost_zeros(recipe, weights, inputs.card.graph);
+      !warning.empty())
+    inputs.warnings.push_back(std::move(warning));
   HeadMatch head = blaming(recipe, "model.head", [&] {
     return match_head(weights, inputs.card.graph, named, inputs.card.class_names, classes,
                       options.head);
   });
   inputs.start = {std::move(weights), std::move(head), imported.image_size};
+  for (const auto& [name, tensor] : left_out) inputs.start->left_out.push_back(name);
 }
 
 // The starting weights are read only to see that this is the same run.
@@ -116,7 +167,7 @@ void reread_model(const Recipe& recipe, const ClassSelection& classes, const Che
   const bool same_paths =
       before.weights == recipe.model.weights && before.onnx == recipe.model.onnx;
   try {
-    read_model(recipe, classes, inputs);
+    read_model(recipe, classes, inputs, &resumed.plan.card.graph);
   } catch (const std::runtime_error&) {
     if (!same_paths) throw;
   }
@@ -145,10 +196,12 @@ void require_training_for(const HeadMatch& head, const Recipe& recipe, const std
         "model.head is new, and only a float phase would train it. Give phases that "
         "begin with float");
   }
+  const char* remedy =
+      head.by_name ? " If classes were renamed, list them in the head's order in data.classes."
+                   : " If it has them among others, list all of its classes in data.classes.";
   throw InputError(
-      "{}: {}. {} in data.classes. To learn new classes, {}", source, describe_misfit(head),
-      head.by_name ? "If classes were renamed, list them in the head's order"
-                   : "If it has them among others, list all of its classes",
+      "{}: {}.{} To learn new classes, {}", source, describe_misfit(head),
+      head.pretrained_outputs > 0 ? remedy : "",
       has_default_training(recipe) ? "set model.head: new" : "give phases that begin with float");
 }
 
@@ -229,10 +282,20 @@ std::string start_model(const Model& model, const Recipe& recipe, const Inputs& 
   for (const auto& [name, tensor] : start.fitted)
     state.at(name).copy_(tensor.view_as(state.at(name)));
   std::string line = fmt::format("weights: {}", source);
-  if (start.exported_size != 0 && start.exported_size != inputs.card.preprocessing.image_size) {
-    line += fmt::format(", exported for images of {} px", start.exported_size);
+  const Preprocessing& steps = inputs.card.preprocessing;
+  if (start.exported_size.area() != 0 && start.exported_size != steps.image_size) {
+    line += fmt::format(", exported for images of {} px", size_text(start.exported_size));
   }
-  return line + describe(start.head) + (start.fitted.empty() ? "" : ", fitted to their features");
+  line += describe(start.head) + (start.fitted.empty() ? "" : ", fitted to their features");
+  if (!start.left_out.empty()) line += "; left out: " + first_few(start.left_out);
+  if (recipe.model.weights.empty()) {
+    const auto shown = [&](const auto& values) {
+      return std::span(values).first(count_of(steps.channels));
+    };
+    line += fmt::format("; it is given {} with mean {::.4g} and std {::.4g}",
+                        name_of(steps.channels), shown(steps.mean), shown(steps.stddev));
+  }
+  return line;
 }
 
 }  // namespace qat

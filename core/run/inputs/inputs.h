@@ -26,8 +26,9 @@ struct TeacherInputs {
 struct StartingWeights {
   NamedTensors tensors;
   HeadMatch head;
-  int64_t exported_size = 0;  // Of the images that an ONNX file was exported for, if it says.
-  NamedTensors fitted;        // What takes the place of a random head, if anything does.
+  ImageSize exported_size;  // Of the images that an ONNX file was exported for, if it says.
+  std::vector<std::string> left_out;  // Tensors of the file that are no part of the model.
+  NamedTensors fitted;                // What takes the place of a random head, if anything does.
 };
 
 // What a recipe's paths lead to.

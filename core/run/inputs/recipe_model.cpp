@@ -14,14 +14,16 @@
 #include "core/launch/activity.h"
 #include "core/models/registry.h"
 #include "core/recipe/blame.h"
+#include "core/recipe/defaults.h"
 #include "core/run/inputs/weights_defaults.h"
+#include "data/index/spelling.h"
 
 namespace qat {
 namespace {
 
 // The layers of a file of ours, with a head for so many classes.
 Architecture architecture_of_weights(const ModelOptions& options, int64_t classes,
-                                     int64_t image_size) {
+                                     const TensorShape& image) {
   const std::optional<ModelCard> card = own_card_of(options);
   if (!card) {
     throw InputError(
@@ -33,7 +35,7 @@ Architecture architecture_of_weights(const ModelOptions& options, int64_t classe
     throw InputError("{}: this file fixes the layers. Remove the stem and the width",
                      options.weights.string());
   }
-  Graph graph(image_size);
+  Graph graph(image, card->graph.input());
   for (NodeId id = 1; id < card->graph.size(); ++id) {
     Node node = card->graph[id];
     if (Weights* weights = node.weights(); weights != nullptr && id == head_of(card->graph)) {
@@ -48,22 +50,38 @@ Architecture architecture_of_weights(const ModelOptions& options, int64_t classe
 }  // namespace
 
 std::string digest_of_model(const Graph& graph, const NamedTensors& weights) {
-  return Digest().add(graph_to_json(graph).dump()).add(digest_of(weights)).hex();
+  Digest digest;
+  digest.add(graph_to_json(graph).dump()).add(digest_of(weights));
+  if (const op::Input& input = graph.input(); input.normalizes()) {
+    digest.add(nlohmann::json{input.scales, input.shifts}.dump());
+  }
+  return digest.hex();
 }
 
-Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size,
-                               int64_t listed_classes) {
+Architecture make_architecture(const ModelOptions& options, const ModelRequest& request) {
+  const auto& [steps, classes, listed_classes, earlier] = request;
+  const TensorShape image = input_shape(steps);
   if (options.onnx.empty() && options.name.empty())
-    return architecture_of_weights(options, classes, image_size);
+    return architecture_of_weights(options, classes, image);
   if (options.onnx.empty()) {
     const bool small_stem = options.stem == Stem::kSmall;
-    return {.graph = build_model(options.name, {classes, small_stem, options.width, image_size}),
+    return {.graph = build_model(options.name, {classes, small_stem, options.width, image}),
             .name = options.name};
   }
   report_activity("importing the model");
-  ImportedModel model = import_onnx(
-      options.onnx, {image_size, classes, listed_classes, options.head == HeadChoice::kNew});
-  Imported imported = {.image_size = model.exported_size};
+  // Weights that were trained with the file's normalization as a layer need that layer.
+  const std::optional<ModelCard> own =
+      options.weights.empty() ? std::nullopt : own_card_of(options);
+  const Graph* trained = earlier == nullptr && own ? &own->graph : earlier;
+  ImportedModel model =
+      import_onnx(options.onnx, {image, classes, listed_classes, options.head == HeadChoice::kNew,
+                                 trained == nullptr || trained->input().normalizes()});
+  if (model.takes_bytes && (steps.mean != std::array<double, 3>{0, 0, 0} ||
+                            steps.stddev != std::array<double, 3>{1, 1, 1})) {
+    throw InputError("{}: it takes uint8 pixels as they are. Remove data.mean and data.std",
+                     options.onnx.string());
+  }
+  Imported imported = {.image_size = {model.exported.width, model.exported.height}};
   for (auto& [name, array] : model.weights) {
     imported.weights[name] = at::tensor(std::exchange(array.values, {})).view(array.shape);
   }
@@ -73,13 +91,14 @@ Architecture make_architecture(const ModelOptions& options, int64_t classes, int
 }
 
 RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names,
-                              int64_t listed_classes) {
+                              int64_t listed_classes, const Graph* earlier) {
+  check_preprocessing(recipe);
   const ModelOptions& options = recipe.model;
   const char* built_from = options.name.empty() ? "model.weights" : "model.width";
   auto [graph, imported, name] =
       blaming(recipe, options.onnx.empty() ? built_from : "model.onnx", [&] {
-        return make_architecture(options, std::ssize(class_names),
-                                 recipe.data.preprocessing.image_size, listed_classes);
+        return make_architecture(
+            options, {recipe.data.preprocessing, std::ssize(class_names), listed_classes, earlier});
       });
   ModelCard card = {.architecture = std::move(name),
                     .class_names = std::move(class_names),

@@ -13,7 +13,7 @@ namespace qat {
 struct Imported {
   NamedTensors weights;  // With a head for the file's own classes.
   std::string digest;    // Of its layers and weights.
-  int64_t image_size = 0;
+  ImageSize image_size;  // 0 where it is open.
 };
 
 struct Architecture {
@@ -24,10 +24,15 @@ struct Architecture {
 
 std::string digest_of_model(const Graph& graph, const NamedTensors& weights);
 
-// Throws InputError for an ONNX file that is missing or unfit. A head of `listed_classes` outputs
-// is one that the caller will take some rows of.
-Architecture make_architecture(const ModelOptions& options, int64_t classes, int64_t image_size,
-                               int64_t listed_classes = 0);
+struct ModelRequest {
+  Preprocessing preprocessing;
+  int64_t classes = 0;
+  int64_t listed_classes = 0;  // A head of so many outputs is one that the caller takes rows of.
+  const Graph* earlier = nullptr;  // That of a checkpoint, whose layers the result is to match.
+};
+
+// Throws InputError for an ONNX file that is missing or unfit.
+Architecture make_architecture(const ModelOptions& options, const ModelRequest& request);
 
 struct RecipeModel {
   ModelCard card;
@@ -36,7 +41,7 @@ struct RecipeModel {
 
 // The model that a recipe asks for, for these classes. Its errors give the place in the recipe.
 RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> class_names,
-                              int64_t listed_classes = 0);
+                              int64_t listed_classes = 0, const Graph* earlier = nullptr);
 
 ModelCard make_card(const Recipe& recipe, std::vector<std::string> class_names);
 

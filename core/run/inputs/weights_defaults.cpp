@@ -1,7 +1,6 @@
 #include "core/run/inputs/weights_defaults.h"
 
 #include <algorithm>
-#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "core/hub/pretrained.h"
@@ -19,22 +18,22 @@ namespace {
 void take_preprocessing(const ModelCard& card, Recipe& recipe) {
   Recipe theirs;
   theirs.data.preprocessing = card.preprocessing;
-  if (recipe.origins.contains("data.image_size")) {
-    theirs.data.preprocessing.resize_size =
-        resize_size_for(recipe.data.preprocessing.image_size, card.preprocessing);
-  }
+  set_default_sizes(recipe, card.preprocessing, weights_source(recipe.model));
+  set_default_colours(recipe, card.preprocessing, weights_source(recipe.model));
   for (const RecipeSetting& setting : settings_of(theirs)) {
     if (std::ranges::count(kKeysFromWeights, setting.key) == 0) continue;
     set_default(recipe, setting.key, setting.value, weights_source(recipe.model));
   }
 }
 
-}  // namespace
-
-int64_t resize_size_for(int64_t image_size, const Preprocessing& like) {
-  return std::llround(static_cast<double>(image_size * like.resize_size) /
-                      static_cast<double>(like.image_size));
+// `size` is 0 where the file leaves it open.
+void take_fixed_size(Recipe& recipe, ImageSize size, const std::string& origin) {
+  if (size.area() == 0) size = square(std::max(size.width, size.height));
+  if (size.area() == 0 || recipe.origins.contains("data.image_size")) return;
+  set_default_sizes(recipe, {size, Preprocessing().resize_size_for(size)}, origin);
 }
+
+}  // namespace
 
 std::optional<ModelCard> own_card_of(const ModelOptions& options) {
   if (!options.weights.empty() || options.onnx.empty()) {
@@ -62,24 +61,24 @@ void take_defaults_from_weights(Recipe& recipe) {
           blaming(recipe, "model.width", [&] { return stem_of(*card, recipe.model); });
     }
   }
-  take_size_from_onnx(recipe);
+  take_defaults_from_onnx(recipe);
 }
 
-void take_size_from_onnx(Recipe& recipe) {
+void take_defaults_from_onnx(Recipe& recipe) {
   const std::filesystem::path& onnx = recipe.model.onnx;
-  if (onnx.empty() || recipe.origins.contains("data.image_size")) return;
+  if (onnx.empty()) return;
   blaming(recipe, "model.onnx", [&] {
-    const auto [height, width] = fixed_input_size(onnx).value_or(std::array<int64_t, 2>());
-    if (height != width && std::min(height, width) > 0) {
-      throw InputError(
-          "{}: it takes images of {} x {} px, and only square ones can be trained. Set "
-          "data.image_size to the side that it should run at",
-          onnx.string(), height, width);
+    const auto [image, values] = describe_onnx_input(onnx);
+    take_fixed_size(recipe, {image.width, image.height}, onnx);
+    Preprocessing model = recipe.data.preprocessing;
+    if (image.channels != 0 && image.channels != count_of(model.channels)) {
+      model = model.in_channels(image.channels == 1 ? Channels::kGrey : Channels::kRgb);
     }
-    const int64_t side = std::max(height, width);
-    if (side == 0) return;
-    set_default(recipe, "data.image_size", std::to_string(side), onnx);
-    set_default(recipe, "data.resize_size", std::to_string(resize_size_for(side, {})), onnx);
+    if (values != InputValues::kUnknown) {
+      model.mean.fill(0);
+      model.stddev.fill(values == InputValues::kLevels ? 1.0 / UINT8_MAX : 1);
+    }
+    if (model != recipe.data.preprocessing) set_default_colours(recipe, model, onnx);
   });
 }
 

@@ -10,8 +10,8 @@
 namespace qat {
 
 inline constexpr std::array kKeysFromWeights = {
-    "data.image_size", "data.resize_size", "data.crop_mode", "data.interpolation",
-    "data.mean",       "data.std",         "data.full_scale"};
+    "data.image_size", "data.resize_size", "data.crop_mode",  "data.interpolation",
+    "data.mean",       "data.std",         "data.full_scale", "data.channels"};
 
 // The file that a model's weights come from. Empty for a model from scratch.
 const std::filesystem::path& weights_source(const ModelOptions& options);
@@ -24,11 +24,8 @@ std::optional<ModelCard> own_card_of(const ModelOptions& options);
 // each other.
 void take_defaults_from_weights(Recipe& recipe);
 
-// The part of that which needs no weights: the size that an ONNX file's input is fixed to.
-void take_size_from_onnx(Recipe& recipe);
-
-// So that validation keeps the same share of an image at another size.
-int64_t resize_size_for(int64_t image_size, const Preprocessing& like);
+// The part of that which needs no weights: what an ONNX file shows of its input.
+void take_defaults_from_onnx(Recipe& recipe);
 
 // The stem that the model of `card` was trained with. It leaves no trace in a MobileNet's tensors.
 Stem stem_of(const ModelCard& card, const ModelOptions& options);

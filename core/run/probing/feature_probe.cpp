@@ -20,6 +20,7 @@ namespace {
 
 constexpr int64_t kSampledImages = 2048;
 constexpr int64_t kFewestOfAClass = 4;
+constexpr int64_t kMostSampledImages = 16384;  // Unless that leaves a class under two.
 constexpr int64_t kProbeBatch = 32;
 constexpr double kFamiliarConfidence = 0.4;
 constexpr Augmentation kMirror = {
@@ -34,7 +35,7 @@ Model backbone_of(const Recipe& recipe, const Inputs& inputs, const StartingWeig
   const std::string source = weights_source(recipe.model).string();
   blaming(recipe, "model.weights",
           [&] { load_matched_weights(model, start.tensors, start.head, source); });
-  Graph graph(inputs.card.preprocessing.image_size);
+  Graph graph(whole.shape(0), whole.input());
   const NodeId last = whole[head_of(whole)].input();
   for (NodeId id = 1; id <= last; ++id) graph.add(whole[id]);
   if (graph.shape(last).pixels() > 1) graph.add({"probe.pool", {last}, op::GlobalAveragePool()});
@@ -78,16 +79,14 @@ class FeatureReader {
       report_activity("looking at the images");
       const std::optional<Batch> batch = loader.next();
       if (!batch || batch->size == 0) continue;
-      const at::Tensor found =
-          features_of_(as_tensors(*batch, data_.preprocessing.image_size).images).contiguous();
+      const at::Tensor found = features_of_(as_tensors(*batch).images).contiguous();
       rows.insert(rows.end(), found.const_data_ptr<float>(),
                   found.const_data_ptr<float>() + found.numel());
       for (const PlannedImage& image : planned) indices.push_back(image.index);
     }
     const at::Tensor all = at::tensor(all_gather_values<float>(group_, rows)).view({-1, channels_});
     return all.new_full({images.size(), channels_}, NAN)
-        .index_copy_(0, at::tensor(all_gather_values<int64_t>(group_, indices)), all)
-        .to(at::kDouble);
+        .index_copy_(0, at::tensor(all_gather_values<int64_t>(group_, indices)), all);
   }
 
  private:
@@ -120,24 +119,31 @@ FeatureProbe::FeatureProbe(const Recipe& recipe, const Inputs& inputs, const Mac
                            Group& group, bool tries_augmentation)
     : classes_(inputs.card.graph.classes()) {
   if (!inputs.start) throw std::logic_error("there are no pretrained features");
-  const ImageFolder sample = inputs.train.subset(
-      sample_of_each_class(inputs.train, std::max(kSampledImages / classes_, kFewestOfAClass)));
+  const int64_t fewest = std::clamp(kMostSampledImages / classes_, int64_t{2}, kFewestOfAClass);
+  ImageFolder sample = inputs.train.subset(
+      sample_of_each_class(inputs.train, std::max(kSampledImages / classes_, fewest)));
   const Model backbone = backbone_of(recipe, inputs, *inputs.start, machine.device);
   weight_size_ = weight_size_of(backbone);
   FeatureReader reader(recipe, backbone, machine, group);
   std::vector<at::Tensor> views = {reader.read(sample, std::nullopt)};
-  if (tries_augmentation)
-    views.insert(views.end(), {reader.read(sample, kMirror), reader.read(sample, kMildCrop)});
-
-  const at::Tensor usable = views[0].isfinite().all(1).nonzero().squeeze(1);
+  const at::Tensor usable = views[0].sum(1).isfinite().nonzero().squeeze(1);
   if (usable.numel() == 0)
     throw InputError("the training images are bad. See qat-train check-data");
-  for (at::Tensor& view : views) view = view.index_select(0, usable);
-  labels_ = usable.clone();
-  for (int64_t& label : std::span(labels_.data_ptr<int64_t>(), labels_.numel()))
+  views[0] = views[0].index_select(0, usable);
+  const at::Tensor labels = usable.clone();
+  for (int64_t& label : std::span(labels.data_ptr<int64_t>(), labels.numel()))
     label = sample.label(label);
-  fit_ = fit_linear(views, labels_, classes_);
-  confidence_ = confidence_of(*inputs.start, inputs.card.graph, views[0]);
+  const at::Tensor scored = scored_images(labels.numel(), classes_);
+  if (tries_augmentation) {
+    const at::Tensor indices = usable.take(scored);
+    sample = sample.subset(
+        {indices.const_data_ptr<int64_t>(), indices.const_data_ptr<int64_t>() + indices.numel()});
+    views.insert(views.end(), {reader.read(sample, kMirror), reader.read(sample, kMildCrop)});
+  }
+  fit_ = fit_linear(views, labels, classes_);
+  labels_ = labels.take(scored);
+  confidence_ = confidence_of(*inputs.start, inputs.card.graph,
+                              views[0].index_select(0, scored).to(at::kDouble));
   const at::Tensor counts = labels_.bincount().to(at::kDouble);
   balanced_top1_ = 100 *
                    fit_.predictions[0].eq(labels_).div(counts.take(labels_)).sum().item<double>() /
@@ -167,7 +173,7 @@ NamedTensors FeatureProbe::head_for(const Recipe& recipe, const Inputs& inputs) 
   const at::Tensor priors = counts.clamp_min(1);
   if (const std::vector<double> weights = class_weights_of(recipe, inputs.train); !weights.empty())
     priors.mul_(at::tensor(weights, at::kDouble));
-  return {{head.name + ".weight", fit_.classifier.weights.contiguous()},
+  return {{head.name + ".weight", fit_.classifier.weights.to(at::kFloat).contiguous()},
           {head.name + ".bias", fit_.classifier.biases.add(priors.div(priors.mean()).log())}};
 }
 

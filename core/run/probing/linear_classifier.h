@@ -1,7 +1,7 @@
 #pragma once
 
 // Fisher's linear discriminant, which needs no steps and little data. Features are images x
-// channels in double, and labels int64.
+// channels, and labels int64.
 
 #include <ATen/core/Tensor.h>
 
@@ -13,6 +13,7 @@ struct LinearClassifier {
   at::Tensor weights;  // classes x channels
   at::Tensor biases;
 
+  // In double.
   [[nodiscard]] at::Tensor logits(const at::Tensor& features) const {
     return biases.addmm(features, weights.t());
   }
@@ -20,11 +21,14 @@ struct LinearClassifier {
 
 struct LinearFit {
   LinearClassifier classifier;  // Of all the images, as if the classes were equally common.
-  // For each view, each image's class according to a fit that had not seen that image.
+  // For each view, each scored image's class according to a fit that had not seen that image.
   std::vector<at::Tensor> predictions;
 };
 
-// It is fitted to the first of `views`, which all show the same images. Cross-validation chooses
+// The indices of those that cross-validation scores: all, unless the classes are very many.
+at::Tensor scored_images(int64_t images, int64_t classes);
+
+// It is fitted to the first of `views`. The others show its scored images. Cross-validation chooses
 // how far it trusts their covariance, and how sure it is of its answers.
 LinearFit fit_linear(const std::vector<at::Tensor>& views, const at::Tensor& labels,
                      int64_t classes);

@@ -44,7 +44,7 @@ std::string checksum_of(const TensorFile& file) {
 
 }  // namespace
 
-std::string serialize(const Checkpoint& checkpoint) {
+TensorFile to_tensor_file(const Checkpoint& checkpoint) {
   TensorFile file = {checkpoint.tensors, to_metadata(FileKind::kCheckpoint, checkpoint.plan.card)};
   // The header must be UTF-8, which a path need not be. A resume does not compare paths.
   file.metadata[kRecipeKey] = Json::parse(
@@ -57,7 +57,7 @@ std::string serialize(const Checkpoint& checkpoint) {
   if (!checkpoint.plan.default_training.empty())
     file.metadata[kTrainingKey] = checkpoint.plan.default_training;
   file.metadata[kChecksumKey] = checksum_of(file);
-  return to_safetensors(file);
+  return file;
 }
 
 Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {

@@ -53,7 +53,7 @@ struct Checkpoint {
   std::string run_id;    // The same in all of a run's checkpoints.
 };
 
-std::string serialize(const Checkpoint& checkpoint);
+TensorFile to_tensor_file(const Checkpoint& checkpoint);
 
 // Throws InputError, which names `source`, if the file is anything but a whole checkpoint.
 Checkpoint to_checkpoint(const TensorFile& file, const std::string& source);

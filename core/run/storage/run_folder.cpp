@@ -107,9 +107,11 @@ std::string RunFolder::read_checkpoint() const {
   return bytes;
 }
 
-void RunFolder::write_checkpoint(std::string_view bytes) const {
+void RunFolder::write_checkpoint(const TensorFile& file) const {
   const fs::path folder = path();
-  write_file_atomically(folder / kCheckpointFile, bytes, folder / kPreviousCheckpointFile);
+  write_file_in_pieces(folder / kCheckpointFile,
+                       std::bind_front(write_safetensors, std::cref(file)),
+                       folder / kPreviousCheckpointFile);
   leave_note("");
 }
 

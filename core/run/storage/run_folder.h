@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/base/files.h"
+#include "core/io/safetensors.h"
 #include "core/log/metrics_log.h"
 #include "core/run/storage/model_outputs.h"
 
@@ -36,7 +37,7 @@ class RunFolder {
 
   // Empty if there is none. Throws InputError, with the way back, if it is damaged.
   [[nodiscard]] std::string read_checkpoint() const;
-  void write_checkpoint(std::string_view bytes) const;
+  void write_checkpoint(const TensorFile& file) const;
   void write(const OutputFiles& files, const std::filesystem::path& subfolder = {}) const;
 
   // The recipe of the run whose models are here, if any are.

@@ -14,8 +14,6 @@ constexpr int64_t kMostPixels = int64_t{1} << 25U;
 // What a kernel's grid can count.
 constexpr size_t kMostImagesAtOnce = 65535;
 
-int64_t area_of(ImageSize extent) { return extent.width * extent.height; }
-
 int64_t window_bytes(const EncodedCrop& crop) {
   return crop.window.width * crop.window.height * kImageChannels;
 }
@@ -76,7 +74,7 @@ gpu::CropJob job_for(const EncodedCrop& crop, const uint8_t* window) {
 }  // namespace
 
 bool CropDecoder::takes(std::string_view jpeg, ImageSize extent, const CropBox& window) const {
-  return std::min(extent.width, extent.height) >= kShortestSide && area_of(extent) <= kMostPixels &&
+  return std::min(extent.width, extent.height) >= kShortestSide && extent.area() <= kMostPixels &&
          device_.takes(jpeg, window);
 }
 
@@ -87,7 +85,7 @@ void CropDecoder::decode(std::span<const EncodedCrop> crops, const at::Tensor& i
     const EncodedCrop& crop = crops[position];
     if (crop.jpeg.empty()) continue;
     part.push_back({&crop, images.data_ptr<uint8_t>() + position * images.stride(0)});
-    pixels += area_of(crop.extent);
+    pixels += crop.extent.area();
     if (pixels < pixels_at_once_ && part.size() < kMostImagesAtOnce) continue;
     decode_part(part, images);
     part.clear();
@@ -128,7 +126,7 @@ void CropDecoder::decode_part(const std::vector<Placed>& part, const at::Tensor&
   device_.decode(windows);
   tables_.narrow(0, 0, table_bytes).copy_(on_host, /*non_blocking=*/true);
   device_.finish(reinterpret_cast<const gpu::CropJob*>(tables), static_cast<int>(part.size()),
-                 static_cast<int>(images.size(1)), edits);
+                 {images.size(2), images.size(1)}, edits);
 }
 
 }  // namespace qat

@@ -24,14 +24,14 @@ struct CropJob {
   DeviceTaps rows;
   bool mirror = false;
   Edits edits;
-  uint8_t* pixels = nullptr;   // The result: a square of RGB pixels.
+  uint8_t* pixels = nullptr;   // The result: RGB pixels with no gaps.
   uint8_t* scratch = nullptr;  // As large, if there are edits.
 };
 
 // Gives the bytes of exact_resize. `jobs` is in the device's memory.
-void resize_crops(const CropJob* jobs, int count, int side, CUstream_st* stream);
+void resize_crops(const CropJob* jobs, int count, ImageSize size, CUstream_st* stream);
 
 // Then carries out each job's edits.
-void edit_crops(const CropJob* jobs, int count, int side, CUstream_st* stream);
+void edit_crops(const CropJob* jobs, int count, ImageSize size, CUstream_st* stream);
 
 }  // namespace qat::gpu

@@ -10,15 +10,16 @@ constexpr int kChannels = static_cast<int>(kImageChannels);
 constexpr int kLevels = 256;
 static_assert(kLevels == kThreads, "a thread looks after one level");
 
-struct Square {
+struct Picture {
   uint8_t* pixels;
-  int side;
+  int width;
+  int height;
 
-  [[nodiscard]] __device__ int area() const { return side * side; }
+  [[nodiscard]] __device__ int area() const { return width * height; }
   [[nodiscard]] __device__ uint8_t* at(int pixel) const {
     return pixels + int64_t{pixel} * kChannels;
   }
-  [[nodiscard]] __device__ uint8_t* at(int x, int y) const { return at(y * side + x); }
+  [[nodiscard]] __device__ uint8_t* at(int x, int y) const { return at(y * width + x); }
 };
 
 struct Tables {
@@ -29,7 +30,7 @@ struct Tables {
 __device__ __forceinline__ int own_index() { return static_cast<int>(threadIdx.x); }
 
 template <class Visit>
-__device__ __forceinline__ void for_each_pixel(const Square& image, const Visit& visit) {
+__device__ __forceinline__ void for_each_pixel(const Picture& image, const Visit& visit) {
   for (int pixel = own_index(); pixel < image.area(); pixel += kThreads) visit(pixel);
   __syncthreads();
 }
@@ -51,7 +52,7 @@ __device__ __forceinline__ uint8_t grey_of(const uint8_t* rgb) {
       multiply_add(level_of(rgb[2]), 0.114F, multiply_add(level_of(rgb[1]), 0.587F, red)));
 }
 
-__device__ void copy_pixels(const Square& from, const Square& to) {
+__device__ void copy_pixels(const Picture& from, const Picture& to) {
   for_each_pixel(from, [&](int pixel) {
     for (int channel = 0; channel < kChannels; ++channel) {
       to.at(pixel)[channel] = from.at(pixel)[channel];
@@ -59,11 +60,11 @@ __device__ void copy_pixels(const Square& from, const Square& to) {
   });
 }
 
-__device__ void warp(const Square& from, const Square& to, const Edit& edit) {
+__device__ void warp(const Picture& from, const Picture& to, const Edit& edit) {
   const auto& m = edit.matrix;
   for_each_pixel(to, [&](int pixel) {
-    const int row = pixel / to.side;
-    const float x = level_of(pixel % to.side);
+    const int row = pixel / to.width;
+    const float x = level_of(pixel % to.width);
     const float source_x = m[0] * x + m[1] * level_of(row) + m[2];
     const float source_y = m[3] * x + m[4] * level_of(row) + m[5];
     const float left = floorf(source_x);
@@ -72,7 +73,7 @@ __device__ void warp(const Square& from, const Square& to, const Edit& edit) {
     for (int corner = 0; corner < 4; ++corner) {
       const int column = static_cast<int>(left) + corner % 2;
       const int line = static_cast<int>(top) + corner / 2;
-      if (column < 0 || column >= from.side || line < 0 || line >= from.side) continue;
+      if (column < 0 || column >= from.width || line < 0 || line >= from.height) continue;
       const float weight =
           (1 - fabsf(source_x - level_of(column))) * (1 - fabsf(source_y - level_of(line)));
       for (int channel = 0; channel < kChannels; ++channel) {
@@ -86,11 +87,11 @@ __device__ void warp(const Square& from, const Square& to, const Edit& edit) {
 }
 
 // Blends with a blur that weighs a pixel five times as much as each neighbour. The border stays.
-__device__ void sharpen(const Square& from, const Square& to, float factor) {
+__device__ void sharpen(const Picture& from, const Picture& to, float factor) {
   for_each_pixel(to, [&](int pixel) {
-    const int x = pixel % to.side;
-    const int y = pixel / to.side;
-    if (x == 0 || y == 0 || x == to.side - 1 || y == to.side - 1) return;
+    const int x = pixel % to.width;
+    const int y = pixel / to.width;
+    if (x == 0 || y == 0 || x == to.width - 1 || y == to.height - 1) return;
     for (int channel = 0; channel < kChannels; ++channel) {
       const int own = from.at(pixel)[channel];
       int sum = 4 * own;
@@ -102,7 +103,7 @@ __device__ void sharpen(const Square& from, const Square& to, float factor) {
   });
 }
 
-__device__ void saturate(const Square& image, float factor) {
+__device__ void saturate(const Picture& image, float factor) {
   for_each_pixel(image, [&](int pixel) {
     uint8_t* rgb = image.at(pixel);
     const float grey = level_of(grey_of(rgb));
@@ -113,7 +114,7 @@ __device__ void saturate(const Square& image, float factor) {
 }
 
 // Of each channel, or of grey in the first one's place.
-__device__ void count_levels(const Square& image, bool of_grey, Tables& tables) {
+__device__ void count_levels(const Picture& image, bool of_grey, Tables& tables) {
   for (auto& counts : tables.counts) counts[own_index()] = 0;
   __syncthreads();
   for_each_pixel(image, [&](int pixel) {
@@ -174,7 +175,7 @@ __device__ uint8_t new_level(const Edit& edit, int level, int channel, const Tab
 }
 
 // For the edits that map each level of a channel to another.
-__device__ void map_levels(const Square& image, const Edit& edit, Tables& tables) {
+__device__ void map_levels(const Picture& image, const Edit& edit, Tables& tables) {
   if (edit.kind == EditKind::kContrast || edit.kind == EditKind::kAutoContrast ||
       edit.kind == EditKind::kEqualize) {
     count_levels(image, edit.kind == EditKind::kContrast, tables);
@@ -191,7 +192,7 @@ __device__ void map_levels(const Square& image, const Edit& edit, Tables& tables
   });
 }
 
-__device__ void erase(const Square& image, const Edits& edits) {
+__device__ void erase(const Picture& image, const Edits& edits) {
   const CropBox& box = edits.erased;
   const int width = static_cast<int>(box.width);
   for (int place = own_index(); place < width * box.height; place += kThreads) {
@@ -203,11 +204,12 @@ __device__ void erase(const Square& image, const Edits& edits) {
   }
 }
 
-__global__ void __launch_bounds__(kThreads) edit_images(const CropJob* jobs, int side) {
+__global__ void __launch_bounds__(kThreads)
+    edit_images(const CropJob* jobs, int width, int height) {
   __shared__ Tables tables;
   const CropJob& job = jobs[blockIdx.x];
-  const Square image = {job.pixels, side};
-  const Square before = {job.scratch, side};
+  const Picture image = {job.pixels, width, height};
+  const Picture before = {job.scratch, width, height};
   for (const Edit& edit : job.edits.in_order) {
     if (edit.kind == EditKind::kWarp) {
       copy_pixels(image, before);
@@ -226,8 +228,9 @@ __global__ void __launch_bounds__(kThreads) edit_images(const CropJob* jobs, int
 
 }  // namespace
 
-void edit_crops(const CropJob* jobs, int count, int side, CUstream_st* stream) {
-  launch(edit_images, dim3(count), stream, jobs, side);
+void edit_crops(const CropJob* jobs, int count, ImageSize size, CUstream_st* stream) {
+  launch(edit_images, dim3(count), stream, jobs, static_cast<int>(size.width),
+         static_cast<int>(size.height));
 }
 
 }  // namespace qat::gpu

@@ -31,7 +31,7 @@ class JpegDevice {
   virtual void decode(std::span<const JpegWindow> windows) = 0;
 
   // Resizes, and then edits if it is told to. `jobs` is in the device's memory.
-  virtual void finish(const gpu::CropJob* jobs, int count, int side, bool edits) = 0;
+  virtual void finish(const gpu::CropJob* jobs, int count, ImageSize size, bool edits) = 0;
 };
 
 // nvJPEG on the current GPU. Null for the CPU, and in a build without that library.

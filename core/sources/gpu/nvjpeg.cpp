@@ -102,10 +102,10 @@ class Nvjpeg final : public JpegDevice {
             "decode a batch");
   }
 
-  void finish(const gpu::CropJob* jobs, int count, int side, bool edits) override {
+  void finish(const gpu::CropJob* jobs, int count, ImageSize size, bool edits) override {
     cudaStream_t stream = c10::cuda::getCurrentCUDAStream();
-    gpu::resize_crops(jobs, count, side, stream);
-    if (edits) gpu::edit_crops(jobs, count, side, stream);
+    gpu::resize_crops(jobs, count, size, stream);
+    if (edits) gpu::edit_crops(jobs, count, size, stream);
   }
 
  private:

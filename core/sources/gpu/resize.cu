@@ -14,12 +14,12 @@ __device__ __forceinline__ int to_byte(int sum) {
 
 // A thread a pixel. It repeats the horizontal sums that it shares with the pixels above and below,
 // which costs less than storing them would.
-__global__ void __launch_bounds__(kThreads) resize(const CropJob* jobs, int side) {
+__global__ void __launch_bounds__(kThreads) resize(const CropJob* jobs, int width, int height) {
   const CropJob& job = jobs[blockIdx.y];
   const int pixel = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
-  if (pixel >= side * side) return;
-  const int y = pixel / side;
-  const int x = job.mirror ? side - 1 - pixel % side : pixel % side;
+  if (pixel >= width * height) return;
+  const int y = pixel / width;
+  const int x = job.mirror ? width - 1 - pixel % width : pixel % width;
   const DeviceTaps columns = job.columns;
   const DeviceTaps rows = job.rows;
   const int64_t across = job.across;
@@ -55,8 +55,9 @@ __global__ void __launch_bounds__(kThreads) resize(const CropJob* jobs, int side
 
 }  // namespace
 
-void resize_crops(const CropJob* jobs, int count, int side, CUstream_st* stream) {
-  launch(resize, dim3(divide_up(int64_t{side} * side, kThreads), count), stream, jobs, side);
+void resize_crops(const CropJob* jobs, int count, ImageSize size, CUstream_st* stream) {
+  launch(resize, dim3(divide_up(size.area(), kThreads), count), stream, jobs,
+         static_cast<int>(size.width), static_cast<int>(size.height));
 }
 
 }  // namespace qat::gpu

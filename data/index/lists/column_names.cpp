@@ -14,7 +14,7 @@ using enum ColumnKind;
 constexpr auto kUsualNames = std::to_array<std::pair<ColumnKind, std::string_view>>({
     {kImage,
      "file filename filepath filepaths fname image images imagefile imageid imagename imagepath "
-     "img imgname imgpath path photo picture"},
+     "img imgid imgname imgpath imagefilename filenames idcode path photo picture"},
     {kImageOrLabel, "id name"},
     {kLabel, "class classes label labels"},
     {kLikelyLabel,

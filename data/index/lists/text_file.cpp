@@ -8,11 +8,19 @@
 
 namespace qat {
 
-std::string read_text(const std::filesystem::path& file) {
-  std::string text = normalize_text(read_file(file));
+std::string read_text(const std::filesystem::path& file, size_t most_bytes) {
+  std::string text = normalize_text(read_file(file, most_bytes));
   if (text.find('\0') != std::string::npos) {
     throw InputError("{}: this is not a text file. Unpack it, or save it as CSV in UTF-8",
                      file.string());
+  }
+  for (size_t start = 0; text.size() - start > kMaxLineBytes;) {
+    const size_t last_end = text.rfind('\n', start + kMaxLineBytes);
+    if (last_end == std::string::npos || last_end < start) {
+      throw InputError("{}: a line is past the limit of {} bytes. Give each entry its own line",
+                       file.string(), kMaxLineBytes);
+    }
+    start = last_end + 1;
   }
   return text;
 }

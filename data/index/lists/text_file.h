@@ -7,8 +7,13 @@
 
 namespace qat {
 
-// As UTF-8 with \n line ends. Throws InputError if `file` cannot be read or is not text.
-std::string read_text(const std::filesystem::path& file);
+// docs/data.md states these.
+inline constexpr size_t kMaxListBytes = size_t{1} << 31U;
+inline constexpr size_t kMaxLineBytes = size_t{1} << 22U;
+
+// As UTF-8 with \n line ends. Throws InputError if `file` cannot be read, is not text, or is past
+// a limit.
+std::string read_text(const std::filesystem::path& file, size_t most_bytes = kMaxListBytes);
 
 // Walks the lines of a text that are neither blank nor comments. A copy keeps its place.
 class LineCursor {
