@@ -1,4 +1,5 @@
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/recipe/key_helpers.h"
 #include "core/recipe/map_reader.h"
 #include "core/recipe/nested_values.h"
@@ -13,6 +14,16 @@ constexpr auto kHeadNames = names("whole", "subset");
 constexpr auto kBadImageNames = names("stop", "skip");
 constexpr auto kDecoderNames = names("auto", "cpu", "gpu");
 constexpr auto kCaseVariantNames = names("stop", "merge", "keep");
+
+Value channel_order(Channels& channels) {
+  Value value = one_of(channels, kChannelNames);
+  value.read = [&channels, read = value.read](const Node& node) {
+    if (lower_case(trim(node.text)) != "gray") return read(node);
+    channels = Channels::kGrey;
+    return true;
+  };
+  return value;
+}
 
 Value augment_map(Augmentation& augmentation) {
   Value value = map_of(kAugmentKey, [&augmentation] { return augment_keys(augmentation); });
@@ -116,7 +127,7 @@ Keys data_keys(DataOptions& data) {
        "timm."},
       {"interpolation", one_of(preprocessing.interpolation, kInterpolationNames),
        "The filter for resizing, which is antialiased like Pillow's."},
-      {"channels", one_of(preprocessing.channels, kChannelNames),
+      {"channels", channel_order(preprocessing.channels),
        "What the model takes of an image. Grey is that of Pillow's `convert(\"L\")`."},
       {"mean", per_channel(preprocessing.mean, kZeroToOne),
        "Subtracted from the values, which run from 0 to 1, in the order of `channels`. The default "

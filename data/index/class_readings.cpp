@@ -13,6 +13,7 @@
 #include "data/index/lists/column_names.h"
 #include "data/index/lists/csv.h"
 #include "data/index/lists/text_file.h"
+#include "data/index/spelling.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -139,7 +140,8 @@ class JsonReader {
       if (depth > kMaxDepth) reject(fmt::format("it is nested more than {} deep", kMaxDepth));
       return true;
     };
-    const Json whole = Json::parse(text, limit_depth, /*allow_exceptions=*/false);
+    const Json whole =
+        Json::parse(text, limit_depth, /*allow_exceptions=*/false, /*ignore_comments=*/true);
     if (!whole.is_structured()) return std::nullopt;
     const Json& classes = unwrapped(whole);
     for (const auto& [key, value] : classes.items()) add(classes.is_object() ? key : "", value);
@@ -183,6 +185,8 @@ class JsonReader {
       number = std::ssize(classes_);
       names.insert(names.begin(), key);
     }
+    for (std::string& name : names) name = printable(plain_spelling(name));
+    std::erase(names, "");
     if (names.empty() || number < 0)
       reject(fmt::format("'{:.80}' is no class with a number", key.empty() ? value.dump() : key));
     if (!classes_.emplace(number, std::move(names)).second)

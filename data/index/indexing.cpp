@@ -34,10 +34,35 @@ ClassNames numbered_classes(const RawSplit& split) {
   return names;
 }
 
+// What spreadsheets and pandas write where they have no value.
+bool is_missing_value(std::string_view text) {
+  const std::string word = lower_case(text);
+  return word == "nan" || word == "n/a" || word == "#n/a" ||
+         (word.starts_with('#') && (word.ends_with('!') || word.ends_with('?')));
+}
+
+// Either would become a class, and one among numbers would turn those into names, in another order.
+void report_slips(const RawSplit& split, const ProblemHandler& on_problem) {
+  if (!split.may_be_numbers) return;
+  const auto is_number = [](const Label& label) { return class_number(label.text) >= 0; };
+  const int64_t numbers = std::ranges::count_if(split.labels, is_number);
+  const bool has_one_word = numbers > 1 && numbers + 1 == std::ssize(split.labels);
+  for (const Label& label : split.labels) {
+    const bool stands_out =
+        has_one_word && !is_number(label) && (label.images == 1 || label.text == "-1");
+    if (!stands_out && !is_missing_value(label.text)) continue;
+    on_problem(
+        fmt::format("{}: '{}' does not look like one of the classes. Correct it, or if it is one, "
+                    "list them all in data.classes",
+                    label.origin, label.text));
+  }
+}
+
 // A class that is spelled in several ways takes the most frequent.
 ClassNames named_classes(const RawSplit& split, CaseVariants case_variants,
                          const ProblemHandler& on_problem) {
   const auto spelling = case_variants == CaseVariants::kKeep ? plain_spelling : caseless_spelling;
+  report_slips(split, on_problem);
   std::map<std::string, const Label*> classes;
   for (const Label& label : split.labels) {
     const Label*& chosen = classes.try_emplace(spelling(label.text), &label).first->second;
@@ -196,6 +221,8 @@ LabelsInUse labels_in(const Split& split) {
 
 void require_several_classes(const ImageFolder& train, const Split& split) {
   if (train.class_names().size() > 1) return;
+  if (train.class_names().empty())
+    throw InputError("{}: no image has a class", split.images.string());
   throw InputError(
       "{}: all its images are of one class, '{}'. Set data.train to the folder that holds the "
       "class folders, or data.train_labels to a file with each image's class",

@@ -98,6 +98,8 @@ TEST_CASE("a list file that leads nowhere is refused with the line") {
       {"1.jpg,cat\nTotal,1", "list:2: there is no image 'Total'"},
       {"1.jpg,\"cat", "list:1: the quote before this class is not closed"},
       {"path,label\n", "this list has no images"},
+      {"1.jpg 0\n2.jpg 1\n3.jpg l", "list:3: 'l' does not look like one of the classes"},
+      {"1.jpg cat\n2.jpg #N/A", "list:2: '#N/A' does not look like one of the classes"},
       {"1.jpg 20240101", "list:1: class 20240101 is past the limit"},
   }));
   write_bytes(root / "list", list);

@@ -113,7 +113,7 @@ def test_keys_that_disagree_are_refused(images, weights, tmp_path):
         recipe = recipe_with(images, path or weights("resnet18"), **data)
         return refusal(write_recipe(tmp_path / "r.yaml", recipe), "--dry-run")
 
-    assert "one channel. Give one number" in refused(channels="grey", mean=list(MEAN))
+    assert "one channel. Give one number" in refused(channels="Gray", mean=list(MEAN))
     assert "Give [height, width]" in refused(
         image_size=[32, 64], resize_size=40, crop_mode="squash"
     )

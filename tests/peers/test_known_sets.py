@@ -274,6 +274,13 @@ def test_a_list_past_its_limit_is_not_read(option, size, tmp_path):
     assert f"past the limit of {size} bytes" in refusal("check-data", tmp_path, option, "list")
 
 
+def test_a_list_without_any_class_is_reported(tmp_path):
+    make = Maker(tmp_path)
+    make.images("{n}.jpg")
+    make.text("a.csv", "{n}.jpg,", header=["file,label"])
+    assert "has no class" in qat_train("check-data", tmp_path, "--train=a.csv", code=2).stdout
+
+
 def one_class(make):
     make.images("photos/{n}.jpg")
     return "all its images are of one class"

@@ -23,7 +23,9 @@ constexpr auto kUsualNames = std::to_array<std::pair<ColumnKind, std::string_vie
     {kSplit, "dataset partition set split subset usage"},
     {kIsTraining, "istrain istraining istrainingimage"},
     {kIsValidation, "istest isval isvalid isvalidation"},
-    {kNoLabel, "date fold height index kfold size timestamp unnamed0 url width"},
+    {kNoLabel,
+     "comment comments date fold height index kfold note notes remark remarks size timestamp "
+     "unnamed0 url width"},
 });
 
 }  // namespace
