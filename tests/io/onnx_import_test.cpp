@@ -211,7 +211,7 @@ TEST_CASE("a model that is no float classifier of RGB images is refused") {
   std::string message;
   SECTION("grey") {
     sketch.pooled().input_shape().mutable_dim(1)->set_dim_value(1);
-    message = "takes floats of shape [2, 1, 4, 4]";
+    message = "takes grey images. Set data.channels: grey";
   }
   SECTION("segmenting") { message = "its output 'a' is a map of pixels"; }
   SECTION("quantized") {

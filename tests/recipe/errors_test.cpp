@@ -68,7 +68,7 @@ TEST_CASE("a value of the wrong type or out of range is refused") {
       {"adam", "[adam]", 12, "It must be a map"},
       {"16", "16\n  crop_scale: [1, 0.5]", 7, "[least, most]"},
       {"16", "16\n  mean: [123, 116, 103]", 7, "at most 1"},
-      {"16", "16\n  std: [0.5, 0.5]", 7, "[red, green, blue]"},
+      {"16", "16\n  std: [0.5, 0.5]", 7, "a number for each channel"},
       {"seed: 3", "training: {sync_bn: maybe}", 16, "true or false"},
       {"seed: 3", "runtime: fast", 16, "runtime is 'fast'. It must be a map"},
   });

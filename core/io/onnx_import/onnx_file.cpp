@@ -23,8 +23,6 @@ int64_t opset_of(const onnx::Model& model) {
     throw InputError("uses opset {}, and only 1 to {} can be read. Export it with one of those",
                      set.version(), kLastOpset);
   }
-  constexpr int64_t kFirstVersionWithOpsets = 3;
-  if (model.ir_version() < kFirstVersionWithOpsets) return 1;
   throw InputError("names no opset, so it is probably cut short. Copy or export it again");
 }
 
