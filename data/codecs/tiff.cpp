@@ -199,6 +199,8 @@ double read_wide(const TiffFile& file, int64_t colours, int64_t bits, int64_t fu
                  Raster& raster) {
   // Resampling rings a little past black and white.
   constexpr double kOvershoot = 0.25;
+  // Below four levels of 255, nothing of a picture is left.
+  constexpr double kDimmestFloat = 1.0 / 64;
   const int64_t number_format = file.field(TIFFTAG_SAMPLEFORMAT);
   std::vector<float> values =
       read_samples<float>(file, raster.extent, colours, wide_reader(number_format, bits));
@@ -208,8 +210,8 @@ double read_wide(const TiffFile& file, int64_t colours, int64_t bits, int64_t fu
   const double usual = number_format == SAMPLEFORMAT_IEEEFP
                            ? 1
                            : (number_format == SAMPLEFORMAT_INT ? INT32_MAX : UINT32_MAX);
-  const bool is_usual =
-      peak <= usual * (1 + kOvershoot) && (usual == 1 || peak >= usual / 4 || peak == 0);
+  const double dimmest = usual == 1 ? kDimmestFloat : usual / 4;
+  const bool is_usual = peak <= usual * (1 + kOvershoot) && (peak >= dimmest || peak == 0);
   const double white =
       full_scale != 0 ? static_cast<double>(full_scale) : (is_usual ? usual : peak);
   if (lowest < -kOvershoot * white) throw DecodeError("it has samples far below 0, which is black");

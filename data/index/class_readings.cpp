@@ -1,6 +1,7 @@
 #include "data/index/class_readings.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -36,7 +37,31 @@ struct Header {
   LineCursor rows;
   char separator = 0;  // 0 if a line is one name.
   size_t column = 0;
+  std::optional<size_t> number_column;
 };
+
+// As "id", "class_idx" or "Label" do, and "count" does not.
+bool names_a_number(std::string_view name) {
+  const std::string word = lower_case(name);
+  return std::ranges::any_of(std::array{"id", "idx", "index", "number", "label", "class", "target"},
+                             [&](const char* ending) { return word.ends_with(ending); });
+}
+
+// Whatever comes first, or else a column of numbers that is named so.
+std::optional<size_t> number_column(const Cells& header, const Cells& first_row, size_t names) {
+  if (names > 0) return 0;
+  for (size_t at = 1; at < std::min(header.size(), first_row.size()); ++at) {
+    if (names_a_number(header[at]) && class_number(first_row[at]) >= 0) return at;
+  }
+  return std::nullopt;
+}
+
+// Such as "My classes" or "Bird species:".
+bool is_title(std::string_view line) {
+  const std::string words = lower_case(trim(line));
+  return words.ends_with(':') || words.ends_with(" classes") || words.ends_with(" labels") ||
+         words.ends_with(" names") || words.ends_with(" categories");
+}
 
 // Of several such columns, as in "class_id,class_name", the one with words.
 std::optional<size_t> name_column(const Cells& header, const Cells& first_row) {
@@ -62,13 +87,18 @@ Header find_header(const LineCursor& start) {
     at.next();
     for (const char separator : kSeparators) {
       const Cells cells = first_record(line, separator);
-      const auto column = name_column(cells, first_record(at.rest(), separator));
-      if (column && cells.size() > 1) return {at, separator, *column};
+      const Cells first_row = first_record(at.rest(), separator);
+      const auto column = name_column(cells, first_row);
+      if (column && cells.size() > 1)
+        return {at, separator, *column, number_column(cells, first_row, *column)};
       if (column && is_set_off) return {at};
     }
     is_set_off = at.number() > number + 1 || line.starts_with("sep=");
   }
-  return {start};
+  at = start;
+  if (at.at_end() || !is_title(at.line())) return {start};
+  at.next();
+  return {at.at_end() || is_title(at.line()) ? start : at};
 }
 
 // Of a line such as "0 cat", "0,cat" or Python's "{0: 'cat',". Nothing if it has no such two.
@@ -111,22 +141,27 @@ std::vector<Reading> with_parts_of_lines(Reading lines) {
 }
 
 std::vector<Reading> text_readings(const fs::path& list, const std::string& text) {
-  auto [at, separator, column] = find_header(LineCursor(text));
+  if (trim(text).starts_with("['")) {
+    throw InputError(
+        "{}: this is a list as Python prints it. Save it with json.dump, or list one class a line",
+        list.string());
+  }
+  auto [at, separator, column, numbers] = find_header(LineCursor(text));
   Reading names;
   Reading firsts;
   int64_t last_number = -1;
   for (; !at.at_end() && std::ssize(names) <= kMaxClasses; at.next()) {
     Cells cells = separator == 0 ? Cells{name_on(at.line())} : first_record(at.line(), separator);
-    cells.resize(column + 1);
-    const int64_t number = column == 0 ? -1 : class_number(cells.front());
-    if (cells.back().empty() || number < std::exchange(last_number, number)) {
+    cells.resize(std::max(column, numbers.value_or(0)) + 1);
+    const int64_t number = numbers ? class_number(cells[*numbers]) : -1;
+    if (cells[column].empty() || number < std::exchange(last_number, number)) {
       throw InputError("{}:{}: each row must name a class, in the model's order. Mend or sort them",
                        list.string(), at.number());
     }
-    names.push_back({std::string(class_name_in(cells.back())), at.number()});
-    if (column > 0) firsts.push_back({cells.front(), at.number()});
+    names.push_back({std::string(class_name_in(cells[column])), at.number()});
+    if (numbers) firsts.push_back({cells[*numbers], at.number()});
   }
-  return column > 0 ? std::vector{names, firsts} : with_parts_of_lines(std::move(names));
+  return numbers ? std::vector{names, firsts} : with_parts_of_lines(std::move(names));
 }
 
 // Reads what Keras, Hugging Face, torchvision's class_to_idx and people write.
@@ -166,16 +201,35 @@ class JsonReader {
     return whole;
   }
 
+  // -1 if it is none. Numbers that were keys once are strings.
+  static int64_t number_in(const Json& value) {
+    if (value.is_number_integer()) return value;
+    return value.is_string() ? class_number(value.get<std::string>()) : -1;
+  }
+
+  // Of a class that is an object. -1 if its id is no number.
+  static std::optional<int64_t> number_among(const Json& fields) {
+    for (const char* name : {"id", "index"}) {
+      if (fields.contains(name)) return number_in(fields[name]);
+    }
+    for (const auto& [name, value] : fields.items()) {
+      if (names_a_number(name) && number_in(value) >= 0) return number_in(value);
+    }
+    return std::nullopt;
+  }
+
   void add(const std::string& key, const Json& value) {
     int64_t number = key.empty() ? std::ssize(classes_) : class_number(key);
     std::vector<std::string> names;
-    if (value.is_number_integer()) {
+    if (value.is_number_integer() || (number < 0 && number_in(value) >= 0)) {
       names = {key.empty() ? value.dump() : key};
-      if (!key.empty()) number = value;
+      if (!key.empty()) number = number_in(value);
     } else if (value.is_object()) {
-      number = value.value("id", value.value("index", number));
+      number = number_among(value).value_or(number);
       for (const char* field : {"name", "label", "class"}) {
-        if (value.contains(field) && value[field].is_string()) names.push_back(value[field]);
+        if (value.contains(field) && value[field].is_string() &&
+            (names.empty() || number_in(value[field]) < 0))
+          names.push_back(value[field]);
       }
     } else if (std::ranges::all_of(value, &Json::is_string)) {
       names.assign(value.begin(), value.end());
@@ -209,15 +263,12 @@ class JsonReader {
   std::map<int64_t, std::vector<std::string>> classes_;
 };
 
-std::optional<std::vector<Reading>> json_readings(const fs::path& list,
-                                                  const std::string& text) try {
+std::optional<std::vector<Reading>> json_readings(const fs::path& list, const std::string& text) {
   auto readings = JsonReader(list).read(text);
   if (readings || lower_case(list.extension().native()) != ".json") return readings;
   throw InputError(
       "{}: this is not valid JSON in UTF-8. Mend it, or list one class a line in a .txt",
       list.string());
-} catch (const nlohmann::json::exception&) {
-  throw InputError("{}: a class's id must be a whole number. Mend it", list.string());
 }
 
 }  // namespace

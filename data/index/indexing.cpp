@@ -41,6 +41,12 @@ bool is_missing_value(std::string_view text) {
          (word.starts_with('#') && (word.ends_with('!') || word.ends_with('?')));
 }
 
+// Among names these may be classes, as North America is.
+bool is_missing_number(std::string_view text) {
+  constexpr auto kWords = std::to_array<std::string_view>({"-1", "na", "null", "none", "?", "-"});
+  return std::ranges::count(kWords, lower_case(text)) > 0;
+}
+
 // Either would become a class, and one among numbers would turn those into names, in another order.
 void report_slips(const RawSplit& split, const ProblemHandler& on_problem) {
   if (!split.may_be_numbers) return;
@@ -49,7 +55,7 @@ void report_slips(const RawSplit& split, const ProblemHandler& on_problem) {
   const bool has_one_word = numbers > 1 && numbers + 1 == std::ssize(split.labels);
   for (const Label& label : split.labels) {
     const bool stands_out =
-        has_one_word && !is_number(label) && (label.images == 1 || label.text == "-1");
+        has_one_word && !is_number(label) && (label.images == 1 || is_missing_number(label.text));
     if (!stands_out && !is_missing_value(label.text)) continue;
     on_problem(
         fmt::format("{}: '{}' does not look like one of the classes. Correct it, or if it is one, "
@@ -225,7 +231,7 @@ void require_several_classes(const ImageFolder& train, const Split& split) {
     throw InputError("{}: no image has a class", split.images.string());
   throw InputError(
       "{}: all its images are of one class, '{}'. Set data.train to the folder that holds the "
-      "class folders, or data.train_labels to a file with each image's class",
+      "class folders, or to a file that lists each image and its class",
       split.images.string(), train.class_names().front());
 }
 

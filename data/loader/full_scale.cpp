@@ -36,9 +36,10 @@ std::string ask_for_full_scale(const std::filesystem::path& file, const ImageHea
   if (header.wide_peak > 0) {
     return fmt::format(
         "{}: its values reach {:.6g}, and the file does not say which is white. Set "
-        "data.full_scale "
-        "(in eval and check-data, --full-scale) to that, such as 255 or 65535",
-        file.string(), header.wide_peak);
+        "data.full_scale (in eval and check-data, --full-scale) to that, such as {}",
+        file.string(), header.wide_peak,
+        header.wide_peak < 1 ? "1 for a dark picture, or save the images with 1 as white"
+                             : "255 or 65535");
   }
   return fmt::format(
       "{}: its 16-bit values reach only {}, and few images here go higher than 14 bits. Set "

@@ -126,7 +126,8 @@ std::vector<std::pair<std::string, Split>> splits_in(const fs::path& root,
     return {{"val", validation}};
   }
   const bool is_validation = (root / "").parent_path().stem() == "val";
-  const fs::path& labels = (layout.train.labels.empty() ? layout.validation : layout.train).labels;
+  fs::path labels = (layout.train.labels.empty() ? layout.validation : layout.train).labels;
+  if (fs::is_regular_file(root / labels, ignored)) labels = root / labels;
   Split only = split_to_evaluate(root, labels, layout.columns);
   only.role = is_validation ? SplitRole::kValidation : SplitRole::kTraining;
   only.case_variants = layout.case_variants;
@@ -157,7 +158,8 @@ DataReport inspect_data(const fs::path& root, const DataLayout& layout, bool hol
       report.splits.push_back(std::move(found));
       check_full_scale(decoded.back(), note);
       if (name == "train") require_several_classes(decoded.back().images, split);
-      if (name == "train" && !has_validation_split(root, layout))
+      // A lone list or shard may be a part of a data set, with its validation split elsewhere.
+      if (name == "train" && fs::is_directory(root) && !has_validation_split(root, layout))
         check_hold_out(decoded.back(), split);
       if (decoded.size() == 2) {
         report.copies = find_copies(decoded.front(), decoded.back());

@@ -99,6 +99,7 @@ TEST_CASE("a list file that leads nowhere is refused with the line") {
       {"1.jpg,\"cat", "list:1: the quote before this class is not closed"},
       {"path,label\n", "this list has no images"},
       {"1.jpg 0\n2.jpg 1\n3.jpg l", "list:3: 'l' does not look like one of the classes"},
+      {"1.jpg 0\n2.jpg 1\n3.jpg NA\n3.jpg NA", "'NA' does not look like one of the classes"},
       {"1.jpg cat\n2.jpg #N/A", "list:2: '#N/A' does not look like one of the classes"},
       {"1.jpg 20240101", "list:1: class 20240101 is past the limit"},
   }));
@@ -118,8 +119,12 @@ TEST_CASE("a class list is a file or a folder") {
     write_bytes(root / "list", table);
     CHECK(read_class_list(root / "list") == Names{"owl", "hen"});
   }
-  write_bytes(root / "list", "class_id;class_name\n1;hen\n0;owl");
-  CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("list:3: each row must"));
+  for (const char* table : {"class_id;class_name\n1;hen\n0;owl", "name,index\nhen,1\nowl,0"}) {
+    write_bytes(root / "list", table);
+    CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("list:3: each row must"));
+  }
+  write_bytes(root / "list", "['owl', 'hen']");
+  CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("as Python prints it"));
   write_bytes(root / "list", "crane\nowl\ncrane\n");
   CHECK_THROWS_WITH(read_class_list(root / "list"),
                     ContainsSubstring("list:3: 'crane' is on line 1"));

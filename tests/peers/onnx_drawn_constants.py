@@ -89,7 +89,7 @@ def sliced(d: Draft, x: str) -> str:
 def rearranged(d: Draft, x: str) -> str:
     rank = len(d.shape(x))
     axes = some_axes(d, rank)
-    match d.between(0, 7):
+    match d.between(0, 9):
         case 0:
             return d.node("Transpose", x, perm=d.maybe(d.random.sample(range(rank), rank)))
         case 1:
@@ -104,6 +104,10 @@ def rearranged(d: Draft, x: str) -> str:
             return d.node("Expand", x, d.integers([2] + [1] * rank))
         case 6:
             return d.pick(*d.several("Split", 2, x, axis=d.maybe(axes[0]), num_outputs=2))
+        case 7:
+            return d.node("Tile", x, d.integers([d.between(1, 3) for _ in range(rank)]))
+        case 8:
+            return d.node("Div", x, cast(d, d.node("Size", x), TensorProto.FLOAT))
     return d.node("ReduceMean", x, axes=axes, keepdims=d.maybe(d.pick(0, 1)))
 
 

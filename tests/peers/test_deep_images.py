@@ -185,6 +185,13 @@ def test_other_wide_samples_need_their_full_scale(
     assert "31 validation" in train(tmp_path, recipe, "--set", f"data.full_scale={white}").stderr
 
 
+def test_floats_too_small_to_see_are_not_taken_for_black(tmp_path: Path) -> None:
+    for name in ("a", "b"):
+        (tmp_path / name).mkdir()
+        write_wide_tiff(tmp_path / name / "image.tif", (noise(255) / 255_000).astype("f4"))
+    assert "save the images with 1 as white" in qat_train("check-data", tmp_path, code=2).stdout
+
+
 def test_32_bits_that_are_all_in_use_need_no_key(tmp_path: Path) -> None:
     samples = noise(2**32 - 1)
     assert_scaled(write_wide_tiff(tmp_path / "image.tif", samples.astype("u4")), samples, 2**32 - 1)

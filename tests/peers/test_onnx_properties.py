@@ -46,6 +46,8 @@ INEXACT = [
 ]
 # These hold what no float model has.
 NEVER_IMPORTED = {"Constant.sparse_value", "Constant.value_string", "Constant.value_strings"}
+# LRN is never exact, and ImageScaler is no longer in ONNX. test_other_exporters.py has both.
+NOT_DRAWN = {"ImageScaler", "LRN", "LRN.alpha", "LRN.beta", "LRN.bias", "LRN.size"}
 
 on_avx2 = pytest.mark.skipif(
     platform.machine() != "x86_64" or " avx2" not in Path("/proc/cpuinfo").read_text(),
@@ -120,7 +122,7 @@ def test_every_attribute_of_every_operator_was_imported(imported):
             if needed.intersection(node.output):
                 needed.update(node.input)
                 seen |= {node.op_type, *(f"{node.op_type}.{a.name}" for a in node.attribute)}
-    assert wanted - seen == NEVER_IMPORTED
+    assert wanted - seen == NEVER_IMPORTED | NOT_DRAWN
 
 
 def test_few_are_refused_and_those_by_a_nodes_name(cases, imported):

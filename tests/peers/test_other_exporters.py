@@ -98,6 +98,15 @@ SPELLINGS = {
         None,
         SHARES,
     ),
+    "image_scaler": (
+        7,
+        """a = ImageScaler <scale = 0.02, bias = [-2.0, -2.5, -3.0]> (x)
+        c = Conv <pads = [1, 1, 1, 1]> (a, w4x3x3x3)
+        """
+        + HEAD,
+        None,
+        LEVELS,
+    ),
     "grey_made_colour": (
         13,
         """thrice = Constant <value = int64[4] {1, 3, 1, 1}> ()
@@ -107,6 +116,43 @@ SPELLINGS = {
         + HEAD,
         [1, SIZE, SIZE],
         {"channels": "grey", "mean": [0.449] * 3},
+    ),
+    "grey_copies_normalized_apart": (
+        13,
+        """mean = Constant <value = float[3,1,1] {120, 110, 100}> ()
+        std = Constant <value = float[3,1,1] {50, 60, 70}> ()
+        a = Concat <axis = 1> (x, x, x)
+        b = Sub (a, mean)
+        d = Div (b, std)
+        c = Conv <pads = [1, 1, 1, 1]> (d, w4x3x3x3)
+        """
+        + HEAD,
+        [1, SIZE, SIZE],
+        LEVELS | {"channels": "grey"},
+    ),
+    "colours_shifted_one_by_one": (
+        11,
+        """red = Constant <value = float {123.7}> ()
+        blue = Constant <value = float {103.9}> ()
+        r, g, b = Split <axis = 1> (x)
+        r0 = Sub (r, red)
+        g0 = Sub (g, red)
+        b0 = Sub (b, blue)
+        a = Concat <axis = 1> (b0, g0, r0)
+        c = Conv <pads = [1, 1, 1, 1]> (a, w4x3x3x3)
+        """
+        + HEAD,
+        None,
+        LEVELS,
+    ),
+    "rescaled_without_convolutions": (
+        13,
+        f"""white = Constant <value = float {{255}}> ()
+        a = Div (x, white)
+        f = Flatten (a)
+        y = MatMul (f, w{SIZE * SIZE}x6)""",
+        [1, SIZE, SIZE],
+        LEVELS | {"channels": "grey"},
     ),
     "pool_larger_than_its_map": (
         9,

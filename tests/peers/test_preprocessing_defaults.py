@@ -68,12 +68,10 @@ def test_an_onnx_model_runs_at_its_fixed_size(shape, images, tmp_path):
     assert (data["image_size"], data["resize_size"]) == (32, 37)
 
 
-def test_an_oblong_onnx_model_needs_a_size(images, tmp_path):
+def test_an_oblong_onnx_model_gives_its_size(images, tmp_path):
     model = write_colour_model(tmp_path / "oblong.onnx", shape=(64, 96))
-    recipe = write_recipe(tmp_path / "r.yaml", colour_recipe(model, images, data=NO_SIZE))
-    message = refusal(recipe, "--output", tmp_path / "run")
-    assert "64 x 96" in message
-    assert "Set data.image_size" in message
+    recipe = colour_recipe(model, images, data=NO_SIZE)
+    assert resolved(tmp_path, recipe)["data"]["image_size"] == [64, 96]
     assert resolved(tmp_path, colour_recipe(model, images))["data"]["image_size"] == 16
 
 

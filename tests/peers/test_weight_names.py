@@ -8,6 +8,7 @@ from torch import nn
 from torch.nn.utils import prune
 
 HEAD = {"fc.weight", "fc.bias"}
+MATRIX = torch.ones(len(CLASSES), 512)
 
 
 @pytest.fixture(scope="module")
@@ -49,6 +50,10 @@ def as_children(name):
 
 NAMINGS = {
     "mmpretrain": lambda tensors: renamed(tensors, "backbone.", "head.fc."),
+    "leftover_head": lambda tensors: (
+        renamed(tensors, "backbone.", "head.")
+        | {"backbone.fc.weight": torch.ones(1000, 512), "backbone.fc.bias": torch.ones(1000)}
+    ),
     "lightning": lambda tensors: renamed(tensors, "model.encoder.", "model.classifier."),
     "dropout_first": lambda tensors: renamed(tensors, "", "fc.1."),
     "pretrainedmodels": lambda tensors: renamed(tensors, "module.", "module.last_linear."),
@@ -79,8 +84,16 @@ def test_a_normalization_among_the_weights_is_not_passed_over(resnet, images, tm
 
 @pytest.mark.parametrize(
     "head",
-    [{}, {"fc.0.weight": torch.ones(512, 512), "fc.2.weight": torch.ones(len(CLASSES), 512)}],
-    ids=["none", "projector"],
+    [
+        {},
+        {"fc.0.weight": torch.ones(512, 512), "fc.2.weight": MATRIX},
+        {"bn.running_var": torch.ones(512), "classifier.weight": MATRIX},
+        {"norm.weight": torch.ones(512), "fc.weight": MATRIX},
+        {"head.0.weight": torch.ones(512), "head.1.weight": MATRIX},
+        {"fc1.weight": MATRIX, "fc2.weight": torch.ones(len(CLASSES), len(CLASSES))},
+        {"fc.weight": MATRIX, "head.weight": MATRIX},
+    ],
+    ids=["none", "projector", "batch_norm", "norm_and_fc", "layer_norm", "two_layers", "two_heads"],
 )
 def test_a_backbone_without_a_plain_head_gets_a_new_one(head, resnet, images, tmp_path):
     backbone = {name: tensor for name, tensor in resnet.items() if name not in HEAD}
@@ -104,6 +117,18 @@ def test_several_backbones_need_the_key(resnet, images, tmp_path):
     assert "Set model.prefix to one of: student., teacher." in refused(tmp_path, images, given)
     assert "begins with 'pupil.'" in refused(tmp_path, images, given, prefix="pupil")
     assert not differing(loaded(tmp_path, images, given, prefix="student")[0], resnet)
+
+
+def test_a_model_beside_its_average_needs_the_key(resnet, images, tmp_path):
+    given = resnet | {f"ema.{name}": tensor + 1 for name, tensor in resnet.items()}
+    assert "Set model.prefix to one of: ., ema." in refused(tmp_path, images, given)
+    assert not differing(loaded(tmp_path, images, given, prefix=".")[0], resnet)
+
+
+def test_a_grey_normalization_is_not_passed_over(resnet, images, tmp_path):
+    recipe = recipe_for(tmp_path, images, resnet | {"mean": torch.tensor([0.125])})
+    recipe["data"]["channels"] = "grey"
+    assert "data.mean: [0.125]" in refusal(write_recipe(tmp_path / "r.yaml", recipe), "--dry-run")
 
 
 def test_the_layers_of_a_larger_model_are_not_left_out(images, tmp_path):

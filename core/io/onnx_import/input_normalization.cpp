@@ -2,45 +2,108 @@
 
 #include <algorithm>
 #include <cmath>
-#include <span>
+#include <map>
+#include <ranges>
 #include <utility>
 
 namespace qat::onnx_import {
+namespace {
+
+// A channel as a function of one of the image's.
+struct Line {
+  int64_t colour = 0;
+  double scale = 1;
+  double shift = 0;
+
+  bool operator==(const Line&) const = default;
+};
+using Lines = std::vector<Line>;
+
+bool scales_by_constants(const Layer& layer) {
+  return layer.kind == Layer::Kind::kPerChannel && layer.node.norm() == nullptr;
+}
+
+// Empty unless the layer only scales, chooses or joins channels.
+Lines lines_of(const Layer& layer, const std::map<NodeId, Lines>& earlier) {
+  Lines given;
+  for (const NodeId input : layer.node.inputs)
+    given.insert(given.end(), earlier.at(input).begin(), earlier.at(input).end());
+  if (layer.node.is<op::Concat>()) return given;
+  Lines lines;
+  if (const auto* select = std::get_if<op::ChannelSelect>(&layer.node.op)) {
+    for (const int64_t channel : select->selection) lines.push_back(given[channel]);
+  } else if (scales_by_constants(layer)) {
+    for (size_t at = 0; at < given.size(); ++at) {
+      if (layer.weights[at] == 0) return {};
+      lines.push_back({given[at].colour, given[at].scale * layer.weights[at],
+                       given[at].shift * layer.weights[at] + layer.biases[at]});
+    }
+  }
+  return lines;
+}
+
+// For each colour, the first channel that is made of it.
+Lines first_of_each(const Lines& lines, int64_t colours) {
+  Lines first(colours, lines.front());
+  for (const Line& line : lines | std::views::reverse) first[line.colour] = line;
+  return first;
+}
+
+// As where a grey image is repeated, and each copy gets a mean of its own.
+bool copies_differ(const Lines& lines, int64_t colours) {
+  const Lines first = first_of_each(lines, colours);
+  return std::ranges::any_of(lines, [&](const Line& line) { return line != first[line.colour]; });
+}
+
+// The last of the layers of that kind at the model's start that all later ones depend on alone.
+std::pair<NodeId, Lines> find_front(const UnfusedModel& model) {
+  const std::vector<int> readers = count_readers(model.layers, {model.output});
+  const int64_t colours = model.layers[0].shape.channels;
+  std::map<NodeId, Lines> lines;
+  for (int64_t colour = 0; colour < colours; ++colour) lines[0].push_back({colour});
+  NodeId last = 0;
+  int64_t reads_to_come = readers[0];
+  for (NodeId id = 1; id < model.output; ++id) {
+    if (readers[id] == 0) continue;
+    const Layer& layer = model.layers[id];
+    lines[id] = lines_of(layer, lines);
+    if (lines[id].empty()) break;
+    reads_to_come -= std::ssize(layer.node.inputs);
+    if (reads_to_come == 0 && (scales_by_constants(layer) || !copies_differ(lines[id], colours)))
+      last = id;
+    reads_to_come += readers[id];
+  }
+  return {last, lines[last]};
+}
+
+}  // namespace
 
 op::Input take_normalization(UnfusedModel& model) {
   std::vector<Layer>& layers = model.layers;
-  const std::vector<int> readers = count_readers(layers, {model.output});
   const int64_t colours = layers[0].shape.channels;
-  std::vector<double> scales(colours, 1);
-  std::vector<double> shifts(colours, 0);
-  std::vector<int64_t> sources = numbered({colours}).integers();
-  NodeId last = 0;  // Of the run of such layers, and of those that only reorder the colours.
-  NodeId kept = 0;
-  for (NodeId id = 1; id < model.output && readers[last] == 1; ++id) {
-    if (readers[id] == 0) continue;
-    Layer& layer = layers[id];
-    if (const auto* select = std::get_if<op::ChannelSelect>(&layer.node.op)) {
-      if (layer.shape.channels != colours) break;
-      const std::vector<int64_t> before = sources;
-      std::ranges::transform(select->selection, sources.begin(),
-                             [&](int64_t channel) { return before[channel]; });
-      layer.node.inputs = {std::exchange(kept, id)};
-    } else if (layer.kind == Layer::Kind::kPerChannel && layer.node.norm() == nullptr) {
-      for (int64_t channel = 0; channel < colours; ++channel) {
-        scales[sources[channel]] *= layer.weights[channel];
-        shifts[sources[channel]] =
-            shifts[sources[channel]] * layer.weights[channel] + layer.biases[channel];
-      }
-    } else {
-      break;
-    }
-    last = id;
+  const auto [last, lines] = find_front(model);
+  const Lines taken = first_of_each(lines, colours);
+  const bool keeps_last = copies_differ(lines, colours);
+  for (size_t at = 0; keeps_last && at < lines.size(); ++at) {
+    const Line& first = taken[lines[at].colour];
+    const double ratio = lines[at].scale / first.scale;
+    layers[last].weights[at] = static_cast<float>(ratio);
+    layers[last].biases[at] = static_cast<float>(lines[at].shift - first.shift * ratio);
   }
-  for (Layer& layer : std::span(layers).subspan(last + 1))
-    std::ranges::replace(layer.node.inputs, last, kept);
-  if (std::ranges::count(scales, 1) == colours && std::ranges::count(shifts, 0) == colours)
+  for (Layer& layer : layers) {
+    for (NodeId& input : layer.node.inputs) {
+      if (input <= last - (keeps_last ? 1 : 0) && scales_by_constants(layers[input]))
+        input = layers[input].node.input();
+    }
+  }
+  if (std::ranges::all_of(taken, [](const Line& line) { return line == Line{line.colour}; }))
     return {};
-  return {{scales.begin(), scales.end()}, {shifts.begin(), shifts.end()}};
+  op::Input input;
+  for (const Line& line : taken) {
+    input.scales.push_back(static_cast<float>(line.scale));
+    input.shifts.push_back(static_cast<float>(line.shift));
+  }
+  return input;
 }
 
 InputValues values_for(const op::Input& normalization) {

@@ -90,7 +90,7 @@ class Interpreter {
     for (const FileNode& node : file_.nodes()) {
       run(node);
       if (!faults_.empty()) break;
-      if (node.type != "Conv") continue;
+      if (node.type != "Conv" && node.type != "Gemm" && node.type != "MatMul") continue;
       const auto* view = std::get_if<View>(&values_[node.outputs.front()]);
       if (view != nullptr) return UnfusedModel{layers_.release(), view->layer};
     }

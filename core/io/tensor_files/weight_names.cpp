@@ -18,6 +18,8 @@ using Renaming = std::map<std::string, std::string>;
 
 // What DistributedDataParallel and torch.compile put before any module that they wrap.
 constexpr auto kWrappers = std::to_array<std::string_view>({"module", "_orig_mod"});
+// Where a training class, such as a LightningModule, keeps its model.
+constexpr auto kHolders = std::to_array<std::string_view>({"model.", "net.", "network."});
 // By these two tensors a backbone is known, under any prefix.
 constexpr auto kLandmarks = std::to_array<std::array<std::string_view, 2>>({
     {"conv1.weight", "layer1.0.conv1.weight"},
@@ -38,8 +40,8 @@ std::string without_wrappers(std::string_view name) {
   return plain += name;
 }
 
-// With its last dot, or empty.
-std::string find_prefix(const std::set<std::string>& names, const std::string& source) {
+// Each with its last dot, or empty.
+std::vector<std::string> backbones_in(const std::set<std::string>& names) {
   std::vector<std::string> found;
   for (const std::string& name : names) {
     for (const auto& [first, second] : kLandmarks) {
@@ -49,15 +51,23 @@ std::string find_prefix(const std::set<std::string>& names, const std::string& s
       if (is_whole && names.contains(prefix + std::string(second))) found.push_back(prefix);
     }
   }
-  if (found.empty() || std::ranges::count(found, "") > 0) return "";
-  if (found.size() == 1) return found.front();
-  for (std::string& prefix : found) prefix = brief_name(prefix);
+  for (const std::string_view holder : kHolders) {
+    const auto is_held = [&](const std::string& name) { return name.starts_with(holder); };
+    if (found.empty() && std::ranges::all_of(names, is_held)) found.emplace_back(holder);
+  }
+  return found;
+}
+
+std::string only_prefix(std::vector<std::string> found, const std::string& source) {
+  if (found.size() <= 1) return found.empty() ? "" : found.front();
+  for (std::string& prefix : found) prefix = prefix.empty() ? "." : brief_name(prefix);
   throw InputError("{}: it holds several backbones. Set model.prefix to one of: {}", source,
                    first_few(found));
 }
 
 std::string checked_prefix(const std::set<std::string>& names, const std::string& given,
                            const std::string& source) {
+  if (given == ".") return "";
   std::string prefix = without_wrappers(given.ends_with('.') ? given : given + ".");
   const auto first = names.lower_bound(prefix);
   if (first != names.end() && first->starts_with(prefix)) return prefix;
@@ -168,18 +178,24 @@ WeightNames translate_weight_names(const std::vector<std::string>& names, const 
   std::vector<std::string> plain(given.size());
   std::ranges::transform(given, plain.begin(), without_wrappers);
   const std::set all(plain.begin(), plain.end());
+  const std::vector<std::string> backbones = backbones_in(all);
   const std::string backbone =
-      prefix.empty() ? find_prefix(all, source) : checked_prefix(all, prefix, source);
+      prefix.empty() ? only_prefix(backbones, source) : checked_prefix(all, prefix, source);
+  const auto is_within_backbone = [&](const std::string& name) {
+    return name.starts_with(backbone) && std::ranges::none_of(backbones, [&](const auto& other) {
+             return other.size() > backbone.size() && name.starts_with(other);
+           });
+  };
 
   std::set<std::string> modules;
   for (const std::string& name : plain) {
-    if (name.starts_with(backbone)) modules.insert(module_of(name.substr(backbone.size())));
+    if (is_within_backbone(name)) modules.insert(module_of(name.substr(backbone.size())));
   }
   WeightNames result;
   const Renaming renaming = renaming_for(modules, result);
   for (size_t index = 0; index < given.size(); ++index) {
     std::string& name = plain[index];
-    const bool is_within = name.starts_with(backbone);
+    const bool is_within = is_within_backbone(name);
     if (is_within) name.erase(0, backbone.size());
     if (const auto found = renaming.find(module_of(name)); is_within && found != renaming.end()) {
       name.replace(0, found->first.size(), found->second);

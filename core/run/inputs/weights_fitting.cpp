@@ -46,6 +46,21 @@ bool is_one_of_several(const std::string& name, const NamedTensors& spare) {
   });
 }
 
+// Whether a spare layer may normalize the inputs of the linear layer `name`, or read its outputs.
+bool has_neighbour(const std::string& name, const at::Tensor& matrix, const NamedTensors& spare) {
+  std::set<std::string> other_networks;
+  for (const auto& [other, tensor] : spare) {
+    if (other == name || !other.ends_with(".weight") || tensor.dim() < 2) continue;
+    if (tensor.dim() == 2 && tensor.size(1) == matrix.size(0)) return true;
+    other_networks.insert(first_part_of(other));
+  }
+  return std::ranges::any_of(spare, [&](const auto& entry) {
+    const auto& [other, tensor] = entry;
+    return (other.ends_with(".weight") || other.ends_with(".running_var")) && tensor.dim() == 1 &&
+           tensor.size(0) == matrix.size(1) && !other_networks.contains(first_part_of(other));
+  });
+}
+
 // The module among `spare` that is the layer `id`: by the end of its name, or for a classifier of
 // one layer by its shape. Empty unless there is just one.
 std::string find_layer(const NamedTensors& spare, const Graph& graph, NodeId id, bool is_alone) {
@@ -56,14 +71,34 @@ std::string find_layer(const NamedTensors& spare, const Graph& graph, NodeId id,
         tensor[0].numel() != graph.fan_in(id) || tensor.size(1) != graph.fan_in(id))
       continue;
     const std::string module = name.substr(0, name.size() - kWeight.size());
-    if (is_alone ? !is_one_of_several(name, spare) : ("." + module).ends_with("." + graph[id].name))
+    if (is_alone ? !is_one_of_several(name, spare) && !has_neighbour(name, tensor, spare)
+                 : ("." + module).ends_with("." + graph[id].name))
       found.push_back(module);
   }
   return found.size() == 1 ? found.front() : "";
 }
 
+// A layer under the head's own name is not the head if it is part of a larger one, or if another
+// was trained in its place, as beside an ImageNet head that was never removed.
+void drop_if_not_the_head(FittedWeights& weights, const Graph& graph, NodeId id) {
+  constexpr int64_t kImageNetClasses = 1000;
+  const std::string& own = graph[id].name;
+  const auto matrix = weights.tensors.find(own + ".weight");
+  if (matrix == weights.tensors.end() || matrix->second.dim() != 2) return;
+  const std::string rival = find_layer(weights.left_out, graph, id, /*is_alone=*/true);
+  const bool has_rival = !rival.empty() && !rival.ends_with("." + own);
+  if (!has_rival && !has_neighbour("", matrix->second, weights.left_out)) return;
+  const bool is_leftover = has_rival && matrix->second.size(0) == kImageNetClasses;
+  for (const char* field : {".weight", ".bias"}) {
+    auto tensor = weights.tensors.extract(own + field);
+    // As a spare layer it leaves the choice open, and the head is then a new one.
+    if (tensor && !is_leftover) weights.left_out.insert(std::move(tensor));
+  }
+}
+
 void take_classifier(FittedWeights& weights, const Graph& graph) {
   const std::vector<NodeId> layers = classifier_of(graph);
+  if (layers.size() == 1) drop_if_not_the_head(weights, graph, layers.front());
   for (const NodeId id : layers) {
     const std::string& own = graph[id].name;
     if (!weights.tensors.contains(own + ".weight")) {
@@ -137,7 +172,9 @@ void require_same_normalization(const NamedTensors& left_out, const Preprocessin
                                 const std::string& source) {
   for (const auto& [name, tensor] : left_out) {
     const bool is_mean = name.ends_with("mean") && !name.ends_with("running_mean");
-    if ((!is_mean && !name.ends_with("std")) || tensor.numel() != 3 || !tensor.is_floating_point())
+    const bool is_of_loss = name.starts_with("criterion") || name.starts_with("loss");
+    const bool fits = tensor.numel() == 3 || tensor.numel() == count_of(steps.channels);
+    if ((!is_mean && !name.ends_with("std")) || is_of_loss || !fits || !tensor.is_floating_point())
       continue;
     const at::Tensor values = tensor.flatten().to(at::kDouble).contiguous();
     const at::Tensor shares = values.max().item<double>() > 1 ? values.div(UINT8_MAX) : values;
@@ -146,7 +183,7 @@ void require_same_normalization(const NamedTensors& left_out, const Preprocessin
       continue;
     throw InputError("{}: its '{}' says that the model normalizes its images. Set data.{}: {::.4g}",
                      source, name, is_mean ? "mean" : "std",
-                     std::span(shares.const_data_ptr<double>(), 3));
+                     std::span(shares.const_data_ptr<double>(), shares.numel()));
   }
 }
 

@@ -45,7 +45,9 @@ ImageFinder::ImageFinder(fs::path list) : list_(std::move(list)) {
 
 std::optional<std::string> ImageFinder::look_up(const fs::path& folder, std::string name) {
   const fs::path path = folder / name;
-  if (std::error_code ignored; fs::is_regular_file(path, ignored)) return name;
+  // Above the list lie other people's files, of any name.
+  const bool may_be_image = has_image_extension(name) || folder.filename() != "..";
+  if (std::error_code ignored; may_be_image && fs::is_regular_file(path, ignored)) return name;
   if (has_image_extension(name)) return std::nullopt;
   const auto [known, is_new] = stems_.try_emplace(path.parent_path());
   if (is_new) {
