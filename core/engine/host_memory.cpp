@@ -18,7 +18,7 @@ class ReusingAllocator final : public c10::Allocator {
     size_t room = bytes + c10::gAlignment + sizeof(void*);
     void* const block = room > bytes ? std::malloc(room) : nullptr;
     TORCH_CHECK(block != nullptr, "can't allocate memory: ", bytes, " bytes");
-    void* data = static_cast<void**>(block) + 1;
+    void* data = static_cast<char*>(block) + sizeof(void*);
     std::align(c10::gAlignment, bytes, data, room);
     static_cast<void**>(data)[-1] = block;
     return {data, data, release, c10::kCPU};

@@ -101,10 +101,14 @@ Header find_header(const LineCursor& start) {
   return {at.at_end() || is_title(at.line()) ? start : at};
 }
 
-// Of a line such as "0 cat", "0,cat" or Python's "{0: 'cat',". Nothing if it has no such two.
+// Of a line such as "0 cat", "cat,0" or Python's "{0: 'cat',". Nothing if it has no such two.
 std::optional<std::pair<std::string, std::string>> number_and_name(std::string_view line) {
   line = trim(line.substr(line.starts_with('{') ? 1 : 0));
   const size_t end = line.find_first_not_of("0123456789");
+  if (const size_t last = line.find_last_of("\t,;|"); end == 0 && last != std::string_view::npos) {
+    const std::string number(trim(line.substr(last + 1)));
+    if (class_number(number) >= 0) return std::pair(number, name_on(line.substr(0, last)));
+  }
   const size_t start = line.find_first_not_of(" \t,;|:=.)", end);
   if (end == 0 || start == end || start == std::string_view::npos) return std::nullopt;
   std::string_view name = line.substr(start);
@@ -141,11 +145,6 @@ std::vector<Reading> with_parts_of_lines(Reading lines) {
 }
 
 std::vector<Reading> text_readings(const fs::path& list, const std::string& text) {
-  if (trim(text).starts_with("['")) {
-    throw InputError(
-        "{}: this is a list as Python prints it. Save it with json.dump, or list one class a line",
-        list.string());
-  }
   auto [at, separator, column, numbers] = find_header(LineCursor(text));
   Reading names;
   Reading firsts;
@@ -175,10 +174,10 @@ class JsonReader {
       if (depth > kMaxDepth) reject(fmt::format("it is nested more than {} deep", kMaxDepth));
       return true;
     };
-    const Json whole =
+    Json whole =
         Json::parse(text, limit_depth, /*allow_exceptions=*/false, /*ignore_comments=*/true);
     if (!whole.is_structured()) return std::nullopt;
-    const Json& classes = unwrapped(whole);
+    const Json classes = unwrapped(std::move(whole));
     for (const auto& [key, value] : classes.items()) add(classes.is_object() ? key : "", value);
     return readings();
   }
@@ -193,10 +192,10 @@ class JsonReader {
         list_.string(), problem);
   }
 
-  static const Json& unwrapped(const Json& whole) {
+  static Json unwrapped(Json whole) {
     for (const char* key : {"id2label", "label_names", "class_names", "classes", "names", "labels",
                             "categories", "class_to_idx", "label2id"}) {
-      if (whole.contains(key) && whole[key].is_structured()) return whole[key];
+      if (whole.contains(key) && whole[key].is_structured()) return std::move(whole[key]);
     }
     return whole;
   }
@@ -231,6 +230,9 @@ class JsonReader {
             (names.empty() || number_in(value[field]) < 0))
           names.push_back(value[field]);
       }
+    } else if (value.size() == 2 && value[0].is_number_integer() && value[1].is_string()) {
+      number = value[0];
+      names = {value[1].get<std::string>()};
     } else if (std::ranges::all_of(value, &Json::is_string)) {
       names.assign(value.begin(), value.end());
     }
@@ -263,6 +265,16 @@ class JsonReader {
   std::map<int64_t, std::vector<std::string>> classes_;
 };
 
+// Python quotes a name as JSON does only if it has an apostrophe.
+std::string python_list_as_json(std::string text) {
+  bool is_within_double_quotes = false;
+  for (char& letter : text) {
+    if (letter == '"') is_within_double_quotes = !is_within_double_quotes;
+    if (letter == '\'' && !is_within_double_quotes) letter = '"';
+  }
+  return text;
+}
+
 std::optional<std::vector<Reading>> json_readings(const fs::path& list, const std::string& text) {
   auto readings = JsonReader(list).read(text);
   if (readings || lower_case(list.extension().native()) != ".json") return readings;
@@ -279,7 +291,8 @@ std::vector<Reading> readings_of(const fs::path& list) {
     for (const std::string& name : list_folder(list).folders) folders.push_back({name});
     return {folders};
   }
-  const std::string text = read_text(list, kMaxClassListBytes);
+  std::string text = read_text(list, kMaxClassListBytes);
+  if (trim(text).starts_with("['")) text = python_list_as_json(text);
   std::optional<std::vector<Reading>> readings = json_readings(list, text);
   return readings ? std::move(*readings) : text_readings(list, text);
 }

@@ -123,8 +123,8 @@ TEST_CASE("a class list is a file or a folder") {
     write_bytes(root / "list", table);
     CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("list:3: each row must"));
   }
-  write_bytes(root / "list", "['owl', 'hen']");
-  CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("as Python prints it"));
+  write_bytes(root / "list", R"(['owl', "Anna's hummingbird"])");
+  CHECK(read_class_list(root / "list") == Names{"owl", "Anna's hummingbird"});
   write_bytes(root / "list", "crane\nowl\ncrane\n");
   CHECK_THROWS_WITH(read_class_list(root / "list"),
                     ContainsSubstring("list:3: 'crane' is on line 1"));

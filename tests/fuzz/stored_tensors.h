@@ -16,7 +16,7 @@ inline void use_all(const StoredTensors& tensors) {
     tensor.copy_to(values.data());
     names.push_back(name);
   }
-  translate_weight_names(names, "file");
+  translate_weight_names(names, "", "file");
 }
 
 }  // namespace qat::testing

@@ -229,6 +229,8 @@ CLASS_LISTS = [
     '{"label2id": {"Ant_x": "1", "bee": "0"}}',
     "My classes\nbee\nAnt_x\n",
     "name,index\nbee,0\nAnt_x,1\n",
+    '[[1, "Ant_x"], [0, "bee"]]',
+    "bee,0\nAnt_x,1\n",
     "0 bee\n1 Ant_x\n",
     "1,bee\r\n2,Ant_x\r\n",
     "{0: 'bee',\n 1: 'Ant_x'}",

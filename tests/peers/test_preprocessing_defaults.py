@@ -15,7 +15,6 @@ from support import (
     qat_train,
     read_metrics,
     read_tensors,
-    refusal,
     train,
     write_recipe,
 )

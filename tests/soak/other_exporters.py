@@ -54,8 +54,9 @@ def passes(path: Path, images: Path, **sections: object) -> bool:
         1e-5 if is_exact else found.quantized / 4
     )
     print(
-        f"{path.stem:28} std {found.steps['std'][0]:.4f}  float {found.relative:.0e}  int8 {found.quantized:.2g}  "
-        f"simulation {found.simulated:.2g}  loss {found.losses[-1]:.3g}  {'ok' if good else 'FAILED'}",
+        f"{path.stem:28} std {found.steps['std'][0]:.4f}  float {found.relative:.0e}  "
+        f"int8 {found.quantized:.2g}  simulation {found.simulated:.2g}  "
+        f"loss {found.losses[-1]:.3g}  {'ok' if good else 'FAILED'}",
         flush=True,
     )
     return good
