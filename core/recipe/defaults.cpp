@@ -37,6 +37,13 @@ void set_default_colours(Recipe& recipe, const Preprocessing& model, const std::
   set_default(recipe, "data.std", fmt::format("{}", own.stddev), origin);
 }
 
+void fill_in_usual_colours(Recipe& recipe) {
+  Preprocessing& steps = recipe.data.preprocessing;
+  const Preprocessing usual = Preprocessing().in_channels(steps.channels);
+  if (!recipe.origins.contains("data.mean")) steps.mean = usual.mean;
+  if (!recipe.origins.contains("data.std")) steps.stddev = usual.stddev;
+}
+
 void check_preprocessing(const Recipe& recipe) {
   const Preprocessing& steps = recipe.data.preprocessing;
   for (const auto& [key, values] :

@@ -18,6 +18,9 @@ void set_default_sizes(Recipe& recipe, const Preprocessing& model, const std::st
 // Likewise for data.channels, and then for data.mean and data.std, in the recipe's own channels.
 void set_default_colours(Recipe& recipe, const Preprocessing& model, const std::string& origin);
 
+// Gives data.mean and data.std ImageNet's values for data.channels, unless they are set.
+void fill_in_usual_colours(Recipe& recipe);
+
 // Throws InputError, with the place in the recipe, for keys of the preprocessing that disagree.
 void check_preprocessing(const Recipe& recipe);
 

@@ -8,6 +8,7 @@
 #include "core/base/files.h"
 #include "core/models/registry.h"
 #include "core/recipe/default_training.h"
+#include "core/recipe/defaults.h"
 #include "core/recipe/extension.h"
 #include "core/recipe/key_helpers.h"
 #include "core/recipe/map_reader.h"
@@ -60,11 +61,9 @@ void check_models(const Recipe& recipe, const Node& root) {
 
 void fill_in_derived_defaults(Recipe& recipe) {
   Preprocessing& steps = recipe.data.preprocessing;
-  const Preprocessing usual = Preprocessing().in_channels(steps.channels);
   if (!recipe.origins.contains("data.resize_size"))
-    steps.resize_size = usual.resize_size_for(steps.image_size);
-  if (!recipe.origins.contains("data.mean")) steps.mean = usual.mean;
-  if (!recipe.origins.contains("data.std")) steps.stddev = usual.stddev;
+    steps.resize_size = Preprocessing().resize_size_for(steps.image_size);
+  fill_in_usual_colours(recipe);
   if (!recipe.model.onnx.empty()) recipe.model.name = recipe.model.onnx.stem();
   const ModelOptions& model = recipe.model;
   if (model.name.empty()) recipe.origins.erase("model.name");

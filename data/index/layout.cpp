@@ -46,17 +46,16 @@ bool is_named_like_split(const std::string& name) {
   return std::regex_match(name, pattern) || is_named_like_validation(name);
 }
 
-std::string first_folder(const fs::path& root, const auto& is_wanted) {
-  std::error_code ignored;
-  if (!fs::is_directory(root, ignored)) return "";
-  const std::vector<std::string> folders = list_folder(root).folders;
-  const auto found = std::ranges::find_if(folders, is_wanted);
-  return found == folders.end() ? "" : *found;
-}
-
 bool is_folder(const fs::path& path) {
   std::error_code ignored;
   return fs::is_directory(path, ignored);
+}
+
+std::string first_folder(const fs::path& root, const auto& is_wanted) {
+  if (!is_folder(root)) return "";
+  const std::vector<std::string> folders = list_folder(root).folders;
+  const auto found = std::ranges::find_if(folders, is_wanted);
+  return found == folders.end() ? "" : *found;
 }
 
 bool is_file(const fs::path& path) {
@@ -70,12 +69,10 @@ bool is_flat(const fs::path& folder) { return list_folder(folder).folders.size()
 // Empty unless there is just one.
 fs::path only_table_in(const fs::path& folder) {
   std::vector<fs::path> tables;
-  std::error_code error;
-  for (fs::directory_iterator at(folder, error); !error && at != fs::directory_iterator();
-       at.increment(error)) {
-    const std::string name = lower_case(at->path().filename().native());
+  for (const fs::directory_entry& entry : entries_of(folder)) {
+    const std::string name = lower_case(entry.path().filename().native());
     if (!name.starts_with('.') && (name.ends_with(".csv") || name.ends_with(".tsv")))
-      tables.push_back(at->path());
+      tables.push_back(entry.path());
   }
   return tables.size() == 1 ? tables.front() : "";
 }

@@ -80,6 +80,16 @@ void walk(const fs::path& root, const std::string& prefix, std::vector<fs::path>
 
 bool has_image_extension(std::string_view name) { return ends_with_any(name, kImageExtensions); }
 
+std::vector<fs::directory_entry> entries_of(const fs::path& folder) {
+  std::vector<fs::directory_entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator at(folder.empty() ? "." : folder, error);
+       !error && at != fs::directory_iterator(); at.increment(error)) {
+    entries.push_back(*at);
+  }
+  return entries;
+}
+
 Listing list_folder(const fs::path& folder) {
   Listing listing;
   std::error_code error;

@@ -16,6 +16,9 @@ inline constexpr const char* kOtherKind =
 // In any letter case.
 bool has_image_extension(std::string_view name);
 
+// All of them, strays too, in any order. None if the folder cannot be read.
+std::vector<std::filesystem::directory_entry> entries_of(const std::filesystem::path& folder);
+
 // The names directly inside one folder, sorted as bytes.
 struct Listing {
   std::vector<std::string> folders;

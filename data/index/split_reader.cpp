@@ -286,7 +286,7 @@ RawSplit read_labelled_folder(const Split& split, const ProblemHandler& on_probl
     };
     const LabelRow* row = finder.find(path);
     if (row == nullptr && !split.shares_folder) on_problem(problem());
-    found.insert(row == nullptr ? "" : std::string_view(row->name));
+    if (row != nullptr && split.shares_folder) found.insert(row->name);
     if (row == nullptr || !collector.takes(row->part)) continue;
     if (row->label && !row->label->empty()) {
       collector.add(path, *row->label, row->line);

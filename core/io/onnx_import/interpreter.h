@@ -16,7 +16,7 @@ struct UnfusedModel {
 // Runs the file on shapes in place of images. Throws InputError, which lists the unsupported nodes.
 UnfusedModel interpret(OnnxFile& file, const TensorShape& image, Budget& budget);
 
-// Only as far as the first convolution. Nothing if that cannot be reached.
+// Only as far as the first convolution or matrix product. Nothing if that cannot be reached.
 std::optional<UnfusedModel> interpret_front(OnnxFile& file, const TensorShape& image,
                                             Budget& budget);
 

@@ -40,20 +40,17 @@ SavedModel load_foreign(const std::filesystem::path& path,
                         const std::vector<std::string>& overrides, int threads) {
   Recipe recipe = with_overrides({}, overrides);
   Preprocessing& steps = recipe.data.preprocessing;
-  const auto take_usual_colours = [&](Channels channels) {
-    const Preprocessing usual = Preprocessing().in_channels(channels);
-    steps.channels = channels;
-    if (!recipe.origins.contains("data.mean")) steps.mean = usual.mean;
-    if (!recipe.origins.contains("data.std")) steps.stddev = usual.stddev;
-  };
-  take_usual_colours(steps.channels);
+  fill_in_usual_colours(recipe);
   ForeignModel model = open_foreign_model(path, steps, threads);
   if (model.is_grey != (steps.channels == Channels::kGrey) &&
       recipe.origins.contains("data.channels")) {
     throw InputError("{}: it takes {} images. Leave out data.channels", path.string(),
                      model.is_grey ? "grey" : "colour");
   }
-  if (model.is_grey) take_usual_colours(Channels::kGrey);
+  if (model.is_grey) {
+    steps.channels = Channels::kGrey;
+    fill_in_usual_colours(recipe);
+  }
   const bool is_fixed = model.image_size.area() > 0;
   if (is_fixed && !recipe.origins.contains("data.image_size")) steps.image_size = model.image_size;
   if (is_fixed && steps.image_size != model.image_size) {

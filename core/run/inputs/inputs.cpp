@@ -57,9 +57,17 @@ ModelDescription describe(ModelOptions options, const Preprocessing& otherwise) 
     return {std::move(options), card->preprocessing, std::move(card->class_names), true};
   }
   if (options.onnx.empty()) return describe_hub_model(options, otherwise);
-  Recipe own = {.model = options, .data = {.preprocessing = otherwise}};
+  return {std::move(options), otherwise};
+}
+
+// The recipe has what the student's ONNX file shows of its input, but not what the teacher's does.
+ModelDescription describe_teacher(const ModelOptions& options, const Preprocessing& student) {
+  ModelDescription model = describe(options, student);
+  if (model.says_channels) return model;
+  Recipe own = {.model = options, .data = {.preprocessing = model.preprocessing}};
   take_defaults_from_onnx(own);
-  return {std::move(options), own.data.preprocessing};
+  model.preprocessing = own.data.preprocessing;
+  return model;
 }
 
 // The outputs of the head that the run would take rows from.
@@ -82,7 +90,7 @@ TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
   const std::string source = weights_source(given).string();
   if (source.empty()) throw InputError("the teacher has no weights. Add them as `weights`");
   report_activity("reading the teacher");
-  const ModelDescription model = describe(given, student.preprocessing);
+  const ModelDescription model = describe_teacher(given, student.preprocessing);
   const auto& [options, own, named, says_channels] = model;
   Preprocessing preprocessing = student.preprocessing;
   preprocessing.mean = own.mean;

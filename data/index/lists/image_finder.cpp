@@ -14,16 +14,6 @@ namespace {
 // More folders than this beside a list are classes, and no place for all of its images.
 constexpr size_t kMostOtherFolders = 32;
 
-std::vector<fs::directory_entry> entries_of(const fs::path& folder) {
-  std::vector<fs::directory_entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator at(folder.empty() ? "." : folder, error);
-       !error && at != fs::directory_iterator(); at.increment(error)) {
-    entries.push_back(*at);
-  }
-  return entries;
-}
-
 std::string without_slash(const std::string& name) {
   return name.substr(name.starts_with('/') ? 1 : 0);
 }
