@@ -15,22 +15,33 @@ namespace {
 
 constexpr size_t kWordNetIdLength = 9;
 
+int64_t known_labels(const Reading& reading, const LabelsInUse& in_use) {
+  // Numbers from 0 find their classes by position, which may then have better names.
+  if (in_use.are_numbers && !reading.empty() && reading.front().name == "0") return 0;
+  std::set<std::string> names;
+  for (const ListedClass& listed : reading) names.insert(caseless_spelling(listed.name));
+  return std::ranges::count_if(in_use.texts, [&](const std::string& text) {
+    return names.contains(in_use.are_numbers ? std::to_string(class_number(text))
+                                             : caseless_spelling(class_name_in(text)));
+  });
+}
+
 // The first of those that know the most labels.
 size_t choose_reading(const std::vector<Reading>& readings, const LabelsInUse& in_use) {
-  const auto known_labels = [&](const Reading& reading) -> int64_t {
-    // Numbers from 0 find their classes by position, which may then have better names.
-    if (in_use.are_numbers && !reading.empty() && reading.front().name == "0") return 0;
-    std::set<std::string> names;
-    for (const ListedClass& listed : reading) names.insert(caseless_spelling(listed.name));
-    return std::ranges::count_if(in_use.texts, [&](const std::string& text) {
-      return names.contains(in_use.are_numbers ? std::to_string(class_number(text))
-                                               : caseless_spelling(class_name_in(text)));
-    });
-  };
-  const bool counts_from_zero =
-      in_use.are_numbers && std::ranges::count(in_use.texts, 0, class_number) > 0;
-  return counts_from_zero ? 0
-                          : std::ranges::max_element(readings, {}, known_labels) - readings.begin();
+  if (in_use.are_numbers && std::ranges::count(in_use.texts, 0, class_number) > 0) return 0;
+  const auto known = [&](const Reading& reading) { return known_labels(reading, in_use); };
+  return std::ranges::max_element(readings, {}, known) - readings.begin();
+}
+
+// Labels that are whole lines show that the numbers belong to the names.
+void require_one_order(const std::filesystem::path& path, const Reading& lines,
+                       const std::function<LabelsInUse()>& in_use) {
+  if (!has_shuffled_numbers(lines)) return;
+  if (in_use && known_labels(lines, in_use()) > 0) return;
+  throw InputError(
+      "{}: its lines and their numbers give the classes different orders. Sort the lines by "
+      "number, or list the classes in the model's order as JSON: [\"cat\", \"dog\"]",
+      path.string());
 }
 
 }  // namespace
@@ -42,6 +53,7 @@ ClassNames read_class_list(const std::filesystem::path& path, CaseVariants case_
     throw InputError("{}: it is past the limit of {} classes. Check that it is the right file",
                      path.string(), kMaxClasses);
   }
+  require_one_order(path, readings.front(), in_use);
   const auto spelling = case_variants == CaseVariants::kKeep ? plain_spelling : caseless_spelling;
   ClassNames names;
   std::map<std::string, const ListedClass*> firsts;

@@ -297,4 +297,17 @@ std::vector<Reading> readings_of(const fs::path& list) {
   return readings ? std::move(*readings) : text_readings(list, text);
 }
 
+bool has_shuffled_numbers(const Reading& lines) {
+  std::vector<int64_t> numbers;
+  for (const auto& [text, line] : lines) {
+    const auto parts = number_and_name(text);
+    if (!parts || line == 0) return false;
+    numbers.push_back(class_number(parts->first));
+  }
+  if (std::ranges::is_sorted(numbers)) return false;
+  std::ranges::sort(numbers);
+  return numbers.front() <= 1 && numbers.back() < numbers.front() + std::ssize(numbers) &&
+         std::ranges::adjacent_find(numbers) == numbers.end();
+}
+
 }  // namespace qat

@@ -21,4 +21,7 @@ using Reading = std::vector<ListedClass>;
 // limit.
 std::vector<Reading> readings_of(const std::filesystem::path& list);
 
+// Whether each line has a number, and these would count from 0 or 1 in another order of the lines.
+bool has_shuffled_numbers(const Reading& lines);
+
 }  // namespace qat

@@ -130,6 +130,24 @@ TEST_CASE("a class list is a file or a folder") {
                     ContainsSubstring("list:3: 'crane' is on line 1"));
 }
 
+TEST_CASE(
+    "a class list whose numbers disagree with its order stops, unless they are in the names") {
+  const testing::TemporaryFolder root;
+  const auto read = [&](const char* text, const LabelsInUse& labels) {
+    write_bytes(root / "list", text);
+    return read_class_list(root / "list", CaseVariants::kStop, [&] { return labels; });
+  };
+  const LabelsInUse numbers = {{"0", "1"}, true};
+  for (const char* text : {"1 dog\n0 cat", "dog,1\ncat,0", "2. dog\n1. cat\n3. owl"}) {
+    CHECK_THROWS_WITH(read(text, numbers), ContainsSubstring("Sort the lines"));
+    CHECK_THROWS_WITH(read(text, {{"cat", "dog"}}), ContainsSubstring("Sort the lines"));
+    CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("Sort the lines"));
+  }
+  CHECK(read("1 dog\n0 cat", {{"0 cat", "1 dog"}}) == Names{"1 dog", "0 cat"});
+  CHECK(read(R"(["1 dog", "0 cat"])", numbers) == Names{"1 dog", "0 cat"});
+  CHECK(read("50 mph\n30 mph", numbers) == Names{"50 mph", "30 mph"});
+}
+
 TEST_CASE("keeping some classes renumbers them and drops the other images") {
   const testing::TemporaryFolder root;
   touch(root.path(), {"a/1.jpg", "b/1.jpg", "d/1.jpg"});
