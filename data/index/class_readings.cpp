@@ -2,19 +2,19 @@
 
 #include <algorithm>
 #include <array>
-#include <map>
-#include <nlohmann/json.hpp>
+#include <functional>
 #include <optional>
 #include <utility>
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "data/index/class_index.h"
 #include "data/index/class_list.h"
 #include "data/index/listing.h"
 #include "data/index/lists/column_names.h"
 #include "data/index/lists/csv.h"
+#include "data/index/lists/markdown.h"
 #include "data/index/lists/text_file.h"
-#include "data/index/spelling.h"
 
 namespace qat {
 namespace fs = std::filesystem;
@@ -27,6 +27,7 @@ constexpr int kMaxTitleLines = 3;
 std::string name_on(std::string_view line) {
   line = trim(line);
   for (const char separator : kSeparators) {
+    if (line.find(separator) == std::string_view::npos && !line.starts_with('"')) continue;
     const Cells cells = first_record(line, separator);
     if (cells.size() == 1 && cells.front() != line) return std::string(trim(cells.front()));
   }
@@ -40,13 +41,6 @@ struct Header {
   std::optional<size_t> number_column;
 };
 
-// As "id", "class_idx" or "Label" do, and "count" does not.
-bool names_a_number(std::string_view name) {
-  const std::string word = lower_case(name);
-  return std::ranges::any_of(std::array{"id", "idx", "index", "number", "label", "class", "target"},
-                             [&](const char* ending) { return word.ends_with(ending); });
-}
-
 // Whatever comes first, or else a column of numbers that is named so.
 std::optional<size_t> number_column(const Cells& header, const Cells& first_row, size_t names) {
   if (names > 0) return 0;
@@ -56,11 +50,16 @@ std::optional<size_t> number_column(const Cells& header, const Cells& first_row,
   return std::nullopt;
 }
 
+bool ends_like_title(std::string_view text) {
+  const std::string words = " " + lower_case(text);
+  return std::ranges::any_of(std::array{" classes", " labels", " names", " categories"},
+                             [&](const char* ending) { return words.ends_with(ending); });
+}
+
 // Such as "My classes" or "Bird species:".
 bool is_title(std::string_view line) {
-  const std::string words = lower_case(trim(line));
-  return words.ends_with(':') || words.ends_with(" classes") || words.ends_with(" labels") ||
-         words.ends_with(" names") || words.ends_with(" categories");
+  const std::string_view words = trim(line);
+  return words.ends_with(':') || (words.find(' ') != std::string::npos && ends_like_title(words));
 }
 
 // Of several such columns, as in "class_id,class_name", the one with words.
@@ -72,6 +71,24 @@ std::optional<size_t> name_column(const Cells& header, const Cells& first_row) {
          kind == ColumnKind::kImageOrLabel) &&
         (header.size() == 1 || has_words)) {
       return at;
+    }
+  }
+  return std::nullopt;
+}
+
+// Such as "No,Animal" above "0,cat": any two words, where the rows begin to count.
+std::optional<Header> header_of_pairs(LineCursor at) {
+  const std::string_view line = at.line();
+  at.next();
+  for (const char separator : kSeparators) {
+    const Cells cells = first_record(line, separator);
+    const Cells first_row = first_record(at.rest(), separator);
+    if (cells.size() != 2 || first_row.size() != 2) continue;
+    for (const size_t numbers : {0, 1}) {
+      const int64_t first = class_number(first_row[numbers]);
+      if ((first == 0 || first == 1) && class_number(cells[numbers]) < 0 &&
+          class_number(first_row[1 - numbers]) < 0)
+        return Header{at, separator, 1 - numbers, numbers};
     }
   }
   return std::nullopt;
@@ -95,53 +112,99 @@ Header find_header(const LineCursor& start) {
     }
     is_set_off = at.number() > number + 1 || line.starts_with("sep=");
   }
+  if (const std::optional<Header> header = header_of_pairs(start)) return *header;
   at = start;
   if (at.at_end() || !is_title(at.line())) return {start};
   at.next();
   return {at.at_end() || is_title(at.line()) ? start : at};
 }
 
-// Of a line such as "0 cat", "cat,0" or Python's "{0: 'cat',". Nothing if it has no such two.
+std::string unquoted(std::string_view name) {
+  const bool is_quoted = name.size() > 2 && name.starts_with('\'') && name.ends_with('\'');
+  return std::string(is_quoted ? name.substr(1, name.size() - 2) : name);
+}
+
+// Of a line such as "0 cat", "0 - cat", "cat,0" or "cat: 0". Nothing if it has no such two.
 std::optional<std::pair<std::string, std::string>> number_and_name(std::string_view line) {
-  line = trim(line.substr(line.starts_with('{') ? 1 : 0));
+  constexpr std::string_view kBetween = " \t,;|:=";
   const size_t end = line.find_first_not_of("0123456789");
-  if (const size_t last = line.find_last_of("\t,;|"); end == 0 && last != std::string_view::npos) {
-    const std::string number(trim(line.substr(last + 1)));
-    if (class_number(number) >= 0) return std::pair(number, name_on(line.substr(0, last)));
+  if (const size_t last = line.find_last_of(kBetween); end == 0 && last != std::string_view::npos) {
+    const std::string number(line.substr(last + 1));
+    const std::string_view name = line.substr(0, line.find_last_not_of(kBetween, last) + 1);
+    if (class_number(number) >= 0) return std::pair(number, unquoted(name_on(name)));
   }
-  const size_t start = line.find_first_not_of(" \t,;|:=.)", end);
+  size_t start = line.find_first_not_of(" \t,;|:=.)", end);
   if (end == 0 || start == end || start == std::string_view::npos) return std::nullopt;
-  std::string_view name = line.substr(start);
-  if (const size_t close = name.rfind(name.front());
-      close > 0 && (name.front() == '\'' || name.front() == '"'))
-    name = name.substr(1, close - 1);
-  return std::pair(std::string(line.substr(0, end)), std::string(name));
+  if (line.substr(start).starts_with("- ")) start += 2;
+  return std::pair(std::string(line.substr(0, end)), unquoted(name_on(line.substr(start))));
+}
+
+// Takes off the bullets or single quotes that every line has.
+Reading without_marks(Reading lines) {
+  for (const std::string_view bullet : {"- ", "* ", "+ ", "\u2022 ", "\u2022\t"}) {
+    const auto has_it = [&](const ListedClass& listed) { return listed.name.starts_with(bullet); };
+    if (!std::ranges::all_of(lines, has_it)) continue;
+    for (auto& [name, line] : lines)
+      name = std::string(class_name_in(trim(name.substr(bullet.size()))));
+  }
+  if (std::ranges::all_of(
+          lines, [](const ListedClass& listed) { return unquoted(listed.name) != listed.name; })) {
+    for (auto& [name, line] : lines) name = unquoted(name);
+  }
+  return lines;
+}
+
+// No model has one class, so a lone line holds them all, as in "Classes: cat, dog".
+Reading classes_on(const ListedClass& lone) {
+  std::string_view text = lone.name;
+  if (const size_t colon = text.find(':');
+      colon != std::string_view::npos && ends_like_title(text.substr(0, colon)))
+    text.remove_prefix(colon + 1);
+  for (const char separator : kSeparators) {
+    const Cells cells = first_record(text, separator);
+    if (cells.size() < 2 || std::ranges::count(cells, "") > 0) continue;
+    Reading row;
+    for (const std::string& cell : cells) row.push_back({cell, lone.line});
+    return row;
+  }
+  return {lone};
+}
+
+struct NumberedLines {
+  Reading names;
+  Reading numbers;
+};
+
+// Nothing if a line has no number, or if only that tells them apart, as in "type 1" and "type 2".
+std::optional<NumberedLines> parts_of(const Reading& lines) {
+  NumberedLines parts;
+  for (const auto& [text, line] : lines) {
+    const auto both = number_and_name(text);
+    if (!both) return std::nullopt;
+    parts.numbers.push_back({both->first, line});
+    parts.names.push_back({both->second, line});
+  }
+  const bool names_differ = std::ranges::adjacent_find(parts.names, std::not_equal_to(),
+                                                       &ListedClass::name) != parts.names.end();
+  return names_differ ? std::optional(std::move(parts)) : std::nullopt;
+}
+
+std::vector<int64_t> values_of(const Reading& numbers) {
+  std::vector<int64_t> values;
+  for (const ListedClass& number : numbers) values.push_back(class_number(number.name));
+  return values;
+}
+
+bool counts_up(const std::vector<int64_t>& numbers) {
+  const auto skips = [](int64_t one, int64_t next) { return next - 1 != one; };
+  return std::ranges::adjacent_find(numbers, skips) == numbers.end();
 }
 
 // Lines that are numbered one after another also offer their names alone, and their numbers.
 std::vector<Reading> with_parts_of_lines(Reading lines) {
-  Reading names;
-  Reading numbers;
-  for (const auto& [text, line] : lines) {
-    const auto parts = number_and_name(text);
-    if (!parts ||
-        (!numbers.empty() && class_number(parts->first) != class_number(numbers.back().name) + 1))
-      break;
-    numbers.push_back({parts->first, line});
-    names.push_back({parts->second, line});
-  }
-  if (lines.size() != 1)
-    return names.size() == lines.size() ? std::vector{lines, names, numbers}
-                                        : std::vector<Reading>{lines};
-  // No model has one class, so this line holds them all.
-  for (const char separator : kSeparators) {
-    const Cells cells = first_record(lines.front().name, separator);
-    if (cells.size() < 2 || std::ranges::count(cells, "") > 0) continue;
-    Reading row;
-    for (const std::string& cell : cells) row.push_back({cell, lines.front().line});
-    return {row};
-  }
-  return {lines};
+  std::optional<NumberedLines> parts = parts_of(lines);
+  if (!parts || !counts_up(values_of(parts->numbers))) return {std::move(lines)};
+  return {std::move(lines), std::move(parts->names), std::move(parts->numbers)};
 }
 
 std::vector<Reading> text_readings(const fs::path& list, const std::string& text) {
@@ -160,127 +223,9 @@ std::vector<Reading> text_readings(const fs::path& list, const std::string& text
     names.push_back({std::string(class_name_in(cells[column])), at.number()});
     if (numbers) firsts.push_back({cells[*numbers], at.number()});
   }
-  return numbers ? std::vector{names, firsts} : with_parts_of_lines(std::move(names));
-}
-
-// Reads what Keras, Hugging Face, torchvision's class_to_idx and people write.
-class JsonReader {
- public:
-  explicit JsonReader(const fs::path& list) : list_(list) {}
-
-  // Nothing if `text` is no JSON.
-  std::optional<std::vector<Reading>> read(const std::string& text) {
-    const auto limit_depth = [&](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-      if (depth > kMaxDepth) reject(fmt::format("it is nested more than {} deep", kMaxDepth));
-      return true;
-    };
-    Json whole =
-        Json::parse(text, limit_depth, /*allow_exceptions=*/false, /*ignore_comments=*/true);
-    if (!whole.is_structured()) return std::nullopt;
-    const Json classes = unwrapped(std::move(whole));
-    for (const auto& [key, value] : classes.items()) add(classes.is_object() ? key : "", value);
-    return readings();
-  }
-
- private:
-  using Json = nlohmann::json;
-  static constexpr int kMaxDepth = 8;
-
-  [[noreturn]] void reject(std::string_view problem) const {
-    throw InputError(
-        R"({}: {}. Write the classes in the model's order, as in ["cat", "dog"] or {{"0": "cat", "1": "dog"}})",
-        list_.string(), problem);
-  }
-
-  static Json unwrapped(Json whole) {
-    for (const char* key : {"id2label", "label_names", "class_names", "classes", "names", "labels",
-                            "categories", "class_to_idx", "label2id"}) {
-      if (whole.contains(key) && whole[key].is_structured()) return std::move(whole[key]);
-    }
-    return whole;
-  }
-
-  // -1 if it is none. Numbers that were keys once are strings.
-  static int64_t number_in(const Json& value) {
-    if (value.is_number_integer()) return value;
-    return value.is_string() ? class_number(value.get<std::string>()) : -1;
-  }
-
-  // Of a class that is an object. -1 if its id is no number.
-  static std::optional<int64_t> number_among(const Json& fields) {
-    for (const char* name : {"id", "index"}) {
-      if (fields.contains(name)) return number_in(fields[name]);
-    }
-    for (const auto& [name, value] : fields.items()) {
-      if (names_a_number(name) && number_in(value) >= 0) return number_in(value);
-    }
-    return std::nullopt;
-  }
-
-  void add(const std::string& key, const Json& value) {
-    int64_t number = key.empty() ? std::ssize(classes_) : class_number(key);
-    std::vector<std::string> names;
-    if (value.is_number_integer() || (number < 0 && number_in(value) >= 0)) {
-      names = {key.empty() ? value.dump() : key};
-      if (!key.empty()) number = number_in(value);
-    } else if (value.is_object()) {
-      number = number_among(value).value_or(number);
-      for (const char* field : {"name", "label", "class"}) {
-        if (value.contains(field) && value[field].is_string() &&
-            (names.empty() || number_in(value[field]) < 0))
-          names.push_back(value[field]);
-      }
-    } else if (value.size() == 2 && value[0].is_number_integer() && value[1].is_string()) {
-      number = value[0];
-      names = {value[1].get<std::string>()};
-    } else if (std::ranges::all_of(value, &Json::is_string)) {
-      names.assign(value.begin(), value.end());
-    }
-    // JSON's keys have no order, and sorted WordNet IDs are that of ImageNet's models.
-    if (number < 0 && is_wordnet_id(key)) {
-      number = std::ssize(classes_);
-      names.insert(names.begin(), key);
-    }
-    for (std::string& name : names) name = printable(plain_spelling(name));
-    std::erase(names, "");
-    if (names.empty() || number < 0)
-      reject(fmt::format("'{:.80}' is no class with a number", key.empty() ? value.dump() : key));
-    if (!classes_.emplace(number, std::move(names)).second)
-      reject(fmt::format("two classes have the number {}", number));
-  }
-
-  [[nodiscard]] std::vector<Reading> readings() const {
-    std::vector<Reading> all(3);
-    for (const auto& [number, names] : classes_) {
-      if (number != classes_.begin()->first + std::ssize(all[0]))
-        reject(fmt::format("no class has the number {}", number - 1));
-      all[0].push_back({names.front()});
-      all[1].push_back({names.back()});
-      all[2].push_back({std::to_string(number)});
-    }
-    return all;
-  }
-
-  const fs::path& list_;
-  std::map<int64_t, std::vector<std::string>> classes_;
-};
-
-// Python quotes a name as JSON does only if it has an apostrophe.
-std::string python_list_as_json(std::string text) {
-  bool is_within_double_quotes = false;
-  for (char& letter : text) {
-    if (letter == '"') is_within_double_quotes = !is_within_double_quotes;
-    if (letter == '\'' && !is_within_double_quotes) letter = '"';
-  }
-  return text;
-}
-
-std::optional<std::vector<Reading>> json_readings(const fs::path& list, const std::string& text) {
-  auto readings = JsonReader(list).read(text);
-  if (readings || lower_case(list.extension().native()) != ".json") return readings;
-  throw InputError(
-      "{}: this is not valid JSON in UTF-8. Mend it, or list one class a line in a .txt",
-      list.string());
+  if (numbers) return {std::move(names), std::move(firsts)};
+  if (names.size() == 1) return {without_marks(classes_on(names.front()))};
+  return with_parts_of_lines(without_marks(std::move(names)));
 }
 
 }  // namespace
@@ -291,23 +236,18 @@ std::vector<Reading> readings_of(const fs::path& list) {
     for (const std::string& name : list_folder(list).folders) folders.push_back({name});
     return {folders};
   }
-  std::string text = read_text(list, kMaxClassListBytes);
-  if (trim(text).starts_with("['")) text = python_list_as_json(text);
-  std::optional<std::vector<Reading>> readings = json_readings(list, text);
-  return readings ? std::move(*readings) : text_readings(list, text);
+  const std::string text = read_text(list, kMaxClassListBytes);
+  std::optional<std::vector<Reading>> readings = index_readings(list, text);
+  return readings ? std::move(*readings) : text_readings(list, without_markdown(text));
 }
 
 bool has_shuffled_numbers(const Reading& lines) {
-  std::vector<int64_t> numbers;
-  for (const auto& [text, line] : lines) {
-    const auto parts = number_and_name(text);
-    if (!parts || line == 0) return false;
-    numbers.push_back(class_number(parts->first));
-  }
-  if (std::ranges::is_sorted(numbers)) return false;
+  const std::optional<NumberedLines> parts = parts_of(lines);
+  if (!parts || lines.front().line == 0) return false;
+  std::vector<int64_t> numbers = values_of(parts->numbers);
+  if (counts_up(numbers)) return false;
   std::ranges::sort(numbers);
-  return numbers.front() <= 1 && numbers.back() < numbers.front() + std::ssize(numbers) &&
-         std::ranges::adjacent_find(numbers) == numbers.end();
+  return numbers.front() <= 1 && counts_up(numbers);
 }
 
 }  // namespace qat

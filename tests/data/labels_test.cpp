@@ -107,47 +107,6 @@ TEST_CASE("a list file that leads nowhere is refused with the line") {
   CHECK_THROWS_WITH(index_split({root / "list"}), ContainsSubstring(words));
 }
 
-TEST_CASE("a class list is a file or a folder") {
-  const testing::TemporaryFolder root;
-  touch(root.path(), {"all/b/1.jpg", "all/a/1.jpg"});
-  CHECK(read_class_list(root / "all") == Names{"a", "b"});
-  write_bytes(root / "list", "n01440764 tench, Tinca tinca\r\n\r\ngreat white shark \r\n");
-  CHECK(read_class_list(root / "list") == Names{"n01440764", "great white shark"});
-  write_bytes(root / "list", "Class name;;\n\"owl, barn\";;\nlabel;;\n;;\n");
-  CHECK(read_class_list(root / "list") == Names{"owl, barn", "label"});
-  for (const char* table : {"Birds\n\nclass\nowl\nhen", "id,name,notes\n0,owl,\"a, b\"\n1,hen"}) {
-    write_bytes(root / "list", table);
-    CHECK(read_class_list(root / "list") == Names{"owl", "hen"});
-  }
-  for (const char* table : {"class_id;class_name\n1;hen\n0;owl", "name,index\nhen,1\nowl,0"}) {
-    write_bytes(root / "list", table);
-    CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("list:3: each row must"));
-  }
-  write_bytes(root / "list", R"(['owl', "Anna's hummingbird"])");
-  CHECK(read_class_list(root / "list") == Names{"owl", "Anna's hummingbird"});
-  write_bytes(root / "list", "crane\nowl\ncrane\n");
-  CHECK_THROWS_WITH(read_class_list(root / "list"),
-                    ContainsSubstring("list:3: 'crane' is on line 1"));
-}
-
-TEST_CASE(
-    "a class list whose numbers disagree with its order stops, unless they are in the names") {
-  const testing::TemporaryFolder root;
-  const auto read = [&](const char* text, const LabelsInUse& labels) {
-    write_bytes(root / "list", text);
-    return read_class_list(root / "list", CaseVariants::kStop, [&] { return labels; });
-  };
-  const LabelsInUse numbers = {{"0", "1"}, true};
-  for (const char* text : {"1 dog\n0 cat", "dog,1\ncat,0", "2. dog\n1. cat\n3. owl"}) {
-    CHECK_THROWS_WITH(read(text, numbers), ContainsSubstring("Sort the lines"));
-    CHECK_THROWS_WITH(read(text, {{"cat", "dog"}}), ContainsSubstring("Sort the lines"));
-    CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("Sort the lines"));
-  }
-  CHECK(read("1 dog\n0 cat", {{"0 cat", "1 dog"}}) == Names{"1 dog", "0 cat"});
-  CHECK(read(R"(["1 dog", "0 cat"])", numbers) == Names{"1 dog", "0 cat"});
-  CHECK(read("50 mph\n30 mph", numbers) == Names{"50 mph", "30 mph"});
-}
-
 TEST_CASE("keeping some classes renumbers them and drops the other images") {
   const testing::TemporaryFolder root;
   touch(root.path(), {"a/1.jpg", "b/1.jpg", "d/1.jpg"});

@@ -40,4 +40,10 @@ ColumnKind column_kind(std::string_view name) {
   return kUnknown;
 }
 
+bool names_a_number(std::string_view name) {
+  const std::string word = lower_case(name);
+  return std::ranges::any_of(std::array{"id", "idx", "index", "number", "label", "class", "target"},
+                             [&](const char* ending) { return word.ends_with(ending); });
+}
+
 }  // namespace qat

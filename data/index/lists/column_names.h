@@ -22,4 +22,7 @@ enum class ColumnKind : uint8_t {
 // Ignores letter case and punctuation, so that "Image_ID" is "imageid".
 ColumnKind column_kind(std::string_view name);
 
+// As "id", "class_idx" or "Label" do, and "count" does not.
+bool names_a_number(std::string_view name);
+
 }  // namespace qat

@@ -5,11 +5,12 @@
 #include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/base/text.h"
+#include "data/index/lists/markdown.h"
 
 namespace qat {
 
 std::string read_text(const std::filesystem::path& file, size_t most_bytes) {
-  std::string text = normalize_text(read_file(file, most_bytes));
+  std::string text = without_fence(normalize_text(read_file(file, most_bytes)));
   if (text.find('\0') != std::string::npos) {
     throw InputError("{}: this is not a text file. Unpack it, or save it as CSV in UTF-8",
                      file.string());
