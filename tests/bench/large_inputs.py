@@ -13,7 +13,7 @@ from measuring import BUILD, print_heading, print_row, write_recipe
 from onnx import helper, numpy_helper
 from PIL import Image
 
-TURNS = 5
+TURNS = 31
 CAP_BYTES = 2 * 10**9
 
 
@@ -65,12 +65,18 @@ def write_chain(path, blocks):
 
 def deep_models(folder):
     print_heading("Blocks", "Seconds for `--dry-run`", "Less those of one block")
-    recipe = write_recipe(folder, {"model": {"onnx": folder / "m.onnx"}, "data": {"root": folder}})
-    least = {}
-    for blocks in (1, 400, 4000):
-        write_chain(folder / "m.onnx", blocks)
-        least[blocks] = min(measured(recipe, "--dry-run")[0] for _ in range(TURNS))
-        print_row(blocks, f"{least[blocks]:.2f}", f"{least[blocks] - least[1]:.2f}")
+    recipe = write_recipe(folder, {"model": {"onnx": folder / "1.onnx"}, "data": {"root": folder}})
+    times = {1: [], 400: [], 4000: []}
+    for blocks in times:
+        write_chain(folder / f"{blocks}.onnx", blocks)
+    # In turns, since a machine's speed drifts by more than 400 blocks take.
+    for _ in range(TURNS):
+        for blocks, seconds in times.items():
+            model = f"model.onnx={folder / f'{blocks}.onnx'}"
+            seconds.append(measured(recipe, "--set", model, "--dry-run")[0])
+    for blocks, seconds in times.items():
+        more = np.median(np.subtract(seconds, times[1]))
+        print_row(blocks, f"{np.median(seconds):.2f}", f"{more:.2f}")
 
 
 def many_classes(folder):
@@ -93,8 +99,10 @@ def past_the_limits(folder):
     (folder / "nested.json").write_text("[" * 10**6)
     (folder / "line.csv").write_text("," * 2**23 + "a")
     (folder / "many.txt").write_text("\n".join(map(str, range(1_000_001))))
+    (folder / "nested.yaml").write_text("names: " + "[" * 10**6)
     write_chain(folder / "nodes.onnx", 25_001)
-    keys = [f"data.classes={name}" for name in ("huge", "nested.json", "many.txt", "/dev/zero")]
+    lists = ("huge", "nested.json", "nested.yaml", "many.txt", "/dev/zero")
+    keys = [f"data.classes={name}" for name in lists]
     keys += ["data.train=huge", "data.train=line.csv", "data.image_size=[8, 9000]"]
     keys += [f"model.{key}={folder / 'huge'}" for key in ("onnx", "weights")]
     keys += [f"model.onnx={folder / 'nodes.onnx'}"]
