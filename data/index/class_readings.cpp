@@ -236,14 +236,15 @@ std::vector<Reading> readings_of(const fs::path& list) {
     for (const std::string& name : list_folder(list).folders) folders.push_back({name});
     return {folders};
   }
-  const std::string text = read_text(list, kMaxClassListBytes);
+  std::string text = read_text(list, kMaxClassListBytes);
   std::optional<std::vector<Reading>> readings = index_readings(list, text);
-  return readings ? std::move(*readings) : text_readings(list, without_markdown(text));
+  return readings ? std::move(*readings) : text_readings(list, without_markdown(std::move(text)));
 }
 
 bool has_shuffled_numbers(const Reading& lines) {
+  if (lines.empty() || lines.front().line == 0) return false;
   const std::optional<NumberedLines> parts = parts_of(lines);
-  if (!parts || lines.front().line == 0) return false;
+  if (!parts) return false;
   std::vector<int64_t> numbers = values_of(parts->numbers);
   if (counts_up(numbers)) return false;
   std::ranges::sort(numbers);

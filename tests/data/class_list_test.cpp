@@ -75,21 +75,17 @@ TEST_CASE("a class list is a file or a folder") {
 TEST_CASE(
     "a class list whose numbers disagree with its order stops, unless they are in the names") {
   const testing::TemporaryFolder root;
-  const auto read = [&](const char* text, const LabelsInUse& labels) {
-    write_bytes(root / "list", text);
-    return read_class_list(root / "list", CaseVariants::kStop, [&] { return labels; });
-  };
-  const LabelsInUse numbers = {{"0", "1"}, true};
   for (const char* text : {"1 dog\n0 cat", "dog,1\ncat,0", "2. dog\n1. cat\n3. owl",
                            "dog: 1\ncat: 0", "dog 1\ncat 0", "1 - dog\n0 - cat"}) {
-    CHECK_THROWS_WITH(read(text, numbers), ContainsSubstring("Sort the lines"));
-    CHECK_THROWS_WITH(read(text, {{"cat", "dog"}}), ContainsSubstring("Sort the lines"));
+    CHECK_THROWS_WITH(classes_in(text, kByNumber), ContainsSubstring("Sort the lines"));
+    CHECK_THROWS_WITH(classes_in(text, {{"cat", "dog"}}), ContainsSubstring("Sort the lines"));
+    write_bytes(root / "list", text);
     CHECK_THROWS_WITH(read_class_list(root / "list"), ContainsSubstring("Sort the lines"));
   }
-  CHECK(read("1 dog\n0 cat", {{"0 cat", "1 dog"}}) == Names{"1 dog", "0 cat"});
-  CHECK(read(R"(["1 dog", "0 cat"])", numbers) == Names{"1 dog", "0 cat"});
-  CHECK(read("type 1\ntype 0", numbers) == Names{"type 1", "type 0"});
-  CHECK(read("50 mph\n30 mph", numbers) == Names{"50 mph", "30 mph"});
+  CHECK(classes_in("1 dog\n0 cat", {{"0 cat", "1 dog"}}) == Names{"1 dog", "0 cat"});
+  CHECK(classes_in(R"(["1 dog", "0 cat"])", kByNumber) == Names{"1 dog", "0 cat"});
+  CHECK(classes_in("type 1\ntype 0", kByNumber) == Names{"type 1", "type 0"});
+  CHECK(classes_in("50 mph\n30 mph", kByNumber) == Names{"50 mph", "30 mph"});
 }
 
 TEST_CASE("what Markdown, Python or YAML puts around the classes is no class") {

@@ -27,13 +27,13 @@ std::string without_fence(std::string text) {
   return text.erase(opening, text.find('\n', opening) - opening);
 }
 
-std::string without_markdown(const std::string& text) {
+std::string without_markdown(std::string text) {
   const LineCursor above(text);
   LineCursor rule = above;
   rule.next();
-  if (rule.at_end() || !is_rule(trim(rule.line()))) return text;
-  const bool is_table = rule.line().find('|') != std::string_view::npos;
   const std::string_view dashes = trim(rule.line());
+  if (!is_rule(dashes)) return text;
+  const bool is_table = dashes.find('|') != std::string_view::npos;
   const bool has_columns = dashes.find('|', 1) < dashes.size() - 1;
   std::string plain;
   int64_t number = 1;

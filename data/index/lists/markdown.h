@@ -10,6 +10,6 @@ namespace qat {
 std::string without_fence(std::string text);
 
 // Without a title that is underlined, and with a table as plain rows whose separator is |.
-std::string without_markdown(const std::string& text);
+std::string without_markdown(std::string text);
 
 }  // namespace qat
