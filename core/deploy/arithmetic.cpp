@@ -24,6 +24,14 @@ at::Tensor snap(const at::Tensor& steps, const Grid& grid, Rounding rounding) {
       .clamp_(grid.lowest_step(), grid.highest_step());
 }
 
+at::Tensor real_values(const at::Tensor& stored, float unit) {
+  return unit == 1 ? stored.contiguous() : stored.mul(unit).contiguous();
+}
+
+at::Tensor channels_last(const at::Tensor& weights) {
+  return weights.dim() == 4 ? weights.contiguous(at::MemoryFormat::ChannelsLast) : weights;
+}
+
 // Whether every partial sum, in any order and for any input, is below 2^24.
 bool sums_fit_float(const at::Tensor& weights, const Grid& input) {
   const double above = input.highest_step();
@@ -40,14 +48,14 @@ bool sums_fit_float(const at::Tensor& weights, const Grid& input) {
 
 // The training operator.
 Routine own_operator(const LoweredOp& op, std::vector<at::Tensor> parameters,
-                     const Processor& processor) {
+                     const Processor& processor, const ForwardRequest& request = {}) {
   for (at::Tensor& parameter : parameters) parameter = parameter.to(processor.device);
   const std::shared_ptr<Operator> own = make_operator(
       op.node.op, {op.source, std::move(parameters), processor.device, processor.kernels});
-  return [own](Inputs inputs) {
+  return [own, request](Inputs inputs) {
     std::vector<Operand> operands;
     for (const at::Tensor& input : inputs) operands.push_back({input});
-    return own->forward(operands, {}).result;
+    return own->forward(operands, request).result;
   };
 }
 
@@ -81,8 +89,8 @@ class ExactRoutines {
     }
     const float residual_unit = op_.node.residual() != kNoNode ? input_unit(1) : 0;
     return then_quantized([unit = input_unit(0), residual_unit, pointwise](Inputs inputs) {
-      const at::Tensor sum = inputs[0].mul(unit);
-      if (inputs.size() > 1) sum.add_(inputs[1].mul(residual_unit));
+      at::Tensor sum = real_values(inputs[0], unit);
+      if (inputs.size() > 1) sum = sum.add(real_values(inputs[1], residual_unit));
       return reference::activate(sum, pointwise.nonlinearity.activation,
                                  pointwise.nonlinearity.leak);
     });
@@ -101,30 +109,48 @@ class ExactRoutines {
     return op_.node.traits().moves_values ? own_operator(op_, {}, {device_, kernels_}) : in_float();
   }
 
-  // On bytes, the training kernels give product()'s steps in one pass.
-  Routine operator()(const op::Conv& conv) const {
-    const IntegerNode& layer = model_.integers.nodes[op_.source];
-    const std::optional<Grid>& input = model_.input_grid(op_);
-    if (kernels_ == nullptr || kernels_->dense() == nullptr || !op_.grid || !input ||
-        input->code_max - input->code_min > kMostSteps || layer.biases.is_floating_point() ||
-        layer.weights.element_size() > 1) {
-      return product();
-    }
-    return [conv, kernels = kernels_, plain = product(), rounding = rounding_,
-            weights = layer.weight_steps().contiguous(at::MemoryFormat::ChannelsLast),
-            biases = layer.biases.to(at::kInt), multipliers = multipliers_of(layer),
-            grid = narrowed(*op_.grid, op_.node.activation())](Inputs inputs) {
-      const Operand steps = {.stored = inputs[0].contiguous(), .is_on_bytes = true};
-      const auto own = OwnConvolution::of(conv, steps, weights, kernels, /*unit=*/1);
-      if (!own || own->is_dense_in_floats()) return plain(inputs);
-      const Requantization to = {biases.const_data_ptr<int32_t>(),
-                                 multipliers.const_data_ptr<float>(), grid.lowest_step(),
-                                 grid.highest_step(), rounding};
-      return own->forward({.requantization = &to});
-    };
+  Routine operator()(const op::Conv& conv) const { return on_own_kernels(conv); }
+  Routine operator()(const op::TokenLinear& linear) const {
+    return on_own_kernels({linear.weights});
   }
 
  private:
+  // On bytes, the training kernels give product()'s steps in one pass. A float result is rounded
+  // before its bias is added, which only logits must not be.
+  [[nodiscard]] Routine on_own_kernels(const op::Conv& conv) const {
+    const IntegerNode& layer = model_.integers.nodes[op_.source];
+    const std::optional<Grid>& input = model_.input_grid(op_);
+    if (kernels_ == nullptr || kernels_->dense() == nullptr || !input ||
+        input->code_max - input->code_min > kMostSteps || layer.weights.element_size() > 1 ||
+        (op_.grid ? layer.biases.is_floating_point() : model_.is_last(op_) || conv.groups != 1)) {
+      return product();
+    }
+    const at::Tensor multipliers = multipliers_of(layer);
+    std::function<at::Tensor(const OwnConvolution&)> finish;
+    if (op_.grid) {
+      finish = [multipliers, biases = layer.biases.to(at::kInt), rounding = rounding_,
+                grid = narrowed(*op_.grid, op_.node.activation())](const OwnConvolution& own) {
+        const Requantization to = {biases.const_data_ptr<int32_t>(),
+                                   multipliers.const_data_ptr<float>(), grid.lowest_step(),
+                                   grid.highest_step(), rounding};
+        return own.forward({.requantization = &to});
+      };
+    } else {
+      finish = [factors = multipliers.div(kCodeUnit * kCodeUnit), clamp = op_.node.activation(),
+                biases = layer.biases.is_floating_point()
+                             ? layer.biases
+                             : multipliers.mul(layer.biases)](const OwnConvolution& own) {
+        return reference::activate(own.forward({}).mul_(factors).add_(biases), clamp, 0);
+      };
+    }
+    return [conv, finish, kernels = kernels_, plain = product(),
+            weights = channels_last(layer.weight_steps())](Inputs inputs) {
+      const Operand steps = {.stored = inputs[0].contiguous(), .is_on_bytes = true};
+      const auto own = OwnConvolution::of(conv, steps, weights, kernels, /*unit=*/1);
+      return !own || own->is_dense_in_floats() ? plain(inputs) : finish(*own);
+    };
+  }
+
   [[nodiscard]] float input_unit(size_t index) const {
     return unit_of(model_.input_grid(op_, index));
   }
@@ -166,14 +192,14 @@ class ExactRoutines {
     const bool sums_integers = input && !layer.biases.is_floating_point();
     at::Tensor weights = layer.weight_steps();
     if (sums_integers && !sums_fit_float(weights, *input)) weights = weights.to(at::kDouble);
-    if (weights.dim() == 4) weights = weights.contiguous(at::MemoryFormat::ChannelsLast);
     const at::Tensor biases = sums_integers ? layer.biases : layer.biases.div(unit_of(op_.grid));
 
     // Our float kernels may round where libtorch's do not, which only real values can afford.
     const Processor processor = {device_, input ? nullptr : kernels_};
-    return [multiply = own_operator(op_, {weights}, processor), type = weights.scalar_type(),
-            biases = biases.to(device_), multipliers = multipliers_of(layer).to(device_),
-            clamp = op_.node.activation(), grid = op_.grid, rounding = rounding_](Inputs inputs) {
+    return [multiply = own_operator(op_, {channels_last(weights)}, processor),
+            type = weights.scalar_type(), biases = biases.to(device_),
+            multipliers = multipliers_of(layer).to(device_), clamp = op_.node.activation(),
+            grid = op_.grid, rounding = rounding_](Inputs inputs) {
       const at::Tensor operand = inputs[0].to(type).contiguous();
       const at::Tensor sums = multiply({&operand, 1});
       const at::Tensor result =
@@ -227,10 +253,16 @@ Routine float_routine(const LoweredModel& model, const LoweredOp& op, const Proc
   std::vector<float> units;
   units.reserve(op.node.inputs.size());
   for (const OpId read : op.node.inputs) units.push_back(unit_of(model.ops[read].grid));
-  return [units, own = own_operator(op, model.integers.nodes[op.source].plain_parameters,
-                                    {processor.device})](Inputs inputs) {
+  const IntegerNode& layer = model.integers.nodes[op.source];
+  ForwardRequest request;
+  if (const std::optional<Grid>& grid = layer.inner) {
+    request.inner_grid = at::tensor({grid->scale, grid->zero_point, grid->code_min, grid->code_max})
+                             .to(processor.device);
+  }
+  return [units, own = own_operator(op, layer.plain_parameters, {processor.device}, request)](
+             Inputs inputs) {
     std::vector<at::Tensor> real(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) real[i] = inputs[i].mul(units[i]);
+    for (size_t i = 0; i < inputs.size(); ++i) real[i] = real_values(inputs[i], units[i]);
     return own(real);
   };
 }

@@ -21,7 +21,10 @@ LoweredModel lower(IntegerModel integers, const Rewrite& rewrite) {
     const std::string& name = graph[id].name;
     LoweredOp op = {graph[id], id, name + ".output", nodes[id].output, placement[id].output};
     for (OpId& read : op.node.inputs) read = model.outputs[read];
-    if (op.node.inner_site() != InnerSite::kNone) {
+    const bool has_epilogue =
+        op.node.residual() != kNoNode || op.node.activation() != Activation::kNone;
+    if (op.node.has_weights() ? op.node.inner_site() != InnerSite::kNone
+                              : has_epilogue && !op.node.is<op::Pointwise>()) {
       const int inner = placement[id].inner;
       LoweredOp product = {op.node, id,
                            inner == kNoQuantizer ? name : placement.quantizers[inner].name,

@@ -21,8 +21,8 @@ struct Table {
   bool is_clear_of_ties = true;
 };
 
-// One operation of a runtime. It rounds once, onto its grid. So a layer with weights has no
-// residual here, and no activation but a clamp.
+// One operation of a runtime. It rounds once, onto its grid. So only a Pointwise has a residual
+// here, or an activation that is more than a clamp.
 struct LoweredOp {
   Node node;      // Its inputs are OpIds.
   NodeId source;  // In the trained graph, which has its shape and its weights.

@@ -72,8 +72,12 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
                            !options.synchronizes_norm;
       // A quantized model's forward pass is never rounded, not even in its float layers.
       const bool may_round = options.narrow_products && !options.mode.quantize;
-      values.forward = operators_[id]->forward(
-          operands_of(id, may_round), {options.trains ? dropout_keys : at::Tensor(), moments});
+      ForwardRequest request = {options.trains ? dropout_keys : at::Tensor(), moments};
+      const int inner = model_.placement()[id].inner;
+      if (!graph_[id].has_weights() && grid_of(inner) != nullptr) {
+        request.inner_grid = model_.grids()[inner];
+      }
+      values.forward = operators_[id]->forward(operands_of(id, may_round), request);
     }
     if (graph_[id].traits().moves_values) {
       values.output = std::move(values.forward.result);
@@ -81,6 +85,7 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
       const StepProfile::Scope timed(options_.profile, StepPart::kQuantization);
       epilogue_forward(id);
     }
+    if (options.watch) options.watch(id, operand_of(id));
     if (options.trains) continue;
     values.forward = {};
     for (const NodeId done : graph_.last_read_by(id)) values_[done] = {};
@@ -235,7 +240,7 @@ Epilogue Network::epilogue_of(NodeId id) const {
                        .first_channel = static_cast<int32_t>(model_.slot(id).first_channel),
                        .arrays = view.channels,
                        .convolution = result.data_ptr(),
-                       .inner = quantizer_of(placed.inner),
+                       .inner = quantizer_of(node.has_weights() ? placed.inner : kNoQuantizer),
                        .activation = nonlinearity.activation,
                        .leak = static_cast<float>(nonlinearity.leak),
                        .output = placed.borrows_output ? Quantizer{grid_of(placed.output)}

@@ -26,6 +26,7 @@ struct ForwardOptions {
   int norm_ranks = 1;
   std::function<void(const at::Tensor&)> sum_over_ranks;
   StepProfile* profile = nullptr;
+  std::function<void(NodeId id, const Operand& output)> watch;  // Of all nodes but the input.
 };
 
 // Runs a graph forward and backward. It walks the graph itself and does not use autograd: each

@@ -55,6 +55,7 @@ NodeId Node::residual() const {
 }
 
 InnerSite Node::inner_site() const {
+  if (traits().attends) return InnerSite::kProbabilities;
   if (!has_weights()) return InnerSite::kNone;
   if (residual() != kNoNode) return InnerSite::kBeforeAdd;
   return is_curved(activation()) ? InnerSite::kBeforeActivation : InnerSite::kNone;

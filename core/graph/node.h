@@ -11,8 +11,9 @@ namespace qat {
 using NodeId = int;
 inline constexpr NodeId kNoNode = -1;
 
-// Where a quantizer can sit within a layer with weights, between its product and its output.
-enum class InnerSite : uint8_t { kNone, kBeforeAdd, kBeforeActivation };
+// Where a quantizer can sit within a layer: between its product with weights and its output, or
+// after the softmax of attention.
+enum class InnerSite : uint8_t { kNone, kBeforeAdd, kBeforeActivation, kProbabilities };
 
 // An operator in its place. What walks a graph asks a node these questions, and not for its kind.
 struct Node {

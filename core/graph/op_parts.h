@@ -21,6 +21,8 @@ struct OpTraits {
   bool moves_values = false;
   bool pools = false;
   bool keeps_sign = false;  // Its output is negative only if some input is.
+  bool on_tokens = false;   // It sees the pixels as a sequence, of which it knows no neighbours.
+  bool attends = false;     // It multiplies its inputs as matrices, with a softmax between.
 };
 
 // A tensor of a model's float state, under its name in a state_dict.
@@ -32,7 +34,8 @@ struct Parameter {
   std::string name;
   std::vector<int64_t> shape;
   Role role = Role::kPlain;
-  float start = 0;  // Unless it is loaded, or drawn as its layer's WeightInit says.
+  float start = 0;   // Unless it is loaded, or drawn as its layer's WeightInit says.
+  float spread = 0;  // The deviation of the normal noise on that.
 };
 
 struct Nonlinearity {
@@ -46,7 +49,7 @@ struct Nonlinearity {
 TensorShape with_epilogue(const TensorShape& result, InputShapes inputs,
                           const Nonlinearity& nonlinearity);
 
-enum class WeightInit : uint8_t { kKaimingFanOut, kSmallNormal, kUniformFanIn };
+enum class WeightInit : uint8_t { kKaimingFanOut, kSmallNormal, kUniformFanIn, kTransformer };
 
 struct BatchNorm {
   std::string name;

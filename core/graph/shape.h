@@ -7,7 +7,8 @@
 
 namespace qat {
 
-// Of one image's part of a tensor. A vector of features is a map of one pixel.
+// Of one image's part of a tensor. A vector of features is a map of one pixel, and a sequence of
+// tokens is a map of one row.
 struct TensorShape {
   int64_t channels = 0;
   int64_t height = 1;

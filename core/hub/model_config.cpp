@@ -59,6 +59,22 @@ void apply_architecture(const std::string& name, const std::string& source, Reci
   set_default(recipe, "model.width", fmt::format("{}", std::stod(parts.str(2)) / 100), source);
 }
 
+// Returns false unless `config` is for a built-in transformer or ConvNeXt, as timm builds it.
+bool apply_timm_transformer(const Json& config, Recipe& recipe) {
+  std::string name = config.value("architecture", "");
+  if (name.ends_with("_384")) name.replace(name.size() - 3, 3, "224");
+  const std::string pool = name.starts_with("convnext") ? "avg" : "token";
+  Json arguments = config.value("model_args", Json::object());
+  for (const char* harmless :
+       {"img_size", "in_chans", "num_classes", "drop_rate", "drop_path_rate"}) {
+    arguments.erase(harmless);
+  }
+  if (!has_layer_norms(name) || config.value("global_pool", pool) != pool || !arguments.empty())
+    return false;
+  if (recipe.model.name.empty() && recipe.model.onnx.empty()) recipe.model.name = name;
+  return true;
+}
+
 // One number stands for all channels.
 std::array<double, 3> by_channel(const Json& values) {
   if (values.size() != 1) return values;
@@ -103,6 +119,9 @@ void apply_transformers_architecture(const Json& config, const std::string& sour
         source, config["model_type"].get<std::string>());
   }
   if (recipe.model.name.empty() && recipe.model.onnx.empty()) recipe.model.name = name;
+  if (has_layer_norms(recipe.model.name) && config.contains("layer_norm_eps")) {
+    set_default(recipe, "model.norm_eps", config["layer_norm_eps"].dump(), source);
+  }
 }
 
 void read_config(const std::filesystem::path& path, const auto& use) {
@@ -145,9 +164,11 @@ std::vector<std::string> apply_model_config(const FindFile& find, Recipe& recipe
       return read_config(
           *processor, [&](const Json& steps) { apply_image_processor(steps, *processor, recipe); });
     }
-    const std::string architecture = config.value("architecture", "");
-    require_shared_architecture(architecture, *path);
-    apply_architecture(architecture, *path, recipe);
+    if (!apply_timm_transformer(config, recipe)) {
+      const std::string architecture = config.value("architecture", "");
+      require_shared_architecture(architecture, *path);
+      apply_architecture(architecture, *path, recipe);
+    }
     // Older configs have these keys at the top.
     apply_preprocessing(config.value("pretrained_cfg", config), *path, recipe);
     const Json names = config.value("label_names", Json());

@@ -42,6 +42,7 @@ void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
 Recipe recipe_of(const ModelOptions& model) {
   Recipe recipe = {.model = model};
   if (model.width != 1) recipe.origins["model.width"] = "";
+  if (model.norm_eps > 0) recipe.origins["model.norm_eps"] = "";
   return recipe;
 }
 

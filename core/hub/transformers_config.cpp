@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.h"
+#include "core/models/registry.h"
 #include "core/recipe/defaults.h"
 
 namespace qat::hub {
@@ -19,7 +20,11 @@ ImageSize extent_in(const nlohmann::json& size) {
 Preprocessing sizes_of(const nlohmann::json& config) {
   const nlohmann::json& size = config.at("size");
   Preprocessing steps = {.image_size = extent_in(size), .resize_size = extent_in(size)};
-  const bool is_short_side = !size.contains("height");
+  // To DeiT's processor, one number is a square.
+  const std::string type =
+      config.value("image_processor_type", config.value("feature_extractor_type", ""));
+  const bool is_short_side =
+      size.is_number() ? !type.starts_with("DeiT") : !size.contains("height");
   if (config.contains("crop_size") && config.value("do_center_crop", true)) {
     steps.image_size = extent_in(config["crop_size"]);
     if (!is_short_side) steps.crop_mode = CropMode::kSquash;
@@ -38,13 +43,11 @@ Preprocessing sizes_of(const nlohmann::json& config) {
   return steps;
 }
 
-}  // namespace
-
-std::string transformers_architecture(const nlohmann::json& config) {
+std::string resnet_in(const nlohmann::json& config) {
   using Sizes = std::vector<int>;
   const bool is_basic = config.value("layer_type", "bottleneck") == "basic";
   const Sizes wide = {256, 512, 1024, 2048};
-  if (config.at("model_type") != "resnet" || config.value("hidden_act", "relu") != "relu" ||
+  if (config.value("hidden_act", "relu") != "relu" ||
       config.value("downsample_in_first_stage", false) ||
       config.value("downsample_in_bottleneck", false) || config.value("embedding_size", 64) != 64 ||
       config.value("hidden_sizes", wide) != (is_basic ? Sizes{64, 128, 256, 512} : wide)) {
@@ -55,6 +58,38 @@ std::string transformers_architecture(const nlohmann::json& config) {
   if (depths == (is_basic ? Sizes{2, 2, 2, 2} : Sizes{3, 4, 23, 3}))
     return is_basic ? "resnet18" : "resnet101";
   return "";
+}
+
+std::string vit_in(const nlohmann::json& config, SecondFeature second) {
+  const bool is_dinov2 = second == SecondFeature::kMeanOfPatches;
+  const VitLayout layout = {config.value("hidden_size", 768),
+                            config.value("num_attention_heads", 12),
+                            config.value("num_hidden_layers", 12),
+                            config.value("patch_size", is_dinov2 ? 14 : 16),
+                            second,
+                            is_dinov2};
+  const bool is_usual =
+      is_dinov2 ? config.value("mlp_ratio", 4.0) == 4 && !config.value("use_swiglu_ffn", false)
+                : config.value("intermediate_size", 3072) == 4 * layout.channels;
+  return is_usual && config.value("qkv_bias", true) ? name_of_model(layout) : "";
+}
+
+std::string convnext_in(const nlohmann::json& config) {
+  using Sizes = std::array<int64_t, 4>;
+  return name_of_model(ConvNextLayout{config.value("hidden_sizes", Sizes{96, 192, 384, 768}),
+                                      config.value("depths", Sizes{3, 3, 9, 3})});
+}
+
+}  // namespace
+
+std::string transformers_architecture(const nlohmann::json& config) {
+  const std::string type = config.at("model_type");
+  if (type == "resnet") return resnet_in(config);
+  if (config.value("hidden_act", "gelu") != "gelu") return "";
+  if (type == "vit") return vit_in(config, SecondFeature::kNothing);
+  if (type == "deit") return vit_in(config, SecondFeature::kDistillationToken);
+  if (type == "dinov2") return vit_in(config, SecondFeature::kMeanOfPatches);
+  return type == "convnext" ? convnext_in(config) : "";
 }
 
 std::vector<std::string> transformers_class_names(const nlohmann::json& config) {

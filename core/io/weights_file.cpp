@@ -12,6 +12,7 @@
 #include "core/io/tensor_files/safetensors_reader.h"
 #include "core/io/tensor_files/torch_file.h"
 #include "core/io/tensor_files/weight_names.h"
+#include "core/io/transformer_weights.h"
 
 namespace qat {
 namespace {
@@ -116,6 +117,7 @@ GivenWeights read_weights(const std::filesystem::path& path, const std::string& 
   };
   GivenWeights weights = {load(names.in_file), load(names.beside)};
   if (names.timm_mobilenet_v3) convert_timm_mobilenet_v3(weights.tensors);
+  convert_transformer_weights(weights, names.transformer);
   return weights;
 }
 

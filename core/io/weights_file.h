@@ -9,8 +9,11 @@
 namespace qat {
 
 struct GivenWeights {
-  NamedTensors tensors;  // Those under the backbone's prefix, by torchvision's names.
+  NamedTensors tensors;  // Those under the backbone's prefix, by the built-in models' names.
   NamedTensors beside;   // The others, by their own.
+  // What the library that wrote a transformer's weights does unless it is told otherwise.
+  double norm_eps = 0;  // 0: as timm.
+  bool antialiases_positions = true;
 };
 
 // Of a safetensors or torch.save file. None for an empty path. An empty `prefix` is found.

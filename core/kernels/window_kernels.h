@@ -13,7 +13,7 @@ struct WindowShape {
   int32_t width = 0;
   int32_t channels = 0;
   int32_t stride = 1;        // 1 or 2.
-  int32_t size = 3;          // 3, or for a convolution 5.
+  int32_t size = 3;          // 3; or for a convolution 5, or 7 at a stride of 1.
   bool reads_steps = false;  // A convolution's input is as Epilogue::writes_steps leaves it.
 
   [[nodiscard]] QAT_HOST_DEVICE int32_t output_height() const { return (height - 1) / stride + 1; }

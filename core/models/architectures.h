@@ -1,26 +1,18 @@
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <utility>
 
 #include "core/models/registry.h"
 
 namespace qat {
 
-enum class ResidualBlock : uint8_t { kBasic, kBottleneck };
-
-struct ResNetLayout {
-  ResidualBlock block;
-  std::array<int, 4> depths;
-  int64_t groups = 1;  // ResNeXt's cardinality.
-  int64_t group_width = 64;
-};
-
+Graph convnext(const ModelShape& shape, const ConvNextLayout& layout);
 Graph mobilenet_v2(const ModelShape& shape);
 Graph mobilenet_v3_large(const ModelShape& shape);
 Graph mobilenet_v3_small(const ModelShape& shape);
 Graph resnet(const ModelShape& shape, const ResNetLayout& layout);
+Graph vision_transformer(const ModelShape& shape, const VitLayout& layout);
 
 // The nearest multiple of 8 that loses no more than a tenth, as the MobileNets round their widths.
 inline int64_t rounded_width(double channels) {

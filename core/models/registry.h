@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/graph/graph.h"
+#include "core/models/layouts.h"
 
 namespace qat {
 
@@ -15,11 +16,21 @@ struct ModelShape {
   bool small_stem = false;
   double width = 1;  // Multiplies the channels of a MobileNet.
   TensorShape image = {3, 224, 224};
+  // These two are for the models with LayerNorm.
+  double norm_eps = 0;   // 0: timm's.
+  double drop_path = 0;  // The probability that training skips the last block.
 };
 
 std::vector<std::string> model_names();
 
-// Throws InputError if `name` is not one of model_names(), or has no such width.
+// Whether `name` is one of the transformers or ConvNeXts.
+bool has_layer_norms(std::string_view name);
+
+// The first model that has such layers. Empty if none has.
+std::string name_of_model(const VitLayout& layout);
+std::string name_of_model(const ConvNextLayout& layout);
+
+// Throws InputError if `name` is not one of model_names(), or cannot have that shape.
 Graph build_model(std::string_view name, const ModelShape& shape);
 
 }  // namespace qat

@@ -42,6 +42,7 @@ using Operands = std::span<const Operand>;
 struct ForwardRequest {
   at::Tensor dropout_keys;  // An int64 for each image in training, and undefined otherwise.
   bool moments = false;     // If they come cheaply.
+  at::Tensor inner_grid;    // The fields of a Grid, if the operator itself is to round onto one.
 };
 
 struct Forward {

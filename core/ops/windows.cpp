@@ -37,7 +37,7 @@ std::optional<WindowShape> window_shape(const Window& window, const at::Tensor& 
   const int64_t side = window.height.size;
   const int64_t stride = window.height.stride;
   if (kernels == nullptr || kernels->windows() == nullptr || !is_centred_square(window) ||
-      stride > 2 || (side != 3 && side != 5)) {
+      stride > 2 || (side != 3 && side != 5 && (side != 7 || stride != 1))) {
     return std::nullopt;
   }
   const auto size = [&](int64_t dimension) { return static_cast<int32_t>(input.size(dimension)); };

@@ -1,6 +1,5 @@
 #include "core/ptq/passes.h"
 
-#include <algorithm>
 #include <array>
 
 namespace qat {
@@ -17,6 +16,7 @@ struct Pass {
 };
 
 constexpr auto kPasses = std::to_array<Pass>({
+    {passes::smooth_norms, &QuantizationOptions::smooth_norms, true},
     {passes::clamp_outliers, &QuantizationOptions::clamp_outliers, true},
     {passes::calibrate, nullptr, false},
     {passes::balance_rounding, &QuantizationOptions::balance_rounding, true},
@@ -31,11 +31,6 @@ void run_passes(const PassContext& context) {
     // Processors of different models may break a near tie differently.
     if (pass.moves_weights) context.group.all_reduce(context.model.parameters(), Reduction::kMax);
   }
-}
-
-bool passes_move_weights(const QuantizationOptions& options) {
-  return std::ranges::any_of(
-      kPasses, [&](const Pass& pass) { return pass.moves_weights && pass.is_wanted(options); });
 }
 
 }  // namespace qat

@@ -28,6 +28,12 @@ struct PassContext {
 // Each is in the file of its name.
 namespace passes {
 
+// A few of a transformer's channels leave LayerNorm far larger than the others, which then get few
+// codes. As in SmoothQuant (Xiao et al., 2023), this divides each channel by a factor, and
+// multiplies the next layers' weights by it. It also moves each channel's mean into their biases.
+// The float model computes the same as before.
+void smooth_norms(const PassContext& context);
+
 // TI's weight constraint, for the layers that have one scale for all their weights. Where the
 // largest folded weight is above 15 and above 16 medians, it clamps them all to 120/128 of the
 // power of two that holds 16 medians.
@@ -48,8 +54,5 @@ void balance_rounding(const PassContext& context);
 // Runs those that the options ask for, in order. If a stop signal comes, it throws Stopped on every
 // rank, and leaves the model half done.
 void run_passes(const PassContext& context);
-
-// Whether that changes the float weights, and not only the grids.
-bool passes_move_weights(const QuantizationOptions& options);
 
 }  // namespace qat

@@ -11,8 +11,6 @@
 
 namespace qat {
 
-inline constexpr int64_t kFloatBits = 32;
-
 // What is not set stays as it was.
 struct QuantizerOptions {
   std::optional<int64_t> bits;
@@ -45,12 +43,14 @@ struct QuantizationOptions {
   QuantizerOptions activations;
   std::vector<Rule> rules;
   bool full_range_weights = false;
+  bool attention = false;
 
   int64_t calibration_images = 1024;
   double range_momentum = 0.01;
   double range_lr = 1e-3;
   double percentile = 99.99;
 
+  bool smooth_norms = true;
   bool clamp_outliers = false;
   bool balance_rounding = false;
   double oscillation_dampening = 0;

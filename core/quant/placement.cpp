@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/graph/transformers.h"
 #include "core/quant/rules.h"
 
 namespace qat {
@@ -27,12 +28,22 @@ std::vector<ValueRange> output_bounds(const Graph& graph) {
   return bounds;
 }
 
+// The outputs that are added to a block's result.
+std::vector<bool> residual_stream(const Graph& graph) {
+  std::vector<bool> stream(graph.size());
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    if (graph[id].residual() != kNoNode) stream[graph[id].residual()] = true;
+  }
+  return stream;
+}
+
 // What the layers around a tensor want of it.
 struct Wish {
   bool quantized = false;
   QuantizerOptions options;
   const Rule* rule = nullptr;  // The last to have a say.
   int64_t start_step = 0;
+  bool keeps_width = false;  // A product reads it, or a rule gives its bits.
 };
 
 class Placer {
@@ -44,6 +55,8 @@ class Placer {
         constraints_(constraints),
         rules_(match_rules(graph, options.rules)),
         bounds_(output_bounds(graph)),
+        is_transformer_(is_like_transformer(graph)),
+        is_stream_(residual_stream(graph)),
         owners_(graph.size()),
         wishes_(graph.size()) {
     for (NodeId id = 0; id < graph.size(); ++id) gather_wishes(id);
@@ -58,6 +71,7 @@ class Placer {
         placed.weights = place_weights(id);
         placed.inner = place_inner(id);
       }
+      if (graph_[id].traits().attends && !is_excluded(id)) placed.inner = place_probabilities(id);
       placed.output = placed.borrows_output ? placement_[owners_[id]].output : place_output(id);
       placement_.nodes.push_back(std::move(placed));
     }
@@ -76,6 +90,16 @@ class Placer {
       if (graph_[later].has_weights()) return node.input() == 0;
     }
     return true;
+  }
+
+  [[nodiscard]] bool rounds_attention(NodeId id) const {
+    return options_.attention && graph_[id].traits().attends;
+  }
+
+  // Of a tensor that no product reads.
+  [[nodiscard]] QuantizerOptions as_stream(QuantizerOptions options) const {
+    if (is_transformer_) options.bits = target_.stream_bits;
+    return options;
   }
 
   static QuantizerOptions with_8_bits(QuantizerOptions options) {
@@ -99,14 +123,16 @@ class Placer {
         options_of(id, options_.activations, &Rule::activations), rules_[id]};
     // A rule that speaks of a tensor asks for its quantizer, wherever the target puts its own.
     const Rule* rule = rules_[id];
-    if (rule != nullptr && rule->activations.bits) wishes_[id].quantized = true;
+    if (rule != nullptr && rule->activations.bits)
+      wishes_[id].quantized = wishes_[id].keeps_width = true;
     const int64_t start_step = rule != nullptr ? rule->start_step : 0;
     wishes_[id].start_step = start_step;
     if (is_excluded(id) || node.traits().moves_values) return;
 
     for (const NodeId read : node.inputs) {
       const bool sets_inputs = rule != nullptr && rule->inputs != QuantizerOptions();
-      const bool is_multiplied = node.has_weights() && read == node.input();
+      const bool is_multiplied =
+          (node.has_weights() && read == node.input()) || rounds_attention(id);
       if (!coverage.other_operands && !is_multiplied && !sets_inputs) continue;
       Wish& wish = wishes_[owners_[read]];
       if (!std::exchange(wish.quantized, true)) {
@@ -118,8 +144,10 @@ class Placer {
       if (keeps_8_bits(id) && !has_own_bits) wish.options = with_8_bits(wish.options);
       if (sets_inputs) {
         wish = {true, overlaid(wish.options, rule->inputs), rule,
-                start_step > 0 ? start_step : wish.start_step};
+                start_step > 0 ? start_step : wish.start_step,
+                wish.keeps_width || rule->inputs.bits.has_value()};
       }
+      if (is_multiplied && !is_stream_[owners_[read]]) wish.keeps_width = true;
     }
   }
 
@@ -168,8 +196,9 @@ class Placer {
       return kNoQuantizer;
     }
     std::optional<QuantizerSpec> spec = blaming(id, rules_[id], [&] {
-      return activation_spec(target_, options_of(id, options_.activations, &Rule::activations),
-                             true);
+      // A rule's bits are for the output.
+      return activation_spec(
+          target_, as_stream(options_of(id, options_.activations, &Rule::activations)), true);
     });
     if (!spec) return kNoQuantizer;
     // The kernels have DSQ's gradient only for a layer's last rounding.
@@ -177,11 +206,22 @@ class Placer {
     return add({node.name + (adds ? ".before_add" : ".before_activation"), *spec});
   }
 
+  int place_probabilities(NodeId id) {
+    const QuantizerOptions options = options_of(id, options_.activations, &Rule::activations);
+    std::optional<QuantizerSpec> spec = blaming(id, rules_[id], [&] {
+      return activation_spec(target_, rounds_attention(id) ? options : as_stream(options), false);
+    });
+    if (!spec) return kNoQuantizer;
+    spec->quantizer = "fixed";
+    return add({graph_[id].name + ".probabilities", *spec, {0, 1}, /*spans_bounds=*/true});
+  }
+
   int place_output(NodeId id) {
     const Wish& wish = wishes_[id];
     if (!wish.quantized) return kNoQuantizer;
     std::optional<QuantizerSpec> spec = blaming(id, wish.rule, [&] {
-      return activation_spec(target_, wish.options, bounds_[id].below > 0);
+      return activation_spec(target_, wish.keeps_width ? wish.options : as_stream(wish.options),
+                             bounds_[id].below > 0);
     });
     if (!spec) return kNoQuantizer;
     spec->start_step = wish.start_step;
@@ -211,6 +251,8 @@ class Placer {
   const GridConstraints& constraints_;
   std::vector<const Rule*> rules_;
   std::vector<ValueRange> bounds_;
+  bool is_transformer_;
+  std::vector<bool> is_stream_;
   std::vector<NodeId> owners_;  // The node whose quantizer each output has.
   std::vector<Wish> wishes_;
   Placement placement_;

@@ -8,6 +8,8 @@
 
 namespace qat {
 
+inline constexpr int64_t kFloatBits = 32;
+
 // How a target codes weights or activations, unless the recipe says otherwise.
 struct SpecDefaults {
   int bits = 8;
@@ -57,6 +59,8 @@ struct Target {
   bool ends_keep_8_bits = false;  // The first and last layers, and what they read.
   Numerics numerics;
   Coverage coverage;
+  // In a transformer, the width of its residual stream and of all else that no product reads.
+  int64_t stream_bits = kFloatBits;
   std::string_view backend = "qdq";  // Its name in core/backends/registry.h.
 };
 

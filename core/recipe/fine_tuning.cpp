@@ -21,6 +21,7 @@ struct Regime {
 constexpr Regime kFamiliar = {8e-5, 4000, true, 0};
 constexpr Regime kFewAndUnfamiliar = {8e-4, 6000, true, 0.1};
 constexpr Regime kUnfamiliar = {2e-2, 12'000, false, 0.1};
+constexpr Regime kUnfamiliarToTransformer = {1e-3, 6000, true, 0.1};
 constexpr int64_t kFewImages = 1000;
 
 constexpr int64_t kFewestEpochs = 3;
@@ -54,7 +55,9 @@ std::string fine_tuning_for(const DataFacts& facts) {
   std::erase(counts, 0);
   const int64_t images = std::reduce(counts.begin(), counts.end());
   const auto [fewest, most] = std::ranges::minmax(counts);
-  const Regime& unfamiliar = images < kFewImages ? kFewAndUnfamiliar : kUnfamiliar;
+  const Regime& unfamiliar_to_cnn = images < kFewImages ? kFewAndUnfamiliar : kUnfamiliar;
+  const Regime& unfamiliar =
+      facts.is_for_transformer ? kUnfamiliarToTransformer : unfamiliar_to_cnn;
   const Regime& regime = facts.are_familiar ? kFamiliar : unfamiliar;
   const std::string_view quantizing = kQuantizingOnly.substr(kQuantizingOnly.find('\n') + 1);
   // Squashing shows the model all of an image, wherever in it the class lies.

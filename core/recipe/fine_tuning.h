@@ -23,6 +23,7 @@ struct DataFacts {
   bool mirrors_keep_labels = false;
   // Whether the pretrained model sees these images as it saw its own.
   bool are_familiar = false;
+  bool is_for_transformer = false;
 };
 
 // Both give YAML, for parse_recipe(). The first is for a model that knows the classes.

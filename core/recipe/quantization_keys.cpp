@@ -161,6 +161,9 @@ Keys custom_target_keys(Target& target) {
       {"logits", boolean(coverage.logits), "Quantizes the logits."},
       {"pooling_keeps_grid", boolean(coverage.pooling_keeps_grid),
        "Average pooling has the scale and zero point of its input."},
+      {"stream_bits", bits(target.stream_bits),
+       "In a transformer, the width of the residual stream, and of all else that no product "
+       "reads."},
   };
 }
 
@@ -193,6 +196,11 @@ Keys quantization_keys(QuantizationOptions& quantization) {
       {"full_range_weights", boolean(quantization.full_range_weights),
        "For `onnxruntime`: gives all weights the full 8 bits, which can saturate on x86 CPUs "
        "without VNNI."},
+      {"attention", boolean(quantization.attention),
+       "Also quantizes what attention's two products read: queries, keys, values and "
+       "probabilities."},
+      {"smooth_norms", boolean(quantization.smooth_norms),
+       "When QAT starts, moves the outliers of a transformer's LayerNorms into the next weights."},
       {"clamp_outliers", boolean(quantization.clamp_outliers),
        "When QAT starts, clamps per-tensor weights that are far above their layer's median, as TI "
        "does."},

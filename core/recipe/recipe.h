@@ -31,6 +31,8 @@ struct ModelOptions {
   std::filesystem::path weights;  // Empty: those of the ONNX file, or else random ones.
   Stem stem = Stem::kImageNet;
   double width = 1;
+  double norm_eps = 0;  // 0: that of the library which wrote the weights.
+  double drop_path = 0;
   HeadChoice head = HeadChoice::kAuto;
   std::string prefix;  // Of the backbone's names in `weights`. Empty: it is found.
 };

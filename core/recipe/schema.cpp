@@ -89,6 +89,12 @@ Keys model_keys(ModelOptions& model) {
        "`small` keeps the resolution through the first layers, for images of about 32 px.",
        "that of a file of ours, or else `imagenet`"},
       {"width", number(model.width, {.low = 0.1, .high = 8}), "Multiplies a MobileNet's channels."},
+      {"norm_eps", number(model.norm_eps, {.high = 0.1}),
+       "The epsilon of a transformer's LayerNorms, or of a ConvNeXt's last. 0 leaves it to the "
+       "weights."},
+      {"drop_path", number(model.drop_path, {.high = 0.9}),
+       "How often training skips a branch of a transformer's or ConvNeXt's last block. It rises "
+       "from 0 in the first."},
       {"head", one_of(model.head, kHeadChoiceNames),
        "What becomes of the [pretrained head](weights.md#the-head). `keep` takes its outputs in "
        "their order, whatever their names and their score."},

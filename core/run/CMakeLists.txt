@@ -4,7 +4,8 @@ qat_library(qat_run TORCH UNITY
           evaluation/answers.cpp evaluation/classifiers.cpp evaluation/saved_model.cpp
           evaluation/skipped_images.cpp evaluation/validation.cpp
           inputs/data_set.cpp inputs/head_matching.cpp inputs/image_stamps.cpp inputs/inputs.cpp
-          inputs/recipe_model.cpp inputs/weights_defaults.cpp inputs/weights_fitting.cpp
+          inputs/position_fitting.cpp inputs/recipe_model.cpp inputs/weights_defaults.cpp
+          inputs/weights_fitting.cpp
           probing/feature_probe.cpp probing/linear_classifier.cpp
           storage/checkpoint.cpp storage/continuation.cpp storage/model_outputs.cpp storage/plan.cpp
           storage/resume.cpp storage/run_folder.cpp

@@ -1,6 +1,7 @@
 #include "core/run/preparation.h"
 
 #include "core/engine/host_memory.h"
+#include "core/graph/transformers.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/defaults.h"
 #include "core/run/probing/feature_probe.h"
@@ -28,7 +29,10 @@ Recipe with_weights_defaults(Recipe recipe, const GivenRecipe& given) {
   return recipe;
 }
 
-std::vector<std::string> describe_choices(const Recipe& recipe, const FeatureProbe& probe) {
+std::vector<std::string> describe_choices(const Recipe& recipe, const Graph& graph,
+                                          const FeatureProbe& probe) {
+  const char* norms =
+      recipe.training.freeze_bn ? "with batch norm frozen, " : "with batch norm live, ";
   const Phase& phase = recipe.phases.front();
   const Augmentation& augmentation = recipe.data.augmentation;
   const auto either = [](bool holds, const char* so, const char* otherwise) {
@@ -38,9 +42,9 @@ std::vector<std::string> describe_choices(const Recipe& recipe, const FeaturePro
                       "{:.0f}% on training images that it has not seen",
                       probe.balanced_top1()),
           fmt::format("chosen, as recipe.yaml has it: fine-tune for {} {} at a rate of {:.2g}, "
-                      "with batch norm {}, then quantize",
+                      "{}then quantize",
                       phase.epochs + phase.steps, either(phase.steps > 0, "steps", "epochs"),
-                      phase.lr, either(recipe.training.freeze_bn, "frozen", "live")),
+                      phase.lr, either(is_like_transformer(graph), "", norms)),
           fmt::format("chosen: {}, {}, and {}",
                       either(augmentation.flip_probability > 0, "mirroring", "no mirroring"),
                       either(augmentation.crop_scale[0] < 1, "random crops", "no crops"),
@@ -53,6 +57,7 @@ FeatureProbe choose_fine_tuning(const GivenRecipe& given, const Place& place, Pr
   Inputs& inputs = run.inputs;
   DataFacts facts = {inputs.train.images_per_class(), inputs.card.preprocessing.image_size,
                      place.ranks};
+  facts.is_for_transformer = is_like_transformer(inputs.card.graph);
   const Recipe draft = with_weights_defaults(laid_over(given, fine_tuning_for(facts)), given);
   const Preprocessing& steps = inputs.card.preprocessing = draft.data.preprocessing;
   if (inputs.teacher) {
@@ -93,7 +98,7 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   run.given = laid_over(given, run.default_training);
   run.recipe = with_weights_defaults(run.given, given);
   require_same_run(place.group, run.recipe, run.inputs);
-  if (probe) run.choices = describe_choices(run.recipe, *probe);
+  if (probe) run.choices = describe_choices(run.recipe, run.inputs.card.graph, *probe);
 
   std::optional<StartingWeights>& start = run.inputs.start;
   if (!run.recipe.training.fit_head || !start || start->head.new_outputs() == 0) return run;

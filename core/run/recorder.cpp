@@ -17,7 +17,8 @@ Recorder::Recorder(const Run& run, Progress& progress)
       validation_(run.inputs.validation, run.recipe.data.preprocessing,
                   run.recipe.data.eval_batch_size, run.machine.workers, run.group, run.console,
                   run.recipe.data.bad_images),
-      compared_(compared_images(run.inputs.validation.size(), run.recipe.runtime.report_images)) {}
+      compared_(compared_images(run.inputs.validation.size(),
+                                std::max<int64_t>(run.recipe.runtime.report_images, 1))) {}
 
 void Recorder::require_finite(const NamedTensors& tensors) const {
   for (const auto& [name, tensor] : tensors) {
@@ -66,7 +67,7 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
       collect_answers(validation_,
                       simulated_classifier(run_.inputs.card, integers,
                                            {run_.machine.device, run_.machine.kernels.get()}),
-                      "validating simulated");
+                      "validating simulated", compared_);
   return {&model, std::move(integers), std::move(answers)};
 }
 
@@ -170,6 +171,10 @@ Score Recorder::score_exported_file(const ScoredModel& scored) {
         "this CPU they should be equal. It is not the model that was trained, so do not deploy it. "
         "Please report this, with the output of qat-train doctor",
         path, runner->library(), differing, answers.score.images);
+  }
+  if (const double distance = logit_distance(answers, scored.answers, run_.group); distance > 0) {
+    run_.console.say(fmt::format("in {}, the logits of {} are {:.2g}% from the simulation's",
+                                 runner->library(), backend.model_file(), 100 * distance));
   }
   return answers.score;
 }

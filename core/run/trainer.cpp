@@ -151,7 +151,7 @@ void Trainer::begin_qat(const PhaseRules& rules) {
     throw;
   }
   stepper_.begin_qat();
-  if (passes_move_weights(run_.recipe.quantization)) deployed_.restart_average();
+  deployed_.restart_average();  // The passes may have moved the weights.
   progress_.calibrated = true;
   progress_.loss = {};
 }

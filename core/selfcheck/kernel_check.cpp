@@ -411,8 +411,8 @@ class Checker {
               [&](Kernels& kernels, CheckScene& scene) {
                 run_pooling(kernels, scene, square_window(3, stride, 1), map_shape(channels));
               });
-      for (const int32_t side : {3, 5}) {
-        if (!takes(channels, side)) continue;
+      for (const int32_t side : {3, 5, 7}) {
+        if (!takes(channels, side) || (side == 7 && stride > 1)) continue;
         const op::Conv conv = {{channels}, square_window(side, stride, side / 2), channels};
         compare_convolution("depthwise", conv, channels, true);
         if (candidate_.dense() != nullptr)

@@ -56,7 +56,8 @@ void draw_weights(const Graph& graph, NodeId id, uint64_t seed, const NamedTenso
   } else {
     const int64_t fan_out = weights.numel() / weights.size(1);
     const double kaiming = std::sqrt(2 / static_cast<double>(fan_out));
-    weights.normal_(0, init == WeightInit::kSmallNormal ? 0.01 : kaiming, generator);
+    const double fixed = init == WeightInit::kSmallNormal ? 0.01 : 0.02;
+    weights.normal_(0, init == WeightInit::kKaimingFanOut ? kaiming : fixed, generator);
   }
   state.at(node.name + ".weight").copy_(weights);
 }
@@ -69,6 +70,11 @@ void initialize_weights(const Model& model, uint64_t seed) {
   for (NodeId id = 0; id < graph.size(); ++id) {
     for (const Parameter& parameter : graph.parameters(id)) {
       state.at(parameter.name).fill_(parameter.start);
+      if (parameter.spread == 0) continue;
+      const at::Generator generator = at::detail::createCPUGenerator(derive_key(seed, id));
+      state.at(parameter.name)
+          .copy_(at::empty(parameter.shape, at::kFloat)
+                     .normal_(parameter.start, parameter.spread, generator));
     }
     if (graph[id].has_weights()) draw_weights(graph, id, seed, state);
   }

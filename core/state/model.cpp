@@ -108,7 +108,7 @@ NamedTensors Model::name_all(const at::Tensor& flat, const at::Tensor& statistic
   for (NodeId id = 0; id < graph_.size(); ++id) {
     const std::vector<at::Tensor> plain = plain_parameters_of(flat, id);
     auto next_plain = plain.begin();
-    for (const auto& [name, shape, role, start] : graph_.parameters(id)) {
+    for (const auto& [name, shape, role, start, spread] : graph_.parameters(id)) {
       switch (role) {
         case Role::kWeights:
           named[name] = weights_of(flat, id);

@@ -1,6 +1,7 @@
 #include "core/backends/onnx/builder.h"
 
 #include <ATen/ops/scalar_tensor.h>
+#include <ATen/ops/tensor.h>
 
 #include "onnx.pb.h"
 
@@ -12,8 +13,10 @@ struct Version {
   int64_t ir;
 };
 
-// The first to have per-channel scales, and so the most widely read; and the first with 16 bits.
+// The first to have per-channel scales, and so the most widely read; the first with
+// LayerNormalization; and the first with 16 bits.
 constexpr Version kByteVersion = {13, 7};
+constexpr Version kLayerNormVersion = {17, 8};
 constexpr Version kWideVersion = {21, 10};
 
 void describe_batch(onnx::Value& value, const char* name, const std::vector<int64_t>& shape,
@@ -110,7 +113,31 @@ std::string OnnxBuilder::node(const char* op, const std::string& name,
   node.set_name(unique(name));
   node.add_output(node.name());
   for (const std::string& input : inputs) node.add_input(input);
+  uses_layer_norm_ = uses_layer_norm_ || node.op_type() == "LayerNormalization";
   return node.name();
+}
+
+std::string OnnxBuilder::integers(const std::string& name, const std::vector<int64_t>& values) {
+  return constant(name, at::tensor(values, at::kLong));
+}
+
+std::string OnnxBuilder::reshape(const std::string& name, const std::string& value,
+                                 const std::vector<int64_t>& shape) {
+  return node("Reshape", name, {value, integers(name + ".shape", shape)});
+}
+
+std::string OnnxBuilder::transpose(const std::string& name, const std::string& value,
+                                   const std::vector<int64_t>& order) {
+  std::string result = node("Transpose", name, {value});
+  set_ints("perm", order);
+  return result;
+}
+
+std::string OnnxBuilder::slice(const std::string& name, const std::string& value, int64_t axis,
+                               int64_t first, int64_t count) {
+  return node("Slice", name,
+              {value, integers(name + ".start", {first}), integers(name + ".end", {first + count}),
+               integers(name + ".axis", {axis})});
 }
 
 void OnnxBuilder::set_int(const char* name, int64_t value) {
@@ -154,7 +181,8 @@ std::string OnnxBuilder::serialize(const std::string& graph_name, const OnnxMeta
     entry.set_key(key);
     entry.set_value(value);
   }
-  const Version version = uses_16_bits_ ? kWideVersion : kByteVersion;
+  const Version narrow = uses_layer_norm_ ? kLayerNormVersion : kByteVersion;
+  const Version version = uses_16_bits_ ? kWideVersion : narrow;
   model_->set_ir_version(version.ir);
   onnx::OperatorSet& opset = *model_->add_opset_import();
   opset.set_domain("");

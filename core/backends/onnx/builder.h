@@ -39,6 +39,13 @@ class OnnxBuilder {
   std::string constant(const std::string& name, const at::Tensor& values);
   std::string scalar(const std::string& name, double value, at::ScalarType type = at::kFloat);
   std::string node(const char* op, const std::string& name, const std::vector<std::string>& inputs);
+  std::string integers(const std::string& name, const std::vector<int64_t>& values);
+  std::string reshape(const std::string& name, const std::string& value,
+                      const std::vector<int64_t>& shape);
+  std::string transpose(const std::string& name, const std::string& value,
+                        const std::vector<int64_t>& order);
+  std::string slice(const std::string& name, const std::string& value, int64_t axis, int64_t first,
+                    int64_t count);
 
   // These apply to the last node.
   void set_int(const char* name, int64_t value);
@@ -48,7 +55,7 @@ class OnnxBuilder {
   void set_window(const Window& window);
   void rename_output(const std::string& name);
 
-  // In the oldest opset that has the types in use.
+  // In the oldest opset that has the types and the operators in use.
   std::string serialize(const std::string& graph_name, const OnnxMetadata& metadata);
 
  private:
@@ -57,6 +64,7 @@ class OnnxBuilder {
   std::unique_ptr<onnx::Model> model_;
   std::set<std::string> names_;
   bool uses_16_bits_ = false;
+  bool uses_layer_norm_ = false;
 };
 
 }  // namespace qat

@@ -40,6 +40,19 @@ std::vector<bool> find_head(const Graph& graph, bool fusable) {
   return in_head;
 }
 
+std::vector<bool> find_token_operations(const LoweredModel& model) {
+  std::vector<bool> on_tokens;
+  for (const LoweredOp& op : model.ops) {
+    const auto* conv = std::get_if<op::Conv>(&op.node.op);
+    const bool is_matrix_product = conv != nullptr && conv->groups == 1 &&
+                                   conv->window == Window() && !op.grid &&
+                                   op.source != model.integers.graph.output();
+    const bool follows_input = is_matrix_product || op.node.is<op::Pointwise>();
+    on_tokens.push_back(follows_input ? on_tokens[op.node.input()] : op.node.traits().on_tokens);
+  }
+  return on_tokens;
+}
+
 PoolLayout lay_out_pool(const Window& window, const TensorShape& input, bool on_bytes) {
   const TensorShape output = slid_over(window, input);
   PoolLayout layout = {.window = window};

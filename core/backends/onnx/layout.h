@@ -6,7 +6,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/graph/graph.h"
+#include "core/deploy/lowered_model.h"
 #include "core/quant/narrowed_grid.h"
 
 namespace qat {
@@ -23,6 +23,11 @@ Grid hard_gate_sum(Grid gate);
 // All the rest give maps. In a `fusable` file a last convolution over a whole map is one too, since
 // only Gemm has an integer kernel with float results.
 std::vector<bool> find_head(const Graph& graph, bool fusable);
+
+// For each operation, whether it is written for images x tokens x channels, and not for NCHW. So is
+// a 1x1 convolution of such a tensor with a float result, for which only MatMul has integer
+// kernels.
+std::vector<bool> find_token_operations(const LoweredModel& model);
 
 struct PoolLayout {
   std::vector<int64_t> margins;  // Of a Pad node before the pool, if it needs one.

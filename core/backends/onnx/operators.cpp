@@ -72,27 +72,15 @@ class OperatorTable {
   }
 
   std::string operator()(const op::PRelu& /*kind*/) {
-    return onnx_.node("PRelu", name_, {inputs_[0], channel_parameter(0)});
+    return onnx_.node("PRelu", name_, {inputs_[0], parameter(0)});
   }
 
-  // Opset 13 has no LayerNormalization, and its ReduceMean takes axes in a way that 21 does not.
   std::string operator()(const op::LayerNorm& norm) {
-    const auto step = [&](const char* type, const std::vector<std::string>& inputs) {
-      return onnx_.node(type, name_ + "." + type, inputs);
-    };
-    const std::string axes = integers("axes", {1});
-    const auto channels = static_cast<double>(writer_.model().input_shape(op_).channels);
-    const std::string count = onnx_.scalar(name_ + ".count", channels);
-    const auto mean = [&](const std::string& x) {
-      return step("Div", {step("ReduceSum", {x, axes}), count});
-    };
-    const std::string centred = step("Sub", {inputs_[0], mean(inputs_[0])});
-    const std::string variance = mean(step("Mul", {centred, centred}));
-    const std::string deviation =
-        step("Sqrt", {step("Add", {variance, onnx_.scalar(name_ + ".eps", norm.eps)})});
-    const std::string scaled =
-        step("Mul", {step("Div", {centred, deviation}), channel_parameter(0)});
-    return onnx_.node("Add", name_, {scaled, channel_parameter(1)});
+    std::string value =
+        onnx_.node("LayerNormalization", name_, {inputs_[0], parameter(0), parameter(1)});
+    onnx_.set_int("axis", -1);
+    onnx_.set_float("epsilon", norm.eps);
+    return value;
   }
 
   std::string operator()(const op::ResponseNorm& norm) {
@@ -104,16 +92,52 @@ class OperatorTable {
     return value;
   }
 
+  std::string operator()(const op::TokenLinear& /*kind*/) {
+    return write_product(writer_, op_, inputs_[0], Window(), 1);
+  }
+
+  std::string operator()(const op::Attention& attention) {
+    return write_attention(writer_, op_, attention, inputs_);
+  }
+
+  std::string operator()(const op::ClassTokens& /*kind*/) {
+    const std::string extents = onnx_.node("Shape", name_ + ".extents", inputs_);
+    const std::string repeats =
+        onnx_.node("Concat", name_ + ".repeats",
+                   {onnx_.slice(name_ + ".images", extents, 0, 0, 1), integers("ones", {1, 1})});
+    onnx_.set_int("axis", 0);
+    const std::string own = onnx_.node("Expand", name_ + ".repeated", {parameter(0), repeats});
+    std::string value = onnx_.node("Concat", name_ + ".joined", {own, inputs_[0]});
+    onnx_.set_int("axis", 1);
+    return value;
+  }
+
+  std::string operator()(const op::Positions& /*kind*/) {
+    return onnx_.node("Add", name_ + ".added", {inputs_[0], parameter(0)});
+  }
+
+  std::string operator()(const op::TokenSelect& select) {
+    const int64_t tokens = writer_.model().input_shape(op_).pixels();
+    return onnx_.slice(name_, inputs_[0], 1, select.first, select.count_among(tokens));
+  }
+
+  std::string operator()(const op::LayerScale& /*kind*/) {
+    return onnx_.node("Mul", name_, {inputs_[0], parameter(0)});
+  }
+
+  std::string operator()(const op::DropPath& /*kind*/) { return inputs_[0]; }
+
  private:
-  // One of the operator's plain parameters, shaped to broadcast over a map.
-  std::string channel_parameter(size_t index) {
+  // One of the operator's plain parameters, shaped to broadcast over what it works on.
+  std::string parameter(size_t index) {
     const IntegerModel& model = writer_.model().integers;
+    const at::Tensor& values = model.nodes[op_.source].plain_parameters.at(index);
     return onnx_.constant(model.graph.parameters(op_.source).at(index).name,
-                          model.nodes[op_.source].plain_parameters.at(index).view({-1, 1, 1}));
+                          writer_.is_on_tokens(op_) ? values : values.view({-1, 1, 1}));
   }
 
   std::string integers(const char* suffix, const std::vector<int64_t>& values) {
-    return onnx_.constant(name_ + "." + suffix, at::tensor(values, at::kLong));
+    return onnx_.integers(name_ + "." + suffix, values);
   }
 
   std::string along_channels(const char* type, const std::vector<std::string>& inputs) {

@@ -1,6 +1,5 @@
 // Convolutions and linear layers, with their weights and biases.
 
-#include <ATen/ops/tensor.h>
 #include <ATen/ops/zeros_like.h>
 
 #include <utility>
@@ -20,7 +19,10 @@ class ProductWriter {
         spec_(writer.model().integers.placement[op.source].weights),
         input_grid_(writer.model().input_grid(op)),
         gives_matrix_(writer.is_in_head(op.source)),
-        reads_matrix_(writer.is_in_head(writer.model().ops[op.node.input()].source)) {}
+        reads_matrix_(writer.is_in_head(writer.model().ops[op.node.input()].source)),
+        on_tokens_(writer.is_on_tokens(op)),
+        stays_float_(writer.is_fusable() &&
+                     (on_tokens_ ? !writer.fuses({input_grid_}) : !gives_matrix_ && !op.grid)) {}
 
   std::string write(std::string input, const Window& window, int64_t groups) {
     if (gives_matrix_ && !reads_matrix_) {
@@ -28,24 +30,29 @@ class ProductWriter {
                                   onnx_.node("Flatten", name_ + ".flatten", {input}), input_grid_);
     }
     std::vector<std::string> inputs = {fenced(input), write_weights()};
-    if (!layer_.gains.defined()) inputs.push_back(write_biases());
-    std::string value = onnx_.node(gives_matrix_ ? "Gemm" : "Conv", name_, inputs);
-    if (gives_matrix_) {
+    const bool takes_biases = !layer_.gains.defined() && !on_tokens_;
+    if (takes_biases) inputs.push_back(write_biases());
+    std::string value;
+    if (on_tokens_) {
+      value = onnx_.node("MatMul", name_, inputs);
+    } else if (gives_matrix_) {
+      value = onnx_.node("Gemm", name_, inputs);
       onnx_.set_int("transB", 1);
     } else {
+      value = onnx_.node("Conv", name_, inputs);
       onnx_.set_window(window);
       onnx_.set_int("group", groups);
     }
-    if (!layer_.gains.defined()) return value;
-    return per_channel("Add", ".bias", per_channel("Mul", ".gain", value, layer_.gains),
-                       layer_.biases);
+    if (layer_.gains.defined()) value = per_channel("Mul", ".gain", value, layer_.gains);
+    return takes_biases ? value : per_channel("Add", ".bias", value, real_biases());
   }
 
  private:
   // ONNX Runtime quantizes the float weights and biases of a layer that reads codes, even where the
   // biases then overflow. A Clip that changes no value hides the codes from it.
   std::string fenced(const std::string& input) {
-    if (!input_grid_ || !writer_.is_fusable() || !layer_.biases.is_floating_point()) return input;
+    const bool has_floats = stays_float_ || layer_.biases.is_floating_point();
+    if (!input_grid_ || !writer_.is_fusable() || !has_floats) return input;
     const Grid& grid = *input_grid_;
     return writer_.clip(name_ + ".fence", input, grid.lowest_step() * grid.scale,
                         grid.highest_step() * grid.scale);
@@ -53,7 +60,7 @@ class ProductWriter {
 
   std::string per_channel(const char* type, const char* suffix, const std::string& value,
                           const at::Tensor& constants) {
-    const at::Tensor shaped = gives_matrix_ ? constants : constants.view({-1, 1, 1});
+    const at::Tensor shaped = gives_matrix_ || on_tokens_ ? constants : constants.view({-1, 1, 1});
     return onnx_.node(type, name_ + suffix + ".applied",
                       {value, onnx_.constant(name_ + suffix, shaped)});
   }
@@ -66,7 +73,7 @@ class ProductWriter {
         "DequantizeLinear", name,
         {onnx_.constant(name + ".codes", codes), onnx_.constant(name + ".scale", shaped(scales)),
          onnx_.constant(name + ".zero_point", shaped(zero_points).to(codes.scalar_type()))});
-    if (per_channel) onnx_.set_int("axis", 0);
+    if (per_channel) onnx_.set_int("axis", on_tokens_ ? codes.dim() - 1 : 0);
     return result;
   }
 
@@ -74,8 +81,12 @@ class ProductWriter {
     const std::string name = name_ + ".weight";
     std::vector<int64_t> shape = layer_.weights.sizes().vec();
     shape.resize(4, 1);
-    if (gives_matrix_) shape = {shape[0], layer_.weights.numel() / shape[0]};
-    if (!spec_) return onnx_.constant(name, layer_.weights.view(shape));
+    if (gives_matrix_ || on_tokens_) shape = {shape[0], layer_.weights.numel() / shape[0]};
+    // MatMul has a column for each output.
+    const auto shaped = [&](const at::Tensor& values) {
+      return on_tokens_ ? values.view(shape).t() : values.view(shape);
+    };
+    if (!spec_) return onnx_.constant(name, shaped(layer_.weights));
 
     const QuantizerSpec& spec = *spec_;
     const Scheme& scheme = spec.scheme;
@@ -84,7 +95,7 @@ class ProductWriter {
         scheme.has_zero_point() ? layer_.weight_zero_points : at::zeros_like(scales, at::kInt);
     if (!writer_.is_qdq()) {
       const at::Tensor real = layer_.weight_steps().flatten(1).mul(scales.unsqueeze(1));
-      RangedTensor weights = {onnx_.constant(name, real.view(shape)), spec};
+      RangedTensor weights = {onnx_.constant(name, shaped(real)), spec};
       for (int64_t c = 0; c < (spec.per_channel ? scales.numel() : 1); ++c) {
         weights.grids.push_back({scales[c].item<float>(), zero_points[c].item<float>(),
                                  scheme.code_min, scheme.code_max});
@@ -93,22 +104,47 @@ class ProductWriter {
       return weights.name;
     }
     const at::Tensor codes = layer_.weights.to(storage_type(scheme.code_min, scheme.code_max));
+    if (stays_float_) return foldable(name, shaped(codes), zero_points);
     if (scheme.symmetric || !spec.per_channel) {
-      return dequantized(name, codes.view(shape), scales, zero_points, spec.per_channel);
+      return dequantized(name, shaped(codes), scales, zero_points, spec.per_channel);
     }
     // ONNX Runtime would pick an integer kernel that then refuses a zero point for each channel.
-    return onnx_.node("Reshape", name + ".shaped",
-                      {dequantized(name, codes.view({shape[0], 1, -1}), scales, zero_points, true),
-                       onnx_.constant(name + ".shape", at::tensor(shape, at::kLong))});
+    const at::Tensor rows = on_tokens_ ? shaped(codes).unsqueeze(1) : codes.view({shape[0], 1, -1});
+    return onnx_.reshape(name + ".shaped", dequantized(name, rows, scales, zero_points, true),
+                         shaped(codes).sizes().vec());
+  }
+
+  // ONNX Runtime turns these into float weights as it loads the file, and then lays them out for
+  // its fastest kernels. It would run a DequantizeLinear for each batch.
+  std::string foldable(const std::string& name, const at::Tensor& codes,
+                       const at::Tensor& zero_points) {
+    const auto by_output = [&](const char* suffix, const at::Tensor& values) {
+      return onnx_.constant(name + suffix, on_tokens_ ? values : values.view({-1, 1, 1, 1}));
+    };
+    std::string steps =
+        onnx_.node("Cast", name + ".widened", {onnx_.constant(name + ".codes", codes)});
+    onnx_.set_type("to", at::kFloat);
+    if (zero_points.any().item<bool>()) {
+      steps = onnx_.node("Sub", name + ".steps",
+                         {steps, by_output(".zero_point", zero_points.to(at::kFloat))});
+    }
+    return onnx_.node("Mul", name, {steps, by_output(".scale", layer_.weight_scales)});
+  }
+
+  [[nodiscard]] at::Tensor bias_scales() const {
+    return layer_.weight_scales.mul(input_grid_.value_or(Grid()).scale);
+  }
+
+  [[nodiscard]] at::Tensor real_biases() const {
+    return layer_.biases.is_floating_point() ? layer_.biases : bias_scales().mul(layer_.biases);
   }
 
   std::string write_biases() {
     const std::string name = name_ + ".bias";
-    if (layer_.biases.is_floating_point() || !input_grid_ || !spec_) {
-      return onnx_.constant(name, layer_.biases);
+    if (layer_.biases.is_floating_point() || !spec_ || !writer_.is_qdq() || stays_float_) {
+      return onnx_.constant(name, real_biases());
     }
-    const at::Tensor scales = layer_.weight_scales.mul(input_grid_->scale);
-    if (!writer_.is_qdq()) return onnx_.constant(name, scales.mul(layer_.biases));
+    const at::Tensor scales = bias_scales();
     return dequantized(name, layer_.biases, scales, at::zeros_like(scales), spec_->per_channel);
   }
 
@@ -120,6 +156,8 @@ class ProductWriter {
   const std::optional<Grid>& input_grid_;
   bool gives_matrix_;
   bool reads_matrix_;
+  bool on_tokens_;
+  bool stays_float_;  // ONNX Runtime has no integer kernel for it.
 };
 
 }  // namespace

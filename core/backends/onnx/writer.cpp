@@ -22,7 +22,10 @@ at::ScalarType storage_type(float code_min, float code_max) {
 }
 
 OnnxWriter::OnnxWriter(const LoweredModel& model, OnnxStyle style)
-    : model_(model), style_(style), in_head_(find_head(model.integers.graph, is_fusable())) {}
+    : model_(model),
+      style_(style),
+      in_head_(find_head(model.integers.graph, is_fusable())),
+      on_tokens_(find_token_operations(model)) {}
 
 // Pixels go through the operations of normalize_images(), which gives them the same bits.
 void OnnxWriter::declare_images(const ModelCard& card) {
@@ -31,8 +34,7 @@ void OnnxWriter::declare_images(const ModelCard& card) {
     return onnx_.declare_input(kOnnxInput, {image.channels, image.height, image.width}, at::kFloat);
   }
   onnx_.declare_input(kOnnxInput, {image.height, image.width, image.channels}, at::kByte);
-  images_ = onnx_.node("Transpose", "input.planes", {images_});
-  onnx_.set_ints("perm", {0, 3, 1, 2});
+  images_ = onnx_.transpose("input.planes", images_, {0, 3, 1, 2});
   images_ = onnx_.node("Cast", "input.levels", {images_});
   onnx_.set_type("to", at::kFloat);
   const auto by_channel = [&](const char* name, at::ArrayRef<double> values) {
@@ -47,15 +49,34 @@ void OnnxWriter::declare_images(const ModelCard& card) {
                        {images_, by_channel("input.std", card.preprocessing.stddev)});
 }
 
+std::string OnnxWriter::in_other_layout(const LoweredOp& op, std::string value) {
+  const auto [channels, height, width] = model_.integers.graph.shape(op.source);
+  const std::string name = op.output_name + (is_on_tokens(op) ? ".map" : ".tokens");
+  if (!is_on_tokens(op))
+    value = onnx_.reshape(name + ".flat", value, {0, channels, height * width});
+  value = onnx_.transpose(name + ".turned", value, {0, 2, 1});
+  if (is_on_tokens(op))
+    value = onnx_.reshape(name + ".shaped", value, {0, channels, height, width});
+  return requantized(name, value, op.grid);
+}
+
 OnnxFile OnnxWriter::write(const ModelCard& card) && {
   const Graph& graph = model_.integers.graph;
   declare_images(card);
   onnx_.declare_output(kOnnxOutput, {graph.classes()});
   std::vector<std::string> outputs;
+  std::map<OpId, std::string> turned;
   for (const LoweredOp& op : model_.ops) {
     std::vector<std::string> inputs;
     inputs.reserve(op.node.inputs.size());
-    for (const OpId read : op.node.inputs) inputs.push_back(outputs[read]);
+    for (const OpId read : op.node.inputs) {
+      // A single token flattens as a single pixel does.
+      const bool flattens = in_head_[op.source] && model_.input_shape(op).pixels() == 1;
+      const bool fits = flattens || on_tokens_[read] == is_on_tokens(op);
+      if (!fits && !turned.contains(read))
+        turned[read] = in_other_layout(model_.ops[read], outputs[read]);
+      inputs.push_back(fits ? outputs[read] : turned[read]);
+    }
     outputs.push_back(write_op(*this, op, std::move(inputs)));
   }
   if (!in_head_.back()) onnx_.node("Flatten", "flatten", {outputs.back()});

@@ -27,6 +27,10 @@ class OnnxWriter {
   // Whether a node of the trained graph gives a matrix, and not a map.
   [[nodiscard]] bool is_in_head(NodeId id) const { return in_head_[id]; }
 
+  [[nodiscard]] bool is_on_tokens(const LoweredOp& op) const {
+    return on_tokens_[&op - model_.ops.data()];
+  }
+
   std::string clip(const std::string& name, const std::string& value, double low, double high,
                    at::ScalarType type = at::kFloat);
   // Rounds onto the grid of `op`. A QDQ file also applies `clamp`.
@@ -49,6 +53,8 @@ class OnnxWriter {
   };
 
   void declare_images(const ModelCard& card);
+  // The output of `op`, which is `value`, from tokens to a map or from a map to tokens.
+  std::string in_other_layout(const LoweredOp& op, std::string value);
 
   // `clips`: the grid has fewer codes than its type. `read_scale` is 0 if it is the grid's own.
   std::string round_trip(const std::string& name, std::string value, const Grid& grid,
@@ -60,6 +66,7 @@ class OnnxWriter {
   OnnxFile file_;
   std::string images_ = kOnnxInput;
   std::vector<bool> in_head_;
+  std::vector<bool> on_tokens_;
   std::map<std::string, Codes> codes_;  // Behind each dequantized activation.
 };
 
@@ -73,6 +80,8 @@ std::string write_op(OnnxWriter& writer, const LoweredOp& op, std::vector<std::s
 // The operator alone, of one that has weights.
 std::string write_product(OnnxWriter& writer, const LoweredOp& op, std::string input,
                           const Window& window, int64_t groups);
+std::string write_attention(OnnxWriter& writer, const LoweredOp& op, const op::Attention& attention,
+                            std::vector<std::string> inputs);
 // What follows the operator.
 std::string write_output(OnnxWriter& writer, const LoweredOp& op, const std::string& value);
 

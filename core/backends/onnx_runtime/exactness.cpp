@@ -48,6 +48,13 @@ class IsExact {
   bool operator()(const op::PRelu& /*kind*/) const { return true; }
   bool operator()(const op::LayerNorm& /*kind*/) const { return false; }
   bool operator()(const op::ResponseNorm& /*kind*/) const { return false; }
+  bool operator()(const op::TokenLinear& /*kind*/) const { return false; }
+  bool operator()(const op::Attention& /*kind*/) const { return false; }
+  bool operator()(const op::ClassTokens& /*kind*/) const { return false; }
+  bool operator()(const op::Positions& /*kind*/) const { return false; }
+  bool operator()(const op::TokenSelect& /*kind*/) const { return false; }
+  bool operator()(const op::LayerScale& /*kind*/) const { return false; }
+  bool operator()(const op::DropPath& /*kind*/) const { return false; }
 
   bool operator()(const op::GlobalAveragePool& /*kind*/) const {
     const auto area = static_cast<double>(model_.input_shape(op_).pixels());

@@ -6,7 +6,8 @@ namespace qat::op {
 
 // Normalizes the channels of each pixel, and then scales and shifts each channel.
 struct LayerNorm {
-  static constexpr OpTraits kTraits = {.name = "layer_norm", .type = "layer_norm"};
+  static constexpr OpTraits kTraits = {
+      .name = "layer_norm", .type = "layer_norm", .on_tokens = true};
 
   double eps = 1e-5;
 

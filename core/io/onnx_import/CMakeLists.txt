@@ -1,5 +1,6 @@
 qat_library(qat_onnx_import UNITY
-  SOURCES arithmetic_operators.cpp array.cpp call.cpp curves.cpp fusion.cpp import.cpp
+  SOURCES arithmetic_operators.cpp array.cpp attention.cpp call.cpp constant_operators.cpp
+          curves.cpp fusion.cpp import.cpp tokens.cpp
           input_form.cpp input_normalization.cpp interpreter.cpp layer_norm_operators.cpp
           layers.cpp layout_operators.cpp names.cpp new_head.cpp old_opsets.cpp onnx_file.cpp
           prelu_operators.cpp response_norm_operators.cpp view.cpp window_operators.cpp

@@ -4,7 +4,9 @@
 #include <cmath>
 #include <functional>
 
+#include "core/io/onnx_import/names.h"
 #include "core/io/onnx_import/operators.h"
+#include "core/io/onnx_import/tokens.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -121,7 +123,8 @@ Value extreme(const Call& call) {
 View scaled(const Call& call, const View& view, const Array& scales, const Array& shifts) {
   return changed(call, view, [&](NodeId input) {
     return call.layers.scale_and_shift(input, call.for_each_channel(view, scales).values,
-                                       call.for_each_channel(view, shifts).values);
+                                       call.for_each_channel(view, shifts).values,
+                                       module_of_bias(call.node));
   });
 }
 
@@ -132,7 +135,15 @@ View summed(const Call& call, const View& first, const View& second) {
               first.channels.shape == second.channels.shape,
           "adds maps of different shapes");
   const NodeId other = call.layers.select(second);
-  return changed(call, first, [&](NodeId input) { return call.layers.sum(input, other); });
+  return changed(call, first, [&](NodeId input) {
+    const std::optional<NodeId> head = joined_heads(call.layers, input, other);
+    return head ? *head : call.layers.sum(input, other);
+  });
+}
+
+View shifted(const Call& call, const View& view, const Array& shifts) {
+  const std::optional<View> positioned = with_positions(call, view, shifts);
+  return positioned ? *positioned : scaled(call, view, scalar(1), shifts);
 }
 
 Value add(const Call& call) {
@@ -141,7 +152,7 @@ Value add(const Call& call) {
   View total = call.view(map);
   for (size_t index = 0; index < call.inputs.size(); ++index) {
     if (index == map) continue;
-    total = call.is_constant(index) ? scaled(call, total, scalar(1), call.constant(index))
+    total = call.is_constant(index) ? shifted(call, total, call.constant(index))
                                     : summed(call, total, call.view(index));
   }
   return total;
@@ -263,6 +274,7 @@ Operators arithmetic_operators() {
           {"Floor", function<std::floor>},
           {"Gelu", gelu},
           {"Greater", comparison<std::greater<>>},
+          {"GreaterOrEqual", comparison<std::greater_equal<>>},
           {"HardSigmoid", hard_sigmoid},
           {"HardSwish", activation<Activation::kHardSwish>},
           {"ImageScaler", image_scaler},

@@ -7,6 +7,8 @@ namespace qat::onnx_import {
 Shape shape_of(const Value& value) {
   if (const auto* array = std::get_if<Array>(&value)) return array->shape;
   if (const auto* expanded = std::get_if<Expanded>(&value)) return expanded->shape;
+  if (const auto* scores = std::get_if<Scores>(&value)) return scores->shape;
+  require(view_within(value) != nullptr, "reads a whole sequence");
   return view_within(value)->shape();
 }
 
@@ -14,6 +16,7 @@ const View* view_within(const Value& value) {
   if (const auto* padded = std::get_if<Padded>(&value)) return &padded->view;
   if (const auto* expanded = std::get_if<Expanded>(&value)) return &expanded->view;
   if (const auto* pieces = std::get_if<Pieces>(&value)) return &pieces->view;
+  if (const auto* scores = std::get_if<Scores>(&value)) return &scores->queries;
   return std::get_if<View>(&value);
 }
 
@@ -34,7 +37,8 @@ const View& Call::view(size_t index) const {
   require(!is_constant(index), "has a constant in place of a feature map");
   require(!std::holds_alternative<Padded>(value), "follows padding, and is no convolution or pool");
   require(!std::holds_alternative<Expanded>(value), "follows Expand, and is no multiplication");
-  require(!std::holds_alternative<Pieces>(value), "reads a whole sequence");
+  require(!std::holds_alternative<Scores>(value), "is no part of plain attention");
+  require(std::holds_alternative<View>(value), "reads a whole sequence");
   return std::get<View>(value);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -34,11 +35,26 @@ struct Pieces {
   std::vector<int64_t> bounds;
 };
 
+// The products of queries and keys, on their way to attention's values.
+struct Scores {
+  View queries;  // Both end in tokens x channels.
+  View keys;
+  Shape shape;
+  double scale = 1;
+  bool is_normalized = false;  // A softmax has made probabilities of them.
+};
+
+// A sequence of constants, joined along their first axis.
+struct ConstantSequence {
+  std::optional<Array> joined;
+};
+
 // What a name in the file stands for.
-using Value = std::variant<Unknown, Array, View, Padded, Expanded, Pieces>;
+using Value =
+    std::variant<Unknown, Array, View, Padded, Expanded, Pieces, Scores, ConstantSequence>;
 
 Shape shape_of(const Value& value);
-// Null for a constant.
+// Null for constants.
 const View* view_within(const Value& value);
 
 // One node, as its operator sees it. What is missing or of the wrong kind throws Unsupported.
@@ -50,6 +66,8 @@ struct Call {
   Layers& layers;
   Budget& budget;
   size_t output = 0;  // Which one is wanted.
+  // From the inputs of one of the node's subgraphs to its outputs.
+  std::function<std::vector<Value>(const Subgraph&, std::vector<Value>)> run;
 
   [[nodiscard]] bool has(size_t index) const {
     return index < inputs.size() && inputs[index] != nullptr;

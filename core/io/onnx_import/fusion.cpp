@@ -27,6 +27,8 @@ bool take_norm(Layer& unit, Layer& next) {
 
 bool take_scale_and_shift(Layer& unit, const Layer& next) {
   if (!is_still_linear(unit.node)) return false;
+  // The newer exporter names only the bias of such a layer.
+  if (unit.node.is<op::TokenLinear>() && !next.module.empty()) unit.node.name = next.module;
   std::vector<float>& factors = unit.node.norm() != nullptr ? unit.gammas : unit.weights;
   const size_t per_channel = factors.size() / unit.biases.size();
   for (size_t index = 0; index < factors.size(); ++index) {

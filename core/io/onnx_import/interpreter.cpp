@@ -7,6 +7,7 @@
 #include <ranges>
 #include <set>
 
+#include "core/io/onnx_import/attention.h"
 #include "core/io/onnx_import/input_form.h"
 #include "core/io/onnx_import/old_opsets.h"
 #include "core/io/onnx_import/operators.h"
@@ -115,7 +116,10 @@ class Interpreter {
  private:
   void run(const FileNode& node) {
     std::deque<Value> initializers;
-    Call call = {.node = node, .layers = layers_, .budget = budget_};
+    Call call = {.node = node,
+                 .layers = layers_,
+                 .budget = budget_,
+                 .run = std::bind_front(&Interpreter::run_subgraph, this)};
     for (const std::string& name : node.inputs) {
       call.inputs.push_back(name.empty() ? nullptr : &find(name, initializers));
     }
@@ -126,6 +130,21 @@ class Interpreter {
       if (!name.empty()) results[name] = evaluate(call);
     }
     for (auto& [name, value] : results) values_[name] = std::move(value);
+  }
+
+  // No name is used twice in a file, so a subgraph's can lie among the others.
+  std::vector<Value> run_subgraph(const Subgraph& subgraph, std::vector<Value> inputs) {
+    constexpr int64_t kCostOfANode = 64;
+    budget_.spend(kCostOfANode * (1 + std::ssize(subgraph.nodes) + std::ssize(inputs)));
+    for (size_t index = 0; index < inputs.size(); ++index)
+      values_[subgraph.inputs[index]] = std::move(inputs[index]);
+    for (const FileNode& node : subgraph.nodes) run(node);
+    std::deque<Value> initializers;
+    std::vector<Value> outputs;
+    for (const std::string& name : subgraph.outputs) {
+      charge_for(&outputs.emplace_back(find(name, initializers)));
+    }
+    return outputs;
   }
 
   const Value& find(const std::string& name, std::deque<Value>& initializers) {
@@ -143,10 +162,15 @@ class Interpreter {
     try {
       for (const Value* input : call.inputs) charge_for(input);
       if (left_out_.contains(&node)) return without_softmax(call);
+      const bool is_known = std::ranges::none_of(call.inputs, is_unknown);
+      if (std::optional<Value> step =
+              is_known && call.output == 0 ? continue_attention(call) : std::nullopt)
+        return *step;
       const auto found = operators.find(node.type);
       require(found != operators.end(), "");
-      require(call.output == 0 || node.type == "Split", "has a second output that is used");
-      if (std::ranges::none_of(call.inputs, is_unknown)) {
+      require(call.output == 0 || node.type == "Split" || !node.subgraphs.empty(),
+              "has a second output that is used");
+      if (is_known) {
         update_inputs(call, file_.opset(), updated);
         return found->second(call);
       }
@@ -160,6 +184,9 @@ class Interpreter {
   void charge_for(const Value* input) {
     budget_.spend(1);
     if (input == nullptr || is_unknown(input)) return;
+    if (const auto* sequence = std::get_if<ConstantSequence>(input)) {
+      return budget_.spend(sequence->joined ? cost_of(sequence->joined->shape) : 0);
+    }
     const View* view = view_within(*input);
     budget_.spend(cost_of(view != nullptr ? view->channels.shape : std::get<Array>(*input).shape));
   }
@@ -170,6 +197,7 @@ class Interpreter {
       const View* view = input == nullptr ? nullptr : view_within(*input);
       if (view == nullptr) continue;
       reached_.push_back(view->layer);
+      if (std::holds_alternative<Scores>(*input)) return Unknown();
       if (largest == nullptr || layers_[largest->layer].is_pooled) largest = view;
     }
     if (largest == nullptr || !keeps_shape(call.node.type)) return Unknown();
@@ -203,6 +231,14 @@ class Interpreter {
       is_quantized |= node->type == "DequantizeLinear" || node->type == "QuantizeLinear";
     }
     if (is_quantized) throw InputError("is quantized already. Give the float model");
+    if (names.contains("Softmax") && names.contains("Reshape that regroups pixels or images")) {
+      throw InputError(
+          "regroups its tokens for attention, at {}, as Swin does with its windows and "
+          "nn.MultiheadAttention with its batch. That is not supported. Use timm's or "
+          "transformers' "
+          "ViT, DeiT, DINOv2 or ConvNeXt",
+          names["Reshape that regroups pixels or images"].front());
+    }
     std::vector<std::string> groups;
     groups.reserve(names.size());
     for (const auto& [kind, nodes] : names) {

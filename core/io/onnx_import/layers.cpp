@@ -53,7 +53,10 @@ NodeId Layers::add(Layer layer) {
   if (node.name.empty()) node.name = name_of_step(*origin_);
   layer.origin = origin_;
   const bool follows_pool = layers_[node.input()].is_pooled;
-  layer.is_pooled = node.is<op::GlobalAveragePool>() || (follows_pool && layer.shape.pixels() == 1);
+  layer.is_pooled = node.is<op::GlobalAveragePool>() ||
+                    ((follows_pool || node.is<op::TokenSelect>()) && layer.shape.pixels() == 1);
+  layer.is_sequence = node.is<op::ClassTokens>() || node.is<op::Positions>() ||
+                      (layers_[node.input()].is_sequence && !layer.is_pooled);
   // Then what looked like a global pool was a plain one over a very small map.
   if (follows_pool && has_wide_window(node)) layer.needs_exported_size = true;
   layers_.push_back(std::move(layer));
@@ -96,9 +99,10 @@ NodeId Layers::activate(NodeId input, Nonlinearity function) {
       curves_of(input, input, [&](double x, double) { return value_at(function, x); }));
 }
 
-NodeId Layers::scale_and_shift(NodeId input, std::vector<double> scales,
-                               std::vector<double> shifts) {
+NodeId Layers::scale_and_shift(NodeId input, std::vector<double> scales, std::vector<double> shifts,
+                               std::string module) {
   Layer layer = per_channel(input);
+  layer.module = std::move(module);
   scales.resize(layer.weights.size(), scales.front());
   shifts.resize(layer.weights.size(), shifts.front());
   layer.weights.assign(scales.begin(), scales.end());

@@ -35,11 +35,13 @@ struct Layer {
       plain_parameters;  // In the order that its operator declares them.
   // For images of another size it would run, but compute something else than the original.
   bool needs_exported_size = false;
+  std::string module;  // Of the bias that it adds, if the file names that.
 
   // Layers::add() fills in the rest.
   const FileNode* origin = nullptr;
   TensorShape shape;
-  bool is_pooled = false;  // It is 1x1 for images of any size.
+  bool is_pooled = false;    // It is 1x1 for images of any size.
+  bool is_sequence = false;  // Its pixels are tokens.
   int depth = 0;
 };
 
@@ -59,7 +61,8 @@ class Layers {
   // Where the result is an activation of some earlier layer, these give that instead.
   NodeId activate(NodeId input, Nonlinearity function);
   // Each list has a value for every channel, or one for all.
-  NodeId scale_and_shift(NodeId input, std::vector<double> scales, std::vector<double> shifts);
+  NodeId scale_and_shift(NodeId input, std::vector<double> scales, std::vector<double> shifts,
+                         std::string module = "");
   NodeId sum(NodeId first, NodeId second);
   NodeId product(NodeId map, NodeId gate);
   NodeId apply_foreign(NodeId input, const std::function<double(double)>& function);

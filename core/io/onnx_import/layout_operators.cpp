@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/io/onnx_import/operators.h"
+#include "core/io/onnx_import/tokens.h"
 
 namespace qat::onnx_import {
 namespace {
@@ -20,6 +21,19 @@ Value rearranged(const Call& call, const auto& change) {
 
 Value with_shape(const Call& call, const Shape& shape) {
   return rearranged(call, [&](const auto& tensor) { return reshaped(tensor, shape); });
+}
+
+Array picked(const Call& call, const Array& array, size_t axis,
+             const std::vector<int64_t>& indices) {
+  return taken(array, axis, indices, call.budget);
+}
+
+View picked(const Call& call, const View& view, size_t axis, const std::vector<int64_t>& indices) {
+  // As as_strided does with a whole batch.
+  const int64_t extent = view.shape()[axis];
+  if (std::ssize(indices) == extent && indices == numbered({extent}).integers()) return view;
+  const std::optional<View> tokens = some_tokens(call, view, axis, indices);
+  return tokens ? *tokens : taken(view, axis, indices, call.budget);
 }
 
 // The indices from `first` towards `end`.
@@ -148,7 +162,7 @@ Value gather(const Call& call) {
   shape.insert(shape.erase(shape.begin() + static_cast<int64_t>(axis)), indices.shape.begin(),
                indices.shape.end());
   return rearranged(call, [&](const auto& tensor) {
-    return reshaped(taken(tensor, axis, indices.integers(), call.budget), shape);
+    return reshaped(picked(call, tensor, axis, indices.integers()), shape);
   });
 }
 
@@ -171,8 +185,7 @@ Value slice(const Call& call) {
       const int64_t first = bound_in(extent, starts[index], step < 0);
       const int64_t end = bound_in(extent, ends[index], step < 0);
       if (first == 0 && end == extent && step == 1) continue;
-      tensor =
-          taken(tensor, axes[index], steps_between(first, end, step, call.budget), call.budget);
+      tensor = picked(call, tensor, axes[index], steps_between(first, end, step, call.budget));
     }
     return tensor;
   });
@@ -190,8 +203,8 @@ std::vector<int64_t> bounds_of(const Shape& sizes, int64_t extent) {
 
 auto piece_of(const Call& call, const auto& tensor, size_t axis, const Shape& bounds,
               size_t index) {
-  return taken(tensor, axis, steps_between(bounds[index], bounds[index + 1], 1, call.budget),
-               call.budget);
+  return picked(call, tensor, axis,
+                steps_between(bounds[index], bounds[index + 1], 1, call.budget));
 }
 
 Value split(const Call& call) {
@@ -226,6 +239,7 @@ Value sequence_at(const Call& call) {
 Value joined(const Call& call, size_t axis) {
   std::vector<Array> parts;
   if (call.is_constant(0)) {
+    if (!call.is_constant(call.inputs.size() - 1)) return with_class_tokens(call, axis);
     for (size_t index = 0; index < call.inputs.size(); ++index)
       parts.push_back(call.constant(index));
     return concatenated(parts, axis);

@@ -52,6 +52,15 @@ std::string name_of_module(const FileNode& node) {
   return node.name.starts_with('/') && !module.empty() ? tidied(module) : name_of_step(node);
 }
 
+std::string module_of_bias(const FileNode& node) {
+  constexpr std::string_view kBiasSuffix = ".bias";
+  for (const std::string_view input : node.inputs) {
+    if (input.ends_with(kBiasSuffix))
+      return tidied(input.substr(0, input.size() - kBiasSuffix.size()));
+  }
+  return "";
+}
+
 bool UniqueNames::clashes(const std::string& name) const {
   for (size_t dot = name.find('.'); dot != std::string::npos; dot = name.find('.', dot + 1)) {
     if (taken_.contains(name.substr(0, dot))) return true;

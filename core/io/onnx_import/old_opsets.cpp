@@ -6,9 +6,9 @@ namespace {
 constexpr int64_t kFirstPlainOpset = 7;
 
 void reshape_input(Call& call, size_t index, const Shape& shape, std::deque<Value>& store) {
-  call.inputs[index] =
-      &store.emplace_back(call.is_constant(index) ? Value(reshaped(call.constant(index), shape))
-                                                  : Value(reshaped(call.view(index), shape)));
+  call.inputs[index] = call.is_constant(index)
+                           ? &store.emplace_back(reshaped(call.constant(index), shape))
+                           : &store.emplace_back(reshaped(call.view(index), shape));
 }
 
 // The second input's axes start at `axis` of the first's, and need not end with its last.
@@ -22,6 +22,10 @@ void line_up_at(Call& call, int64_t axis, std::deque<Value>& store) {
 }  // namespace
 
 void update_attributes(FileNode& node, int64_t opset) {
+  constexpr int64_t kFirstWithSoftmaxOfLastAxis = 13;
+  if (opset < kFirstWithSoftmaxOfLastAxis && node.type == "Softmax") {
+    node.numbers.emplace("axis", Array{{}, {1}, true});
+  }
   if (opset >= kFirstPlainOpset) return;
   if (node.type == "Concat") node.numbers.emplace("axis", Array{{}, {1}, true});
   if (node.numbers.contains("paddings")) node.numbers["pads"] = node.numbers["paddings"];

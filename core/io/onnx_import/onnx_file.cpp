@@ -150,7 +150,8 @@ OnnxFile::OnnxFile(std::string_view bytes, std::filesystem::path folder, Budget&
   });
   output_ = (scores == graph.output().end() ? graph.output(0) : *scores).name();
   find_input();
-  find_nodes();
+  std::set<std::string> needed = {output_};
+  nodes_ = find_nodes(graph, needed);
 }
 
 OnnxFile::~OnnxFile() = default;
@@ -184,9 +185,30 @@ void OnnxFile::find_input() {
   }
 }
 
-void OnnxFile::find_nodes() {
-  std::set<std::string> needed = {output_};
-  const auto& all = model_->graph().node();
+// Protobuf limits how deep they can be nested.
+Subgraph OnnxFile::read_subgraph(const onnx::Graph& graph, std::set<std::string>& needed) {
+  Subgraph subgraph;
+  for (const onnx::Value& input : graph.input()) subgraph.inputs.push_back(input.name());
+  for (const onnx::Value& output : graph.output()) subgraph.outputs.push_back(output.name());
+  std::set<std::string> own(subgraph.outputs.begin(), subgraph.outputs.end());
+  std::vector<FileNode> nodes = find_nodes(graph, own);
+  for (const onnx::Tensor& tensor : graph.initializer()) {
+    if (own.erase(tensor.name()) == 0) continue;
+    subgraph.nodes.push_back({.name = tensor.name(),
+                              .type = "Constant",
+                              .outputs = {tensor.name()},
+                              .numbers = {{"value", decode(tensor)}}});
+  }
+  std::ranges::move(nodes, std::back_inserter(subgraph.nodes));
+  for (const std::string& input : subgraph.inputs) own.erase(input);
+  needed.merge(own);
+  return subgraph;
+}
+
+std::vector<FileNode> OnnxFile::find_nodes(const onnx::Graph& graph,
+                                           std::set<std::string>& needed) {
+  std::vector<FileNode> nodes;
+  const auto& all = graph.node();
   for (auto given = all.rbegin(); given != all.rend(); ++given) {
     FileNode node = {.name = given->name(),
                      .type = given->op_type(),
@@ -201,6 +223,9 @@ void OnnxFile::find_nodes() {
     for (const onnx::Attribute& attribute : given->attribute()) {
       if (attribute.has_t()) {
         node.numbers[attribute.name()] = decode(attribute.t());
+      } else if (attribute.has_g()) {
+        node.subgraphs.emplace_back(read_subgraph(attribute.g(), needed)).attribute =
+            attribute.name();
       } else if (std::optional<Array> numbers = plain_numbers(attribute)) {
         node.numbers[attribute.name()] = std::move(*numbers);
       } else {
@@ -208,9 +233,10 @@ void OnnxFile::find_nodes() {
       }
     }
     update_attributes(node, opset_);
-    nodes_.push_back(std::move(node));
+    nodes.push_back(std::move(node));
   }
-  std::ranges::reverse(nodes_);
+  std::ranges::reverse(nodes);
+  return nodes;
 }
 
 std::optional<Array> OnnxFile::initializer(const std::string& name) {

@@ -12,11 +12,22 @@
 #include "core/io/onnx_import/array.h"
 
 namespace qat::onnx {
+class Graph;
 class Model;
 class Tensor;
 }  // namespace qat::onnx
 
 namespace qat::onnx_import {
+
+struct FileNode;
+
+// The body of a Loop, or a branch of an If. It may also read what is around it.
+struct Subgraph {
+  std::string attribute;
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  std::vector<FileNode> nodes;  // Its initializers are among them, as Constant nodes.
+};
 
 struct FileNode {
   std::string name;  // Or that of its first output, if it has none.
@@ -25,6 +36,7 @@ struct FileNode {
   std::vector<std::string> outputs;
   std::map<std::string, Array> numbers;  // Every attribute that is a number, list or tensor.
   std::map<std::string, std::string> texts;
+  std::vector<Subgraph> subgraphs;
 };
 
 // A parsed file, which keeps protobuf out of the rest of the importer. Throws InputError.
@@ -52,7 +64,10 @@ class OnnxFile {
 
  private:
   void find_input();
-  void find_nodes();
+  // Those that the `needed` names depend on. That is left with the names that they take from
+  // outside.
+  std::vector<FileNode> find_nodes(const onnx::Graph& graph, std::set<std::string>& needed);
+  Subgraph read_subgraph(const onnx::Graph& graph, std::set<std::string>& needed);
   Array decode(const onnx::Tensor& tensor);
   std::string read_external(const onnx::Tensor& tensor, int64_t size);
 

@@ -7,6 +7,7 @@
 namespace qat::onnx_import {
 
 Operators arithmetic_operators();
+Operators constant_operators();
 Operators layer_norm_operators();
 Operators layout_operators();
 Operators prelu_operators();
@@ -16,8 +17,9 @@ Operators window_operators();
 inline const Operators& all_operators() {
   static const Operators operators = [] {
     Operators all;
-    for (const auto group : {arithmetic_operators, layer_norm_operators, layout_operators,
-                             prelu_operators, response_norm_operators, window_operators}) {
+    for (const auto group :
+         {arithmetic_operators, constant_operators, layer_norm_operators, layout_operators,
+          prelu_operators, response_norm_operators, window_operators}) {
       all.merge(group());
     }
     return all;

@@ -5,6 +5,7 @@
 #include <span>
 #include <utility>
 
+#include "core/io/onnx_import/attention.h"
 #include "core/io/onnx_import/names.h"
 #include "core/io/onnx_import/operators.h"
 
@@ -114,7 +115,7 @@ Window spanning(const View& view, Parts parts) {
 
 // Gemm and MatMul. One that reads a flattened map is a convolution with a window of that size.
 Value linear(const Call& call) {
-  require(call.is_constant(1), "multiplies two feature maps as matrices");
+  if (!call.is_constant(1)) return begin_attention(call);
   const View& input = call.view(0);
   require(call.integer("transA", 0) == 0 && call.constant(1).shape.size() == 2, kMisfit);
   const bool is_transposed = call.integer("transB", 0) != 0;
@@ -134,7 +135,9 @@ Value linear(const Call& call) {
 
   const bool is_linear = input.size == MapSize() && input.axes.size() <= 2;
   const op::Conv conv = {.window = spanning(input, input.axes.back())};
-  Layer layer = weighted_layer(call, is_linear ? Op(op::Linear()) : Op(conv), weights);
+  const bool is_by_token = call.layers[input.layer].is_sequence && conv.window == Window();
+  const Op of_map = is_by_token ? Op(op::TokenLinear()) : Op(conv);
+  Layer layer = weighted_layer(call, is_linear ? Op(op::Linear()) : of_map, weights);
   layer.node.inputs = {call.layers.select(input)};
   Shape channel_shape = input.channels.shape;
   channel_shape.back() = weights.shape[0];
@@ -273,7 +276,7 @@ View reduced(const Call& call, const std::vector<size_t>& axes, bool is_max) {
   Parts parts;
   for (const size_t axis : axes) {
     require(!input.axes[axis][kBatch] && input.channels.shape[axis] == 1,
-            "reduces channels or images, not pixels");
+            "reduces channels or images, not pixels, as LayerNorm does below opset 17");
     parts |= input.axes[axis];
   }
   if (call.layers[input.layer].is_pooled) return input;

@@ -28,6 +28,12 @@ constexpr auto kLandmarks = std::to_array<std::array<std::string_view, 2>>({
     {"conv_stem.weight", "bn1.running_var"},
     {"embedder.embedder.convolution.weight",
      "encoder.stages.0.layers.0.layer.0.convolution.weight"},
+    {"cls_token", "patch_embed.proj.weight"},
+    {"embeddings.cls_token", "embeddings.position_embeddings"},
+    {"class_token", "conv_proj.weight"},
+    {"stem.0.weight", "stages.0.blocks.0.conv_dw.weight"},
+    {"embeddings.layernorm.weight", "encoder.stages.0.layers.0.dwconv.weight"},
+    {"features.0.0.weight", "features.1.0.layer_scale"},
 });
 constexpr std::string_view kAveragedModelCounter = "n_averaged";
 
@@ -191,12 +197,12 @@ WeightNames translate_weight_names(const std::vector<std::string>& names, const 
   for (const std::string& name : plain) {
     if (is_within_backbone(name)) modules.insert(module_of(name.substr(backbone.size())));
   }
-  WeightNames result;
+  WeightNames result = {.transformer = transformer_names_of(modules)};
   const Renaming renaming = renaming_for(modules, result);
   for (size_t index = 0; index < given.size(); ++index) {
     std::string& name = plain[index];
     const bool is_within = is_within_backbone(name);
-    if (is_within) name.erase(0, backbone.size());
+    if (is_within) name = as_in_timm(name.substr(backbone.size()), result.transformer);
     if (const auto found = renaming.find(module_of(name)); is_within && found != renaming.end()) {
       name.replace(0, found->first.size(), found->second);
     }

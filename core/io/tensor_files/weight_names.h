@@ -1,10 +1,13 @@
 #pragma once
 
-// From the names in a file to those of the built-in models, which are torchvision's.
+// From the names in a file to those of the built-in models, which are torchvision's, or for
+// transformers and ConvNeXt timm's.
 
 #include <map>
 #include <string>
 #include <vector>
+
+#include "core/io/tensor_files/transformer_names.h"
 
 namespace qat {
 
@@ -14,6 +17,7 @@ struct WeightNames {
   // Likewise for those that lack the backbone's prefix, among which the head may be.
   std::map<std::string, std::string> beside;
   bool timm_mobilenet_v3 = false;  // Its values need converting too.
+  TransformerNames transformer = TransformerNames::kNone;
 };
 
 // Drops what wrappers add, and the backbone's `prefix`, which it finds if that is empty. Then it

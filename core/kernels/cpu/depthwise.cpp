@@ -202,7 +202,7 @@ class Depthwise {
 
   void add_weight_gradient(const Map<const T> in, const Map<const float> out, int64_t row,
                            float* totals) const {
-    // The sums of a whole 5x5 window would not fit the registers.
+    // The sums of a whole larger window would not fit the registers.
     constexpr int kRows = kSize == 3 ? 3 : 1;
     constexpr int kReach = 2 * kPadding / kStride;
     auto [rows, later_input] = rows_under(in, row / out.height, row % out.height);
@@ -295,12 +295,14 @@ class Depthwise {
 template <class Use>
 void with_depthwise(InstructionSet instructions, const WindowShape& shape, const Use& use) {
   with_vector(instructions, shape.channels, [&]<class V>(const V&) {
+    const auto sized = [&]<int kSize, int kStride>() {
+      shape.reads_steps ? use(std::type_identity<Depthwise<V, int16_t, kSize, kStride>>())
+                        : use(std::type_identity<Depthwise<V, float, kSize, kStride>>());
+    };
+    if (shape.size == 7) return sized.template operator()<7, 1>();
     with_constant(shape.size == 5, [&](auto wide) {
       with_constant(shape.stride == 2, [&](auto strided) {
-        constexpr int kSize = decltype(wide)::value ? 5 : 3;
-        constexpr int kStride = strided ? 2 : 1;
-        shape.reads_steps ? use(std::type_identity<Depthwise<V, int16_t, kSize, kStride>>())
-                          : use(std::type_identity<Depthwise<V, float, kSize, kStride>>());
+        sized.template operator()<decltype(wide)::value ? 5 : 3, strided ? 2 : 1>();
       });
     });
   });

@@ -1,6 +1,7 @@
 #include "core/run/evaluation/answers.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <numeric>
 
@@ -66,6 +67,19 @@ bool is_clearly_worse(const Score& first, const Score& second) {
   const Disagreement counts(first, second);
   return counts.only_second - counts.only_first >
          kSureOfHarm * std::sqrt(counts.only_first + counts.only_second);
+}
+
+double logit_distance(const Answers& first, const Answers& second, Group& group) {
+  std::vector<double> squares;  // Of the distance and of the spread, for each image in turn.
+  for (const auto& [index, logits] : second.kept) {
+    if (!first.kept.contains(index)) continue;
+    squares.push_back(first.kept.at(index).sub(logits).square().sum().item<double>());
+    squares.push_back(logits.sub(logits.mean()).square().sum().item<double>());
+  }
+  std::array<double, 2> sums = {};
+  for (size_t at = 0; const double square : all_gather_values<double>(group, squares))
+    sums.at(at++ % 2) += square;
+  return sums[1] > 0 ? std::sqrt(sums[0] / sums[1]) : 0;
 }
 
 int64_t count_differing(const Answers& first, const Answers& second, bool counts, Group& group) {

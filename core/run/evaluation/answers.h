@@ -39,6 +39,10 @@ bool is_near_chance(const Score& score, int64_t classes);
 // Whether `first` is right less often than `second`, by more than the choice of images explains.
 bool is_clearly_worse(const Score& first, const Score& second);
 
+// A collective: how far the logits that `first` has kept are from those of `second`, as a share of
+// how far those spread about each image's mean.
+double logit_distance(const Answers& first, const Answers& second, Group& group);
+
 // A collective: the images whose logits differ in any bit, on the ranks where that `counts`.
 int64_t count_differing(const Answers& first, const Answers& second, bool counts, Group& group);
 

@@ -17,6 +17,7 @@
 #include "core/recipe/blame.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/recipe_file.h"
+#include "core/run/inputs/position_fitting.h"
 #include "core/run/inputs/weights_defaults.h"
 #include "core/run/inputs/weights_fitting.h"
 
@@ -43,6 +44,9 @@ GivenWeights read_given_weights(const ModelOptions& options) {
 
 FittedWeights fitted_to(const Graph& graph, Channels channels, GivenWeights given,
                         const ModelDescription& model) {
+  fit_positions(
+      given, graph,
+      model.says_channels ? std::optional(input_shape(model.preprocessing)) : std::nullopt);
   FittedWeights fitted = fit_to_graph(std::move(given), graph);
   fit_to_channels(fitted.tensors, graph,
                   model.says_channels ? std::optional(model.preprocessing.channels) : std::nullopt,
@@ -63,6 +67,7 @@ ModelDescription describe(ModelOptions options, const Preprocessing& otherwise) 
 // The recipe has what the student's ONNX file shows of its input, but not what the teacher's does.
 ModelDescription describe_teacher(const ModelOptions& options, const Preprocessing& student) {
   ModelDescription model = describe(options, student);
+  model.options.norm_eps = norm_eps_of(model.options);
   if (model.says_channels) return model;
   Recipe own = {.model = options, .data = {.preprocessing = model.preprocessing}};
   take_defaults_from_onnx(own);

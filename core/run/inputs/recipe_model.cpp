@@ -61,11 +61,17 @@ std::string digest_of_model(const Graph& graph, const NamedTensors& weights) {
 Architecture make_architecture(const ModelOptions& options, const ModelRequest& request) {
   const auto& [steps, classes, listed_classes, earlier] = request;
   const TensorShape image = input_shape(steps);
+  if ((options.name.empty() || !options.onnx.empty()) &&
+      (options.norm_eps > 0 || options.drop_path > 0)) {
+    throw InputError("{}: this file fixes the layers. Remove model.norm_eps and model.drop_path",
+                     (options.onnx.empty() ? options.weights : options.onnx).string());
+  }
   if (options.onnx.empty() && options.name.empty())
     return architecture_of_weights(options, classes, image);
   if (options.onnx.empty()) {
     const bool small_stem = options.stem == Stem::kSmall;
-    return {.graph = build_model(options.name, {classes, small_stem, options.width, image}),
+    return {.graph = build_model(options.name, {classes, small_stem, options.width, image,
+                                                options.norm_eps, options.drop_path}),
             .name = options.name};
   }
   report_activity("importing the model");

@@ -61,6 +61,8 @@ void take_defaults_from_weights(Recipe& recipe) {
           blaming(recipe, "model.width", [&] { return stem_of(*card, recipe.model); });
     }
   }
+  recipe.model.norm_eps =
+      blaming(recipe, "model.weights", [&] { return norm_eps_of(recipe.model); });
   take_defaults_from_onnx(recipe);
 }
 
@@ -82,8 +84,20 @@ void take_defaults_from_onnx(Recipe& recipe) {
   });
 }
 
+double norm_eps_of(const ModelOptions& options) {
+  if (options.norm_eps > 0 || !options.onnx.empty() || !has_layer_norms(options.name))
+    return options.norm_eps;
+  const std::optional<ModelCard> card = own_card_of(options);
+  if (!card) return read_weights(local_weights_file(options.weights), options.prefix).norm_eps;
+  for (NodeId id = card->graph.output(); id > 0; --id) {
+    if (const auto* norm = std::get_if<op::LayerNorm>(&card->graph[id].op)) return norm->eps;
+  }
+  return 0;
+}
+
 Stem stem_of(const ModelCard& card, const ModelOptions& options) {
-  if (!options.onnx.empty() || options.name.empty()) return options.stem;
+  if (!options.onnx.empty() || options.name.empty() || has_layer_norms(options.name))
+    return options.stem;
   const Graph small = build_model(options.name, {card.graph.classes(), true, options.width});
   return graph_to_json(small) == graph_to_json(card.graph) ? Stem::kSmall : options.stem;
 }

@@ -27,6 +27,9 @@ void take_defaults_from_weights(Recipe& recipe);
 // The part of that which needs no weights: what an ONNX file shows of its input.
 void take_defaults_from_onnx(Recipe& recipe);
 
+// The epsilon that a built-in transformer's weights were trained with, unless `options` give one.
+double norm_eps_of(const ModelOptions& options);
+
 // The stem that the model of `card` was trained with. It leaves no trace in a MobileNet's tensors.
 Stem stem_of(const ModelCard& card, const ModelOptions& options);
 

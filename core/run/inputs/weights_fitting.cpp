@@ -10,6 +10,7 @@
 #include "core/base/error.h"
 #include "core/base/text.h"
 #include "core/graph/head.h"
+#include "core/graph/transformers.h"
 
 namespace qat {
 namespace {
@@ -96,6 +97,23 @@ void drop_if_not_the_head(FittedWeights& weights, const Graph& graph, NodeId id)
   }
 }
 
+// One library has a linear layer where another has a 1x1 convolution.
+void take_shapes_of(const Graph& graph, NamedTensors& tensors) {
+  const auto without_last_ones = [](std::vector<int64_t> shape) {
+    while (!shape.empty() && shape.back() == 1) shape.pop_back();
+    return shape;
+  };
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    for (const Parameter& parameter : graph.parameters(id)) {
+      const auto given = tensors.find(parameter.name);
+      if (given != tensors.end() &&
+          without_last_ones(given->second.sizes().vec()) == without_last_ones(parameter.shape)) {
+        given->second = given->second.reshape(parameter.shape);
+      }
+    }
+  }
+}
+
 void take_classifier(FittedWeights& weights, const Graph& graph) {
   const std::vector<NodeId> layers = classifier_of(graph);
   if (layers.size() == 1) drop_if_not_the_head(weights, graph, layers.front());
@@ -127,6 +145,12 @@ FittedWeights fit_to_graph(GivenWeights given, const Graph& graph) {
       if (classifier.empty() || id < classifier.front())
         backbone.insert(first_part_of(parameter.name));
     }
+  }
+  if (is_like_transformer(graph)) {
+    // Their variants have these besides, and would compute something else without them.
+    backbone.insert({"attn_pool", "dist_token", "embeddings", "fc_norm", "norm_pre", "reg_token",
+                     "register_tokens"});
+    take_shapes_of(graph, given.tensors);
   }
   FittedWeights fitted = {.left_out = std::move(given.beside)};
   for (auto& [name, tensor] : given.tensors) {

@@ -23,6 +23,7 @@ constexpr int64_t kFewestOfAClass = 4;
 constexpr int64_t kMostSampledImages = 16384;  // Unless that leaves a class under two.
 constexpr int64_t kProbeBatch = 32;
 constexpr double kFamiliarConfidence = 0.4;
+constexpr double kFamiliarTop1 = 85;
 constexpr Augmentation kMirror = {
     .crop_scale = {1, 1}, .crop_ratio = {1, 1}, .flip_probability = 1};
 
@@ -155,7 +156,9 @@ void FeatureProbe::add_findings(DataFacts& facts) const {
   facts.mirrors_keep_labels = keeps_labels(seen[0], seen.at(1), labels_, classes_);
   facts.crops_keep_labels = keeps_labels(seen[0], seen.at(2), labels_, classes_);
   facts.weight_size = weight_size_;
-  facts.are_familiar = confidence_ >= kFamiliarConfidence;
+  // A self-supervised transformer has no head to ask.
+  facts.are_familiar = confidence_ >= kFamiliarConfidence ||
+                       (facts.is_for_transformer && balanced_top1_ >= kFamiliarTop1);
 }
 
 NamedTensors FeatureProbe::head_for(const Recipe& recipe, const Inputs& inputs) const {
