@@ -88,11 +88,15 @@ class ExactRoutines {
                             device_);
     }
     const float residual_unit = op_.node.residual() != kNoNode ? input_unit(1) : 0;
-    return then_quantized([unit = input_unit(0), residual_unit, pointwise](Inputs inputs) {
+    const at::Tensor scales = op_.node.rescales()
+                                  ? model_.integers.nodes[op_.source].output_scales.to(device_)
+                                  : at::Tensor();
+    return then_quantized([unit = input_unit(0), residual_unit, pointwise, scales](Inputs inputs) {
       at::Tensor sum = real_values(inputs[0], unit);
       if (inputs.size() > 1) sum = sum.add(real_values(inputs[1], residual_unit));
-      return reference::activate(sum, pointwise.nonlinearity.activation,
-                                 pointwise.nonlinearity.leak);
+      sum =
+          reference::activate(sum, pointwise.nonlinearity.activation, pointwise.nonlinearity.leak);
+      return scales.defined() ? sum.mul_(scales) : sum;
     });
   }
 

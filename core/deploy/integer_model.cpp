@@ -139,6 +139,9 @@ IntegerModel to_integer_model(const Model& model) {
     if (result.graph[id].has_weights()) {
       LayerRounder(model, id).fill(node, result.nodes[result.graph[id].input()].output);
     }
+    if (result.graph[id].rescales()) {
+      node.output_scales = model.channels_of(model.output_scales(), id).clone();
+    }
     for (const at::Tensor& parameter : model.plain_parameters_of(model.parameters(), id)) {
       node.plain_parameters.push_back(parameter.clone());
     }

@@ -16,6 +16,7 @@ struct IntegerNode {
   at::Tensor weight_zero_points;  // int32. Undefined where the scheme makes them 0.
   at::Tensor gains;               // Undefined unless batch norm is not folded in.
   at::Tensor biases;              // int32, in steps of input scale * weight scale, or float.
+  at::Tensor output_scales;       // Undefined unless its activation rescales.
   std::vector<at::Tensor> plain_parameters;
 
   std::optional<Grid> inner;

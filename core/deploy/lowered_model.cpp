@@ -21,6 +21,9 @@ LoweredModel lower(IntegerModel integers, const Rewrite& rewrite) {
     const std::string& name = graph[id].name;
     LoweredOp op = {graph[id], id, name + ".output", nodes[id].output, placement[id].output};
     for (OpId& read : op.node.inputs) read = model.outputs[read];
+    if (op.node.rescales() && nodes[id].output_scales.eq(1).all().item<bool>()) {
+      op.node.nonlinearity()->rescales = false;
+    }
     const bool has_epilogue =
         op.node.residual() != kNoNode || op.node.activation() != Activation::kNone;
     if (op.node.has_weights() ? op.node.inner_site() != InnerSite::kNone

@@ -26,6 +26,10 @@ constexpr bool is_relu(Activation activation) {
   return activation == Activation::kRelu || activation == Activation::kRelu6;
 }
 
+constexpr bool is_gelu(Activation activation) {
+  return activation == Activation::kGelu || activation == Activation::kErfGelu;
+}
+
 // Its results lie in 0..1.
 constexpr bool is_gate(Activation activation) {
   return activation == Activation::kSigmoid || activation == Activation::kHardSigmoid;

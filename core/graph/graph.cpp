@@ -48,6 +48,10 @@ NodeId Graph::add(Node node) {
   for (const NodeId read : node.inputs) entries_[read].last_reader = size();
   names_.insert(node.name);
   std::vector<Parameter> declared = node.parameters(inputs);
+  if (node.rescales()) {
+    declared.push_back(
+        {node.name + kOutputScaleSuffix, {result.channels}, Parameter::Role::kOutputScale, 1});
+  }
   entries_.push_back({std::move(node), result, std::move(declared)});
   return output();
 }
@@ -57,7 +61,8 @@ int64_t Graph::parameter_count() const {
   int64_t count = 0;
   for (const Entry& each : entries_) {
     for (const Parameter& parameter : each.parameters) {
-      const bool is_learned = parameter.role != kRunningMean && parameter.role != kRunningVariance;
+      const bool is_learned = parameter.role != kRunningMean &&
+                              parameter.role != kRunningVariance && parameter.role != kOutputScale;
       if (is_learned) count += element_count(parameter.shape);
     }
   }

@@ -33,6 +33,9 @@ struct Node {
 
   [[nodiscard]] bool has_weights() const { return weights() != nullptr; }
   [[nodiscard]] Activation activation() const;
+  [[nodiscard]] bool rescales() const {
+    return nonlinearity() != nullptr && nonlinearity()->rescales;
+  }
   [[nodiscard]] NodeId residual() const;  // Or kNoNode.
   [[nodiscard]] InnerSite inner_site() const;
 

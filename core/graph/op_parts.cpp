@@ -10,6 +10,8 @@ TensorShape with_epilogue(const TensorShape& result, InputShapes inputs,
   require_fit(nonlinearity.leak >= 0 && nonlinearity.leak <= 1, "has an impossible slope");
   require_fit(inputs.size() == 1 || (inputs[1] == result && !is_curved(nonlinearity.activation)),
               "adds a layer that does not match it");
+  require_fit(!nonlinearity.rescales || is_gelu(nonlinearity.activation),
+              "rescales what is no GELU");
   return result;
 }
 

@@ -29,7 +29,16 @@ struct OpTraits {
 struct Parameter {
   // The first five belong to a layer with Weights, and the fused kernels know where they lie.
   // kBeta is also the bias of such a layer without batch norm. kPlain is never quantized.
-  enum class Role : uint8_t { kWeights, kGamma, kBeta, kRunningMean, kRunningVariance, kPlain };
+  // kOutputScale is that of a Nonlinearity. It is not learned, and a file may leave it out.
+  enum class Role : uint8_t {
+    kWeights,
+    kGamma,
+    kBeta,
+    kRunningMean,
+    kRunningVariance,
+    kPlain,
+    kOutputScale
+  };
 
   std::string name;
   std::vector<int64_t> shape;
@@ -41,7 +50,11 @@ struct Parameter {
 struct Nonlinearity {
   Activation activation = Activation::kNone;
   double leak = 0;  // Leaky ReLU's slope below zero.
+  // A GELU's result is multiplied by a factor for each channel, which is 1 until a pass sets it.
+  bool rescales = false;
 };
+
+inline constexpr const char* kOutputScaleSuffix = ".output_scale";
 
 // For an operator with a Nonlinearity, whose second input is a residual:
 //   activation(result + residual)

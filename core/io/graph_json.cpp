@@ -45,6 +45,7 @@ struct FieldWriter {
   void operator()(const Nonlinearity& nonlinearity) const {
     json["activation"] = name_in(kActivationNames, nonlinearity.activation);
     if (nonlinearity.leak != 0) json["leak"] = nonlinearity.leak;
+    if (nonlinearity.rescales) json["rescales"] = true;
   }
 };
 
@@ -68,7 +69,7 @@ struct FieldReader {
 
   void operator()(Nonlinearity& nonlinearity) const {
     nonlinearity = {value_in<Activation>(kActivationNames, json.at("activation")),
-                    json.value("leak", 0.0)};
+                    json.value("leak", 0.0), json.value("rescales", false)};
   }
 };
 

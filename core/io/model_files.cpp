@@ -83,6 +83,10 @@ Model make_model(const ModelCard& card, at::Device device) {
 
 TensorFile to_float_file(const ModelCard& card, const Model& model, int64_t steps) {
   NamedTensors tensors = model.float_state();
+  // timm's models have no such tensors.
+  std::erase_if(tensors, [](const NamedTensors::value_type& named) {
+    return named.first.ends_with(kOutputScaleSuffix) && named.second.eq(1).all().item<bool>();
+  });
   for (NodeId id = 0; id < card.graph.size(); ++id) {
     if (const BatchNorm* norm = card.graph[id].norm()) {
       tensors[norm->name + ".num_batches_tracked"] = at::scalar_tensor(steps, at::kLong);
@@ -94,7 +98,10 @@ TensorFile to_float_file(const ModelCard& card, const Model& model, int64_t step
 Model read_float_model(const Graph& graph, const NamedTensors& tensors, const std::string& source,
                        at::Device device) {
   Model model(graph, no_quantizers(graph), device);
-  const NamedTensors weights = model.float_state();
+  NamedTensors weights = model.float_state();
+  std::erase_if(weights, [&](const auto& named) {
+    return named.first.ends_with(kOutputScaleSuffix) && !tensors.contains(named.first);
+  });
   restore_tensors(weights, tensors, source);
   load_float_weights(model, weights, source);  // For its checks of the values.
   return model;
@@ -120,7 +127,7 @@ TensorFile to_int8_file(const ModelCard& card, const IntegerModel& model) {
     for (const auto& [suffix, tensor] :
          {std::pair(".weight", node.weights), std::pair(".weight_scale", node.weight_scales),
           std::pair(".weight_zero_point", node.weight_zero_points), std::pair(".gain", node.gains),
-          std::pair(".bias", node.biases)}) {
+          std::pair(".bias", node.biases), std::pair(kOutputScaleSuffix, node.output_scales)}) {
       if (tensor.defined()) tensors[model.graph[id].name + suffix] = tensor;
     }
   }
@@ -146,6 +153,10 @@ IntegerModel read_int8_file(const ModelCard& card, const NamedTensors& tensors,
     for (const Parameter& parameter : card.graph.parameters(id)) {
       if (parameter.role != Parameter::Role::kPlain) continue;
       integers.plain_parameters.push_back(file.get(parameter.name, parameter.shape, at::kFloat));
+    }
+    if (const Node& node = card.graph[id]; node.rescales()) {
+      integers.output_scales =
+          file.scales(node.name + kOutputScaleSuffix, {card.graph.channels(id)});
     }
     integers.inner = read_grid(placement[id].inner);
     integers.output = read_grid(placement[id].output);

@@ -38,6 +38,7 @@ struct ChannelArrays {
   float* beta;
   float* running_mean;
   float* running_variance;
+  float* output_scale;  // Read after a smooth curve, of which only a GELU has any but 1.
   Grid* weight_grid;
   float* weight_clip;  // The share of its weights' extent that the grid spans.
 
@@ -146,7 +147,7 @@ struct Quantizer {
 };
 
 // The fused operator that follows a convolution, on rows x channels elements of `type`:
-//   output(activation(inner(gain * convolution + shift) + residual))
+//   output(output_scale * activation(inner(gain * convolution + shift) + residual))
 // There is no inner quantizer without a residual or a curved activation, and never both of those.
 struct Epilogue {
   ElementType type = ElementType::kFloat32;

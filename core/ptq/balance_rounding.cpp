@@ -1,10 +1,10 @@
 #include <ATen/TensorOperators.h>
 #include <ATen/ops/arange.h>
-#include <ATen/ops/where.h>
 #include <ATen/ops/zeros_like.h>
 
 #include "core/launch/activity.h"
 #include "core/ptq/passes.h"
+#include "core/ptq/weight_positions.h"
 
 namespace qat::passes {
 namespace {
@@ -41,18 +41,8 @@ void balance_channels(const at::Tensor& codes, const at::Tensor& positions,
 }
 
 void balance_layer(const Model& model, NodeId id) {
-  const at::Tensor stored = model.weights_of(model.parameters(), id);
-  const at::Tensor weights = stored.reshape({stored.size(0), stored.size(1), -1}).contiguous();
-  const auto grid = [&](int64_t field) {
-    return model.channels_of(model.weight_grids(), id).select(1, field).view({-1, 1, 1});
-  };
-  at::Tensor steps_per_unit = grid(0).reciprocal();
-  if (model.placement().numerics.folds_norm) {
-    steps_per_unit *= model.norm_factors(id).view({-1, 1, 1});
-  }
-  const at::Tensor lowest = grid(2) - grid(1);
-  const at::Tensor highest = grid(3) - grid(1);
-  const at::Tensor positions = weights * steps_per_unit;
+  const WeightPositions layer(model, id);
+  const auto& [stored, weights, steps_per_unit, lowest, highest, positions] = layer;
   const at::Tensor movable = (positions.floor() > positions.amin({1, 2}, true).maximum(lowest)) &
                              (positions.ceil() < positions.amax({1, 2}, true).minimum(highest));
 
@@ -60,8 +50,7 @@ void balance_layer(const Model& model, NodeId id) {
   if (weights.size(2) > 1) balance_kernels(codes, positions, movable);
   balance_channels(codes, positions, movable);
   const at::Tensor moved = positions.clamp(codes - kFarthestFromCode, codes + kFarthestFromCode);
-  stored.copy_(at::where(movable & (moved != positions), moved / steps_per_unit, weights)
-                   .view(stored.sizes()));
+  layer.move_to(moved, movable & (moved != positions));
 }
 
 }  // namespace

@@ -16,9 +16,10 @@ struct Pass {
 };
 
 constexpr auto kPasses = std::to_array<Pass>({
-    {passes::smooth_norms, &QuantizationOptions::smooth_norms, true},
+    {passes::smooth_outliers, &QuantizationOptions::smooth_outliers, true},
     {passes::clamp_outliers, &QuantizationOptions::clamp_outliers, true},
     {passes::calibrate, nullptr, false},
+    {passes::compensate_rounding, &QuantizationOptions::compensate_rounding, true},
     {passes::balance_rounding, &QuantizationOptions::balance_rounding, true},
 });
 
@@ -29,7 +30,9 @@ void run_passes(const PassContext& context) {
     if (!pass.is_wanted(context.options.quantization)) continue;
     pass.run(context);
     // Processors of different models may break a near tie differently.
-    if (pass.moves_weights) context.group.all_reduce(context.model.parameters(), Reduction::kMax);
+    if (!pass.moves_weights) continue;
+    context.group.all_reduce(context.model.parameters(), Reduction::kMax);
+    context.group.all_reduce(context.model.output_scales(), Reduction::kMax);
   }
 }
 

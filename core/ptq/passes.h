@@ -28,11 +28,11 @@ struct PassContext {
 // Each is in the file of its name.
 namespace passes {
 
-// A few of a transformer's channels leave LayerNorm far larger than the others, which then get few
-// codes. As in SmoothQuant (Xiao et al., 2023), this divides each channel by a factor, and
-// multiplies the next layers' weights by it. It also moves each channel's mean into their biases.
-// The float model computes the same as before.
-void smooth_norms(const PassContext& context);
+// A few channels of a transformer's LayerNorms, attention and GELUs are far larger than the others,
+// which then get few codes. As in SmoothQuant (Xiao et al., 2023), this divides each channel by a
+// factor, and multiplies the next layers' weights by it. Where it can, it also moves each channel's
+// mean into their biases. The float model computes the same as before.
+void smooth_outliers(const PassContext& context);
 
 // TI's weight constraint, for the layers that have one scale for all their weights. Where the
 // largest folded weight is above 15 and above 16 medians, it clamps them all to 120/128 of the
@@ -41,6 +41,11 @@ void clamp_outliers(const PassContext& context);
 
 // Gives every quantizer its first range and grid, from the float model.
 void calibrate(const PassContext& context);
+
+// As in GPTQ (Frantar et al., 2023), this rounds a linear layer's weights one input after another,
+// and lets the later ones make up for the errors so far, as far as their inputs are alike. It moves
+// the float weights onto those codes, where balance_rounding() then finds next to nothing to do.
+void compensate_rounding(const PassContext& context);
 
 // Neighbouring inputs are alike, so what a layer feels of its weights' rounding is mostly the sum
 // of the errors. As in SQuant (Guo et al., 2022), this rounds the fewest weights the other way that

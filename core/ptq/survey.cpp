@@ -36,6 +36,12 @@ int64_t Survey::run(const char* activity, const std::function<void(int64_t)>& af
   return images;
 }
 
+PassContext with_fewer_batches(PassContext context) {
+  constexpr int64_t kBatchesForEachUsed = 4;
+  context.sweep.max_batches = (context.sweep.max_batches - 1) / kBatchesForEachUsed + 1;
+  return context;
+}
+
 void reestimate_norms(const PassContext& context, bool quantized) {
   Survey survey(context, {.quantize = quantized, .batch_statistics = true, .step = kNever - 1});
   survey.options().statistics_weight = 1;

@@ -28,6 +28,9 @@ class Survey {
   ForwardOptions options_;
 };
 
+// For statistics that take every token as a sample, and so settle on a quarter of the images.
+PassContext with_fewer_batches(PassContext context);
+
 // Sets the model's running statistics to the mean of those that its batch norms see.
 void reestimate_norms(const PassContext& context, bool quantized);
 

@@ -50,8 +50,9 @@ struct QuantizationOptions {
   double range_lr = 1e-3;
   double percentile = 99.99;
 
-  bool smooth_norms = true;
+  bool smooth_outliers = true;
   bool clamp_outliers = false;
+  bool compensate_rounding = false;
   bool balance_rounding = false;
   double oscillation_dampening = 0;
   double oscillation_freezing = 0;

@@ -28,9 +28,11 @@ std::vector<ValueRange> output_bounds(const Graph& graph) {
   return bounds;
 }
 
-// The outputs that are added to a block's result.
+// The outputs that are added to a block's result. The images count too, since their rounding costs
+// a ViT more than that of any layer, and saves it next to nothing.
 std::vector<bool> residual_stream(const Graph& graph) {
   std::vector<bool> stream(graph.size());
+  stream[0] = true;
   for (NodeId id = 0; id < graph.size(); ++id) {
     if (graph[id].residual() != kNoNode) stream[graph[id].residual()] = true;
   }

@@ -42,12 +42,17 @@ int64_t batch_for(int64_t images, int64_t ranks) {
   return std::clamp<int64_t>(images / ranks, 1, each) * ranks;
 }
 
+std::string quantizing_only(bool is_for_transformer) {
+  std::string text(kQuantizingOnly);
+  return is_for_transformer ? text.insert(text.rfind('}'), ", compensate_rounding: true") : text;
+}
+
 }  // namespace
 
-std::string quantizing_for(int64_t images, int ranks) {
-  if (images >= DataOptions().batch_size * ranks) return std::string(kQuantizingOnly);
-  return fmt::format("{}data: {{global_batch_size: {}}}\n", kQuantizingOnly,
-                     batch_for(images, ranks));
+std::string quantizing_for(int64_t images, int ranks, bool is_for_transformer) {
+  std::string training = quantizing_only(is_for_transformer);
+  if (images >= DataOptions().batch_size * ranks) return training;
+  return fmt::format("{}data: {{global_batch_size: {}}}\n", training, batch_for(images, ranks));
 }
 
 std::string fine_tuning_for(const DataFacts& facts) {
@@ -59,7 +64,8 @@ std::string fine_tuning_for(const DataFacts& facts) {
   const Regime& unfamiliar =
       facts.is_for_transformer ? kUnfamiliarToTransformer : unfamiliar_to_cnn;
   const Regime& regime = facts.are_familiar ? kFamiliar : unfamiliar;
-  const std::string_view quantizing = kQuantizingOnly.substr(kQuantizingOnly.find('\n') + 1);
+  std::string quantizing = quantizing_only(facts.is_for_transformer);
+  quantizing.erase(0, quantizing.find('\n') + 1);
   // Squashing shows the model all of an image, wherever in it the class lies.
   return fmt::format(
       R"(data:

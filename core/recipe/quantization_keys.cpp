@@ -199,11 +199,14 @@ Keys quantization_keys(QuantizationOptions& quantization) {
       {"attention", boolean(quantization.attention),
        "Also quantizes what attention's two products read: queries, keys, values and "
        "probabilities."},
-      {"smooth_norms", boolean(quantization.smooth_norms),
-       "When QAT starts, moves the outliers of a transformer's LayerNorms into the next weights."},
+      {"smooth_outliers", boolean(quantization.smooth_outliers),
+       "When QAT starts, moves the outliers of a transformer's activations into the next weights."},
       {"clamp_outliers", boolean(quantization.clamp_outliers),
        "When QAT starts, clamps per-tensor weights that are far above their layer's median, as TI "
        "does."},
+      {"compensate_rounding", boolean(quantization.compensate_rounding),
+       "When QAT starts, lets the weights of linear layers and 1x1 convolutions make up for each "
+       "other's rounding."},
       {"balance_rounding", boolean(quantization.balance_rounding),
        "When QAT starts, rounds weights so that their errors cancel in each kernel and channel."},
       {"oscillation_dampening", number(quantization.oscillation_dampening, kNonNegative),

@@ -11,6 +11,7 @@ namespace {
 void copy_float_state(const Model& from, const Model& to) {
   to.parameters().copy_(from.parameters());
   to.running_statistics().copy_(from.running_statistics());
+  to.output_scales().copy_(from.output_scales());
 }
 
 }  // namespace

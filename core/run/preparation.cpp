@@ -92,7 +92,8 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   run.machine = set_up_machine(given.for_new_run, place.device, place.cores, place.group);
   std::optional<FeatureProbe> probe;
   if (has_default_training(given.plain)) {
-    run.default_training = quantizing_for(run.inputs.train.size(), place.ranks);
+    run.default_training = quantizing_for(run.inputs.train.size(), place.ranks,
+                                          is_like_transformer(run.inputs.card.graph));
     if (has_new_classes(run.inputs)) probe.emplace(choose_fine_tuning(given, place, run));
   }
   run.given = laid_over(given, run.default_training);

@@ -157,6 +157,9 @@ Epilogue CheckScene::make_epilogue(bool quantize, bool residual, Activation acti
   }
   // Curves are rounded, and would otherwise take some codes exactly to the ties of the next grid.
   if (is_curved(activation)) model_.grids()[placed.output][0].fill_(0.0437);
+  if (is_gelu(activation)) {
+    model_.output_scales().copy_(multiples({model_.channel_count()}, 2, 12, 1.0 / 8));
+  }
   return epilogue;
 }
 

@@ -227,7 +227,8 @@ class Checker {
 
   void check_ranges() {
     for (int variant = 0; variant < 4; ++variant) {
-      const Activation activation = variant < 2 ? Activation::kRelu6 : kCurves.at(variant - 2);
+      const Activation activation =
+          variant < 2 ? Activation::kRelu6 : kCurves.at(variant == 2 ? 0 : 3);
       compare("count_values, sum_range_gradients and soften_gradient",
               fmt::format("variant {}", variant), kCurveRounding,
               [&](Kernels& kernels, CheckScene& scene) {

@@ -92,6 +92,7 @@ Head load_float_weights(const Model& model, const NamedTensors& weights,
                         given_head->second.size(1) == own_head.size(1);
   const std::set<std::string> of_head = head_parameters(graph);
   const auto is_loaded = [&](const std::string& name) {
+    if (name.ends_with(kOutputScaleSuffix) && !weights.contains(name)) return false;
     return !new_head || !of_head.contains(name);
   };
 

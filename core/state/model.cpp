@@ -29,6 +29,7 @@ Model::Model(Graph graph, Placement placement, at::Device device)
   parameters_ = at::zeros({parameter_count}, options);
   running_statistics_ = at::zeros({2, channel_count_}, options);
   running_statistics_[1].fill_(1);
+  output_scales_ = at::ones({channel_count_}, options);
   weight_clips_ = at::ones({channel_count_}, options);
   ranges_ = at::zeros({quantizers, 2}, options);
   histogram_spans_ = at::zeros({quantizers, 2}, options);
@@ -122,6 +123,9 @@ NamedTensors Model::name_all(const at::Tensor& flat, const at::Tensor& statistic
           if (!statistics.defined()) break;
           named[name] = channels_of(statistics[role == Role::kRunningMean ? 0 : 1], id);
           break;
+        case Role::kOutputScale:
+          if (statistics.defined()) named[name] = channels_of(output_scales_, id);
+          break;
         case Role::kPlain:
           named[name] = *next_plain++;
       }
@@ -157,9 +161,9 @@ NamedTensors Model::state() const {
 }
 
 void Model::copy_state(const Model& source) const {
-  for (const auto member :
-       {&Model::parameters_, &Model::running_statistics_, &Model::weight_grids_,
-        &Model::weight_clips_, &Model::ranges_, &Model::grids_, &Model::histogram_spans_}) {
+  for (const auto member : {&Model::parameters_, &Model::running_statistics_,
+                            &Model::output_scales_, &Model::weight_grids_, &Model::weight_clips_,
+                            &Model::ranges_, &Model::grids_, &Model::histogram_spans_}) {
     (this->*member).copy_(source.*member);
   }
 }

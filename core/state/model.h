@@ -37,6 +37,8 @@ class Model {
   [[nodiscard]] int64_t first_weight() const { return first_weight_; }
   // 2 x channels: running means and variances.
   [[nodiscard]] const at::Tensor& running_statistics() const { return running_statistics_; }
+  // For each channel, the factor of a Nonlinearity that rescales, and else 1.
+  [[nodiscard]] const at::Tensor& output_scales() const { return output_scales_; }
   // A row for each channel: a Grid, and the share of its weights' range that this spans.
   [[nodiscard]] const at::Tensor& weight_grids() const { return weight_grids_; }
   [[nodiscard]] const at::Tensor& weight_clips() const { return weight_clips_; }
@@ -72,7 +74,7 @@ class Model {
  private:
   // Returns the number of floats in parameters().
   int64_t assign_slots();
-  // Running statistics are left out if `statistics` is undefined.
+  // What is not learned is left out if `statistics` is undefined.
   [[nodiscard]] NamedTensors name_all(const at::Tensor& flat, const at::Tensor& statistics) const;
 
   Graph graph_;
@@ -82,6 +84,7 @@ class Model {
   int64_t first_weight_ = 0;
   at::Tensor parameters_;
   at::Tensor running_statistics_;
+  at::Tensor output_scales_;
   at::Tensor weight_grids_;
   at::Tensor weight_clips_;
   at::Tensor ranges_;

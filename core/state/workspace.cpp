@@ -133,6 +133,7 @@ Workspace::Workspace(const Model& model, ElementType type, const Normalization& 
                         .beta = parameters + channels,
                         .running_mean = running,
                         .running_variance = running + channels,
+                        .output_scale = model.output_scales().data_ptr<float>(),
                         .weight_grid = static_cast<Grid*>(model.weight_grids().data_ptr()),
                         .weight_clip = model.weight_clips().data_ptr<float>(),
                         .gamma_gradient = gradients,

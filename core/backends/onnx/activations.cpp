@@ -52,6 +52,16 @@ std::string write_activation(OnnxWriter& writer, const LoweredOp& lowered, const
   return x;
 }
 
+std::string rescaled_by_channel(OnnxWriter& writer, const LoweredOp& op, const std::string& x) {
+  if (!op.node.rescales()) return x;
+  const at::Tensor& scales = writer.model().integers.nodes[op.source].output_scales;
+  const bool ends_in_channels = writer.is_on_tokens(op) || writer.is_in_head(op.source);
+  const std::string name = op.node.name + kOutputScaleSuffix;
+  OnnxBuilder& onnx = writer.onnx();
+  return onnx.node("Mul", name + ".applied",
+                   {x, onnx.constant(name, ends_in_channels ? scales : scales.view({-1, 1, 1}))});
+}
+
 std::string write_hard_gate(OnnxWriter& writer, const std::string& name, const std::string& x,
                             const Grid& gate) {
   OnnxBuilder& onnx = writer.onnx();
@@ -83,7 +93,7 @@ std::string write_output(OnnxWriter& writer, const LoweredOp& op, const std::str
   if (writer.fuses({op.grid}) && !is_curved(activation) && !only_activates) {
     return writer.quantized(op, value, activation);
   }
-  return writer.quantized(op, write_activation(writer, op, value));
+  return writer.quantized(op, rescaled_by_channel(writer, op, write_activation(writer, op, value)));
 }
 
 }  // namespace qat

@@ -65,7 +65,8 @@ Activation gate_of(Activation activation) {
 
 void add_with_lookups(LoweredModel& model, LoweredOp op) {
   const Activation activation = op.node.activation();
-  const bool can_look_up = is_curved(activation) && activation != Activation::kLeakyRelu;
+  const bool can_look_up =
+      is_curved(activation) && activation != Activation::kLeakyRelu && !op.node.rescales();
   const std::optional<Grid> input = can_look_up ? model.input_grid(op) : std::nullopt;
   if (input && op.grid && are_bytes({input, op.grid})) {
     if (const Activation gate = gate_of(activation); gate != Activation::kNone) {

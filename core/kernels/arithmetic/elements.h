@@ -88,13 +88,15 @@ QAT_HOST_DEVICE Stage output_stage(const Epilogue& epilogue) {
 }
 
 // In all of these, `affine` is gain * convolution + shift, and `point` is what enters the output's
-// Stage, with its slope by the sum that enters the activation.
+// Stage, with its slope by the sum that enters the activation. `second` is the stored residual, or
+// the channel's output scale, for the forms that read one.
 template <Form kForm>
 class ElementMath {
  public:
   static constexpr bool kResidual = kForm == Form::kResidual;
   static constexpr bool kInner = kForm != Form::kClamp;
   static constexpr bool kCurved = kInner && !kResidual;
+  static constexpr bool kScaled = kForm == Form::kSoftCurve || kForm == Form::kErfCurve;
 
   QAT_HOST_DEVICE explicit ElementMath(const Epilogue& epilogue)
       : inner_(epilogue.inner, epilogue.rounding),
@@ -103,11 +105,14 @@ class ElementMath {
         inner_unit_(unit_of(epilogue.inner.grid)),
         residual_unit_(unit_of(epilogue.residual_grid)) {}
 
-  [[nodiscard]] QAT_HOST_DEVICE CurvePoint point(float affine, float stored_residual) const {
+  [[nodiscard]] QAT_HOST_DEVICE CurvePoint point(float affine, float second) const {
     if constexpr (!kInner) return curve_.at(affine);
+    if constexpr (kScaled) {
+      const CurvePoint plain = curve_.at(inner_.stored(affine) * inner_unit_);
+      return {plain.value * second, plain.slope * second};
+    }
     if constexpr (kCurved) return curve_.at(inner_.stored(affine) * inner_unit_);
-    return curve_.at(
-        multiply_add(inner_.stored(affine), inner_unit_, stored_residual * residual_unit_));
+    return curve_.at(multiply_add(inner_.stored(affine), inner_unit_, second * residual_unit_));
   }
 
   [[nodiscard]] QAT_HOST_DEVICE float output(CurvePoint point) const {

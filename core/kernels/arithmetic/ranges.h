@@ -49,19 +49,18 @@ class RangeMath {
         low_(clamp_low(epilogue.activation)),
         high_(clamp_high(epilogue.activation)) {}
 
-  [[nodiscard]] QAT_HOST_DEVICE float activated(float affine, float stored_residual) const {
-    return clamped(math_.point(affine, stored_residual).value, low_, high_);
+  [[nodiscard]] QAT_HOST_DEVICE float activated(float affine, float second) const {
+    return clamped(math_.point(affine, second).value, low_, high_);
   }
 
-  [[nodiscard]] QAT_HOST_DEVICE float soft_slope(float affine, float stored_residual,
+  [[nodiscard]] QAT_HOST_DEVICE float soft_slope(float affine, float second,
                                                  const Grid& grid) const {
-    return soft_rounding_slope(output_.unrounded(activated(affine, stored_residual)) / kCodeUnit,
-                               grid);
+    return soft_rounding_slope(output_.unrounded(activated(affine, second)) / kCodeUnit, grid);
   }
 
-  [[nodiscard]] QAT_HOST_DEVICE BothRangeSums terms(float affine, float stored_residual,
+  [[nodiscard]] QAT_HOST_DEVICE BothRangeSums terms(float affine, float second,
                                                     float gradient) const {
-    const CurvePoint point = math_.point(affine, stored_residual);
+    const CurvePoint point = math_.point(affine, second);
     BothRangeSums sums = {{}, range_terms(output_, clamped(point.value, low_, high_), gradient)};
     if constexpr (ElementMath<kForm>::kInner) {
       sums.inner = range_terms(inner_, affine, math_.sum_gradient(point, gradient));
@@ -86,6 +85,7 @@ class ElementReader {
         residual_(static_cast<const T*>(epilogue.residual)),
         gain_(epilogue.arrays.gain + epilogue.first_channel),
         shift_(epilogue.arrays.shift + epilogue.first_channel),
+        scale_(epilogue.arrays.output_scale + epilogue.first_channel),
         unit_(unit_of(epilogue.input_grid)) {}
 
   [[nodiscard]] QAT_HOST_DEVICE float affine(int64_t index, int channel) const {
@@ -93,7 +93,9 @@ class ElementReader {
                         shift_[channel]);
   }
 
-  [[nodiscard]] QAT_HOST_DEVICE float residual(int64_t index) const {
+  template <Form kForm>
+  [[nodiscard]] QAT_HOST_DEVICE float second(int64_t index, int channel) const {
+    if constexpr (ElementMath<kForm>::kScaled) return scale_[channel];
     return residual_ != nullptr ? static_cast<float>(residual_[index]) : 0.0F;
   }
 
@@ -102,6 +104,7 @@ class ElementReader {
   const T* residual_;
   const float* gain_;
   const float* shift_;
+  const float* scale_;
   float unit_;
 };
 

@@ -87,11 +87,11 @@ void forward_pass(InstructionSet instructions, const Epilogue& epilogue, Output*
     Extremes points(sweep);
     sweep.each(chunk, [output, math = Math(epilogue),
                        convolution = static_cast<const float*>(epilogue.convolution),
-                       residual = static_cast<const float*>(epilogue.residual),
+                       second_of = coefficients.second<kForm>(),
                        affine_of = coefficients.function(), see_affine = affines.recorder(),
                        see_point = points.recorder()](int64_t i, int64_t j) {
       const float affine = affine_of(convolution[i], j);
-      const CurvePoint point = math.point(affine, Math::kResidual ? residual[i] : 0);
+      const CurvePoint point = math.point(affine, second_of(i, j));
       if (Math::kInner) see_affine(j, affine);
       see_point(j, point.value);
       if constexpr (std::is_integral_v<Output>) {
@@ -117,15 +117,13 @@ void reduce_gradient(InstructionSet instructions, const Epilogue& epilogue,
       sweep.coefficients(kLive ? epilogue.arrays.mean : epilogue.arrays.gain);
   const auto terms =
       [math = Math(epilogue), convolution = static_cast<float*>(epilogue.convolution),
-       residual = static_cast<const float*>(epilogue.residual),
-       first = static_cast<float*>(gradient.first),
+       second_of = coefficients.second<kForm>(), first = static_cast<float*>(gradient.first),
        second = static_cast<const float*>(gradient.second), affine_of = coefficients.function(),
        mean_or_gain = means_or_gains.data()](int64_t i, int64_t j) -> Terms<float> {
     const float stored = convolution[i];
     const float affine = affine_of(stored, j);
-    const float sum_gradient =
-        math.sum_gradient(math.point(affine, Math::kResidual ? residual[i] : 0),
-                          kSecond ? first[i] + second[i] : first[i]);
+    const float sum_gradient = math.sum_gradient(math.point(affine, second_of(i, j)),
+                                                 kSecond ? first[i] + second[i] : first[i]);
     if (Math::kResidual || ((kSecond || Math::kCurved) && kLive)) first[i] = sum_gradient;
     const float affine_gradient = math.affine_gradient(affine, sum_gradient);
     if (kLive) return {affine_gradient, affine_gradient * (stored - mean_or_gain[j])};

@@ -34,7 +34,7 @@ void count_images(const Epilogue& epilogue, const Sample& sample, int64_t begin,
     for (int64_t i = first; i < first + sample.image_elements; i += sample.stride) {
       const float affine = reader.affine(i, channel);
       if (ElementMath<kForm>::kInner) ++inner[inner_bins.bin(affine)];
-      ++output[output_bins.bin(math.activated(affine, reader.residual(i)))];
+      ++output[output_bins.bin(math.activated(affine, reader.second<kForm>(i, channel)))];
       channel += channel_step;
       if (channel >= epilogue.channels) channel -= epilogue.channels;
     }
@@ -43,14 +43,14 @@ void count_images(const Epilogue& epilogue, const Sample& sample, int64_t begin,
   add_counts(epilogue.output.histogram, output);
 }
 
-// Makes a function(element, position in its span) of use(math, affine, stored residual, element,
+// Makes a function(element, position in its span) of use(math, affine, second operand, element,
 // position).
 template <Form kForm, class Use>
 auto recomputing(const Epilogue& epilogue, const Affine& coefficients, Use use) {
   return [use, math = RangeMath<kForm>(epilogue), affine_of = coefficients.function(),
           convolution = static_cast<const float*>(epilogue.convolution),
-          residual = static_cast<const float*>(epilogue.residual)](int64_t i, int64_t j) {
-    use(math, affine_of(convolution[i], j), kForm == Form::kResidual ? residual[i] : 0, i, j);
+          second_of = coefficients.second<kForm>()](int64_t i, int64_t j) {
+    use(math, affine_of(convolution[i], j), second_of(i, j), i, j);
   };
 }
 
@@ -61,9 +61,9 @@ void sum_chunk(const Epilogue& epilogue, const Sweep& sweep, const Affine& coeff
   std::vector<float> lanes(kRangeTerms * span);
   sweep.each(chunk, recomputing<kForm>(
                         epilogue, coefficients,
-                        [gradient, span, sums = lanes.data()](
-                            const auto& math, float affine, float residual, int64_t i, int64_t j) {
-                          const auto [inner, output] = math.terms(affine, residual, gradient[i]);
+                        [gradient, span, sums = lanes.data()](const auto& math, float affine,
+                                                              float second, int64_t i, int64_t j) {
+                          const auto [inner, output] = math.terms(affine, second, gradient[i]);
                           if constexpr (ElementMath<kForm>::kInner) {
                             sums[j] += inner.rounding;
                             sums[span + j] += inner.below;
@@ -94,8 +94,8 @@ void soften_gradient(InstructionSet instructions, const Epilogue& epilogue, floa
   const Sweep sweep(epilogue);
   const Affine coefficients(epilogue, sweep);
   const auto soften = [gradient, grid = *epilogue.output.grid](const auto& math, float affine,
-                                                               float residual, int64_t i, int64_t) {
-    gradient[i] *= math.soft_slope(affine, residual, grid);
+                                                               float second, int64_t i, int64_t) {
+    gradient[i] *= math.soft_slope(affine, second, grid);
   };
   with_form(epilogue, [&](auto form) {
     parallel_for(instructions, sweep.chunks(), [&](int64_t chunk) {

@@ -75,7 +75,10 @@ class Affine {
  public:
   Affine(const Epilogue& epilogue, const Sweep& sweep)
       : gains_(sweep.coefficients(epilogue.arrays.gain, unit_of(epilogue.input_grid))),
-        shifts_(sweep.coefficients(epilogue.arrays.shift)) {}
+        shifts_(sweep.coefficients(epilogue.arrays.shift)),
+        scales_(is_curved(epilogue.activation) ? sweep.coefficients(epilogue.arrays.output_scale)
+                                               : std::vector<float>()),
+        residual_(static_cast<const float*>(epilogue.residual)) {}
 
   [[nodiscard]] auto function() const {
     return [gains = gains_.data(), shifts = shifts_.data()](float stored, int64_t j) {
@@ -83,9 +86,20 @@ class Affine {
     };
   }
 
+  // From an element and its position in a span to ElementMath's second operand.
+  template <Form kForm>
+  [[nodiscard]] auto second() const {
+    return [scales = scales_.data(), residual = residual_](int64_t i, int64_t j) {
+      if constexpr (ElementMath<kForm>::kScaled) return scales[j];
+      return ElementMath<kForm>::kResidual ? residual[i] : 0;
+    };
+  }
+
  private:
   std::vector<float> gains_;
   std::vector<float> shifts_;
+  std::vector<float> scales_;
+  const float* residual_;
 };
 
 }  // namespace qat::cpu

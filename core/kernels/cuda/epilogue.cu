@@ -112,6 +112,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   constexpr int kInputs = kResidual ? 2 : 1;
   const Place<kWidth> place(tiling);
   const Affine<kWidth> affine_of(epilogue, place);
+  const Seconds<kForm, kWidth> seconds_of(epilogue, place);
   const Math math(epilogue);
   float lowest_affine = 0;
   float highest_affine = 0;
@@ -125,11 +126,11 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
       },
       [&](uint32_t index, const Packs<P, kInputs>& loaded) {
         Floats<kWidth> values = loaded.of[0].floats();
-        const Floats<kWidth> residual = loaded.of[kInputs - 1].floats();
+        const Floats<kWidth> operands = seconds_of(loaded.of[kInputs - 1]);
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
           const float affine = affine_of(i, values[i]);
-          const CurvePoint point = math.point(affine, residual[i]);
+          const CurvePoint point = math.point(affine, operands[i]);
           lowest_affine = smaller(lowest_affine, affine);
           highest_affine = larger(highest_affine, affine);
           lowest_point = smaller(lowest_point, point.value);
@@ -152,6 +153,7 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   constexpr int kInputs = 2 + (kSecond ? 1 : 0) + (kResidual ? 1 : 0);
   const Place<kWidth> place(tiling);
   const Affine<kWidth> affine_of(epilogue, place);
+  const Seconds<kForm, kWidth> seconds_of(epilogue, place);
   const Math math(epilogue);
   const Floats<kWidth> mean_or_gain = place.channels(
       (kLive ? epilogue.arrays.mean : epilogue.arrays.gain) + epilogue.first_channel);
@@ -169,11 +171,11 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
         Floats<kWidth> stored = loaded.of[0].floats();
         Floats<kWidth> first = loaded.of[1].floats();
         const Floats<kWidth> second = loaded.of[kSecond ? 2 : 1].floats();
-        const Floats<kWidth> residual = loaded.of[kInputs - 1].floats();
+        const Floats<kWidth> operands = seconds_of(loaded.of[kInputs - 1]);
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
           const float affine = affine_of(i, stored[i]);
-          first[i] = math.sum_gradient(math.point(affine, residual[i]),
+          first[i] = math.sum_gradient(math.point(affine, operands[i]),
                                        kSecond ? first[i] + second[i] : first[i]);
           const float affine_gradient = math.affine_gradient(affine, first[i]);
           sums[0][i] += affine_gradient;

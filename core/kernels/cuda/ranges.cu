@@ -18,9 +18,12 @@ __global__ void __launch_bounds__(kThreads) count_image(Epilogue epilogue, Sampl
   for (int n = threadIdx.x; n < sample.per_image(); n += kThreads) {
     // NOLINTNEXTLINE(bugprone-implicit-widening-of-multiplication-result): within one image.
     const int64_t i = int64_t{blockIdx.x} * sample.image_elements + n * sample.stride;
-    const float affine = reader.affine(i, static_cast<int>(i % epilogue.channels));
+    const auto channel = static_cast<int>(i % epilogue.channels);
+    const float affine = reader.affine(i, channel);
     if (ElementMath<kForm>::kInner) atomicAdd(&counts[0][inner_bins.bin(affine)], 1);
-    atomicAdd(&counts[1][output_bins.bin(math.activated(affine, reader.residual(i)))], 1);
+    atomicAdd(&counts[1][output_bins.bin(
+                  math.activated(affine, reader.template second<kForm>(i, channel)))],
+              1);
   }
   __syncthreads();
   const auto add = [](int64_t* totals, const int* own) {
@@ -34,7 +37,7 @@ __global__ void __launch_bounds__(kThreads) count_image(Epilogue epilogue, Sampl
   add(epilogue.output.histogram.counts, counts[1]);
 }
 
-// Calls use(index, gradients, math, affines, residuals) for each of the thread's packs.
+// Calls use(index, gradients, math, affines, seconds) for each of the thread's packs.
 template <class T, int kWidth, Form kForm, class Use>
 __device__ __forceinline__ void recompute(const Tiling& tiling, const Epilogue& epilogue,
                                           const void* gradient, Use use) {
@@ -42,6 +45,7 @@ __device__ __forceinline__ void recompute(const Tiling& tiling, const Epilogue& 
   constexpr int kInputs = kForm == Form::kResidual ? 3 : 2;
   const Place<kWidth> place(tiling);
   const Affine<kWidth> affine_of(epilogue, place);
+  const Seconds<kForm, kWidth> seconds_of(epilogue, place);
   const RangeMath<kForm> math(epilogue);
   place.template walk<kDepthFor<kForm == Form::kClamp ? 2 : 3>, Direction::kDown>(
       [&](uint32_t index) {
@@ -53,7 +57,7 @@ __device__ __forceinline__ void recompute(const Tiling& tiling, const Epilogue& 
         Floats<kWidth> affines = loaded.of[0].floats();
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) affines[i] = affine_of(i, affines[i]);
-        use(index, loaded.of[1].floats(), math, affines, loaded.of[kInputs - 1].floats());
+        use(index, loaded.of[1].floats(), math, affines, seconds_of(loaded.of[kInputs - 1]));
       });
 }
 
@@ -64,10 +68,10 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   const Grid grid = *epilogue.output.grid;
   recompute<T, kWidth, kForm>(tiling, epilogue, gradient,
                               [&](uint32_t index, Values gradients, const RangeMath<kForm>& math,
-                                  const Values& affines, const Values& residuals) {
+                                  const Values& affines, const Values& seconds) {
 #pragma unroll
                                 for (int i = 0; i < kWidth; ++i) {
-                                  gradients[i] *= math.soft_slope(affines[i], residuals[i], grid);
+                                  gradients[i] *= math.soft_slope(affines[i], seconds[i], grid);
                                 }
                                 Pack<T, kWidth>::store(gradient, index, gradients);
                               });
@@ -82,10 +86,10 @@ __global__ void __launch_bounds__(kThreads, kMinBlocks)
   recompute<T, kWidth, kForm>(
       tiling, epilogue, gradient,
       [&](uint32_t /*index*/, const Values& gradients, const RangeMath<kForm>& math,
-          const Values& affines, const Values& residuals) {
+          const Values& affines, const Values& seconds) {
 #pragma unroll
         for (int i = 0; i < kWidth; ++i) {
-          const auto [inner, output] = math.terms(affines[i], residuals[i], gradients[i]);
+          const auto [inner, output] = math.terms(affines[i], seconds[i], gradients[i]);
           if constexpr (ElementMath<kForm>::kInner) {
             sums[0] += inner.rounding;
             sums[1] += inner.below;

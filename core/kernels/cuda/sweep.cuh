@@ -35,6 +35,23 @@ struct Affine {
   }
 };
 
+// ElementMath's second operands: a pack of the residual, or the channels' output scales.
+template <Form kForm, int kWidth>
+struct Seconds {
+  Floats<kWidth> scales = {};
+
+  __device__ __forceinline__ Seconds(const Epilogue& epilogue, const Place<kWidth>& place) {
+    if constexpr (ElementMath<kForm>::kScaled) {
+      scales = place.channels(epilogue.arrays.output_scale + epilogue.first_channel);
+    }
+  }
+
+  template <class P>
+  __device__ __forceinline__ Floats<kWidth> operator()(const P& residual) const {
+    return ElementMath<kForm>::kScaled ? scales : residual.floats();
+  }
+};
+
 // Launches a kernel over the epilogue's matrix, and returns its grid.
 template <auto kKernel, int kWidth, class... Arguments>
 dim3 sweep(const Context& context, const Epilogue& epilogue, const Arguments&... arguments) {

@@ -45,14 +45,18 @@ class EpilogueTensors {
   }
 
   [[nodiscard]] at::Tensor activated(const at::Tensor& affine) const {
-    return activate(sum(affine), epilogue_.activation, epilogue_.leak);
+    return rescaled(activate(sum(affine), epilogue_.activation, epilogue_.leak));
+  }
+
+  [[nodiscard]] at::Tensor rescaled(const at::Tensor& values) const {
+    return is_gelu(epilogue_.activation) ? values * channel(epilogue_.arrays.output_scale) : values;
   }
 
   [[nodiscard]] at::Tensor sum_gradient(const at::Tensor& affine,
                                         const at::Tensor& output_gradient) const {
     return activation_gradient(
-        output_gradient * quantize(activated(affine), epilogue_.output).passes, sum(affine),
-        epilogue_.activation, epilogue_.leak);
+        rescaled(output_gradient * quantize(activated(affine), epilogue_.output).passes),
+        sum(affine), epilogue_.activation, epilogue_.leak);
   }
 
   [[nodiscard]] Quantized quantize(const at::Tensor& values, const Quantizer& quantizer) const {

@@ -9,6 +9,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/graph/transformers.h"
 #include "core/hub/pretrained.h"
 #include "core/hub/reference.h"
 #include "core/io/safetensors.h"
@@ -103,10 +104,14 @@ TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
   preprocessing.channels = own.channels;
   auto [graph, imported, name] = make_architecture(
       options, {preprocessing, student.graph.classes(), listed_count(named, classes)});
+  GivenWeights given_weights = read_given_weights(options);
+  const auto is_scale = [](const auto& entry) { return entry.first.ends_with(kOutputScaleSuffix); };
+  if (std::ranges::any_of(given_weights.tensors, is_scale))
+    graph = with_output_scales(std::move(graph));
   const NamedTensors weights =
       options.weights.empty()
           ? std::move(imported.weights)
-          : fitted_to(graph, own.channels, read_given_weights(options), model).tensors;
+          : fitted_to(graph, own.channels, std::move(given_weights), model).tensors;
   const HeadMatch head =
       match_head(weights, graph, named, student.class_names, classes, options.head);
   const Model teacher(graph, no_quantizers(graph), at::kCPU);

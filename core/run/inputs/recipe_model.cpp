@@ -8,6 +8,7 @@
 #include "core/backends/backend.h"
 #include "core/base/digest.h"
 #include "core/graph/head.h"
+#include "core/graph/transformers.h"
 #include "core/io/graph_json.h"
 #include "core/io/onnx_import/import.h"
 #include "core/io/safetensors.h"
@@ -112,8 +113,8 @@ RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> cla
                     .target = recipe.quantization.target,
                     .full_range_weights = recipe.quantization.full_range_weights,
                     .input = recipe.exported.input};
-  card.placement = place_for_backend(graph, recipe.quantization);
-  card.graph = std::move(graph);
+  card.graph = with_output_scales(std::move(graph));
+  card.placement = place_for_backend(card.graph, recipe.quantization);
   return {std::move(card), std::move(imported)};
 }
 
