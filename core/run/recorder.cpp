@@ -172,7 +172,7 @@ Score Recorder::score_exported_file(const ScoredModel& scored) {
         "Please report this, with the output of qat-train doctor",
         path, runner->library(), differing, answers.score.images);
   }
-  if (const double distance = logit_distance(answers, scored.answers, run_.group); distance > 0) {
+  if (const double distance = logit_distance(answers, scored.answers, run_.group); !must_agree) {
     run_.console.say(fmt::format("in {}, the logits of {} are {:.2g}% from the simulation's",
                                  runner->library(), backend.model_file(), 100 * distance));
   }

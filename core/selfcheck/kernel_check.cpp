@@ -205,13 +205,18 @@ class Checker {
     // Both are laid out as one row for the inner quantizer, and one for the output.
     const at::Tensor sums = scene.keep("range sums", at::tensor(1.0F).repeat({2, 3}));
     const at::Tensor counts = scene.keep("counts", at::tensor(1, at::kLong).repeat({2, kBins + 1}));
-    const at::Tensor span = scene.keep("span", at::tensor({3.001F, 4.999F}));
+    // A power of two takes no value of a curve nearer to the edge of a bin.
+    const float scale = epilogue.activation == Activation::kSilu ? 2 : 1;
+    scene.model().output_scales().fill_(scale);
+    scene.model().grids()[epilogue.output.grid - scene.view().grids][0].mul_(scale);
+    const at::Tensor spans =
+        scene.keep("spans", at::tensor({1.0F, scale}).outer(at::tensor({3.001F, 4.999F})));
     int row = 0;
     for (Quantizer* quantizer : {&epilogue.inner, &epilogue.output}) {
       if (quantizer->grid != nullptr) {
         quantizer->sums = static_cast<RangeSums*>(sums[row].data_ptr());
         quantizer->histogram = {counts[row].data_ptr<int64_t>(),
-                                static_cast<ValueRange*>(span.data_ptr())};
+                                static_cast<ValueRange*>(spans[row].data_ptr())};
       }
       quantizer->clips_only = row++ == 1 && epilogue.residual == nullptr;
     }
@@ -227,8 +232,7 @@ class Checker {
 
   void check_ranges() {
     for (int variant = 0; variant < 4; ++variant) {
-      const Activation activation =
-          variant < 2 ? Activation::kRelu6 : kCurves.at(variant == 2 ? 0 : 3);
+      const Activation activation = variant < 2 ? Activation::kRelu6 : kCurves.at(variant - 2);
       compare("count_values, sum_range_gradients and soften_gradient",
               fmt::format("variant {}", variant), kCurveRounding,
               [&](Kernels& kernels, CheckScene& scene) {

@@ -105,12 +105,14 @@ def peak_mb_of_peer(model, variant):
 def limits_ms(model, rates):
     """The time of a step's multiplications alone, and of its bytes alone."""
     import torch
-    import torchvision
+    from pytorch_steps import float_model
 
     seconds = [0, 0]
 
     def count(layer, _, output):
         products = output.numel() * layer.weight[0].numel()
+        if isinstance(layer, torch.nn.Linear):
+            layer = torch.nn.Conv2d(1, 1, 1)  # It is multiplied in the same way.
         passes = 2 if layer.in_channels == 3 else 3
         if rates["amx"] and layer.groups == 1:
             # Forward, in bytes, takes half the time.
@@ -121,9 +123,9 @@ def limits_ms(model, rates):
             seconds[0] += products * passes / rates["int16" if layer.groups == 1 else "fp32"]
         seconds[1] += output.numel() * BYTES_A_VALUE / rates["bytes"]
 
-    network = getattr(torchvision.models, model)().eval()
+    network = float_model(model).eval()
     for layer in network.modules():
-        if isinstance(layer, torch.nn.Conv2d):
+        if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
             layer.register_forward_hook(count)
     network(torch.zeros(1, 3, 224, 224))
     return [1000 * BATCH_SIZE * each for each in seconds]

@@ -26,13 +26,21 @@ def prepared_for_pt2e(model, images):
     return prepare_qat_pt2e(torch.export.export(model, (images,)).module(), quantizer)
 
 
+def float_model(name):
+    if not name.startswith(("vit", "deit", "convnext")):
+        return getattr(torchvision.models, name)()
+    import timm  # A GPU host need not have it.
+
+    return timm.create_model(name)
+
+
 def make_model(name, kind, images, device):
     if kind in ("x86", "qnnpack"):
         model = getattr(torchvision.models.quantization, name)(quantize=False)
         model.fuse_model(is_qat=True)
         model.qconfig = quantization.get_default_qat_qconfig(kind)
         return quantization.prepare_qat(model.train())
-    model = getattr(torchvision.models, name)()
+    model = float_model(name)
     if kind == "pt2e":
         return prepared_for_pt2e(model, images)
     if kind == "compiled" and device == "cuda":

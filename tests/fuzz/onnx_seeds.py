@@ -9,7 +9,7 @@ from onnx import external_data_helper, helper, numpy_helper
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "peers"))
 
-from onnx_samples import SAMPLES, model_of
+from onnx_samples import ATTENTION, SAMPLES, model_of
 
 # Folding that only the importer has to get through, so the values need not make sense.
 CONSTANTS = """
@@ -31,7 +31,7 @@ CONSTANTS = """
 
 
 def onnx_files() -> Iterator[bytes]:
-    for opset, nodes in (*SAMPLES.values(), (17, CONSTANTS)):
+    for opset, nodes in (*SAMPLES.values(), ATTENTION, (17, CONSTANTS)):
         model = model_of(opset, nodes)
         yield model.SerializeToString()
         # Short files, in which most edits hit the graph. The harness provides the data.

@@ -11,6 +11,7 @@
 #include "core/dist/backend_group.h"
 #include "core/dist/collective_check.h"
 #include "core/engine/cuda.h"
+#include "core/graph/transformers.h"
 #include "core/kernels/element_type.h"
 #include "core/selfcheck/kernel_check.h"
 #include "tests/support/raw_crops.h"
@@ -54,10 +55,12 @@ class Tests {
   }
 
   // Each step starts from the CPU's state, since one flipped code would grow from step to step.
-  void steps_match_the_cpu(ElementType type, double loss_tolerance) {
+  void steps_match_the_cpu(ElementType type, double loss_tolerance,
+                           const Graph& graph = tiny_graph(),
+                           const QuantizationOptions& quantization = {}) {
     const StepInput input = synthetic_input(32, square(32), kClasses, kGpu);
-    SmallRun cpu(tiny_graph(), alone_);
-    SmallRun gpu(tiny_graph(), alone_, {.type = type}, kGpu);
+    SmallRun cpu(graph, alone_, {.quantization = quantization});
+    SmallRun gpu(graph, alone_, {.quantization = quantization, .type = type}, kGpu);
     for (const auto& [name, value] : gpu.stepper.optimizer().loss_scaling_state())
       value.fill_(1024);
     const double loss_scale = type == ElementType::kFloat16 ? 1024 : 1;
@@ -170,6 +173,15 @@ int run_tests(Group& group, bool brief) {
   tests.steps_match_the_cpu(ElementType::kFloat32, 0.002);
   tests.steps_match_the_cpu(ElementType::kFloat16, 0.01);
   tests.steps_match_the_cpu(ElementType::kBFloat16, 0.02);
+  const Graph transformer = with_output_scales(vision_transformer(
+      {.classes = kClasses, .image = {3, 32, 32}, .drop_path = 0.2},
+      {.channels = 64, .heads = 2, .depth = 2, .patch = 8, .scales_layers = true}));
+  tests.steps_match_the_cpu(ElementType::kFloat32, 0.002, transformer, {.attention = true});
+  tests.steps_match_the_cpu(ElementType::kBFloat16, 0.02, transformer,
+                            {.compensate_rounding = true});
+  tests.replays_equal_eager_steps("deit_tiny_patch16_224", ElementType::kBFloat16,
+                                  {.target = "tensorrt"});
+  tests.replays_equal_eager_steps("convnext_atto", ElementType::kBFloat16, {.target = "tensorrt"});
   tests.overflow_lowers_the_loss_scale();
   tests.replays_equal_eager_steps("mobilenet_v2", ElementType::kBFloat16);
   tests.replays_equal_eager_steps("resnet18", ElementType::kFloat16);

@@ -115,6 +115,50 @@ SAMPLES = {
     ),
 }
 
+# With what PyTorch's exporters write only for some models, or never. It is not exact in int8.
+ATTENTION = (
+    19,
+    """a = Conv <strides = [2, 2]> (x, w4x3x2x2, w4)
+    flat = Constant <value_ints = [0, 4, 16]> ()
+    b = Reshape (a, flat)
+    c = Transpose <perm = [0, 2, 1]> (b)
+    batch = Shape <end = 1> (x)
+    none = SequenceEmpty <dtype = 7> ()
+    start = SequenceInsert (none, batch)
+    turns = Constant <value_int = 2> ()
+    lists = Loop (turns, "", start) <body = turn (int64 i, bool go, seq(int64[1]) before)
+                                                 => (bool on, seq(int64[1]) after) {
+        on = GreaterOrEqual (turns, i)
+        extent = If (on) <then_branch = yes () => (int64[1] one) <int64[1] given = {1}> {
+                              one = Identity (given) },
+                          else_branch = no () => (int64[1] same) { same = Identity (batch) }>
+        after = SequenceInsert (before, extent)
+    }>
+    repeats = ConcatFromSequence <axis = 0> (lists)
+    token = Expand (w1x1x4, repeats)
+    d = Concat <axis = 1> (token, c)
+    factors = Constant <value_floats = [1.0, 1.0, 3.42, 0.8]> ()
+    resized = Resize <mode = "cubic", cubic_coeff_a = -0.5> (w1x1x5x5, "", factors)
+    rows = Constant <value_ints = [17, 4]> ()
+    positions = Reshape (resized, rows)
+    e = Add (positions, d)
+    f = LayerNormalization (e, v4, w4)
+    g = MatMul (f, w4x12)
+    keys, values, queries = Split <axis = 2, num_outputs = 3> (g)
+    turned = Transpose <perm = [0, 2, 1]> (keys)
+    scores = MatMul (queries, turned)
+    two = Constant <value_float = 2.0> ()
+    scaled = Div (scores, two)
+    shares = Softmax <axis = -1> (scaled)
+    h = MatMul (shares, values)
+    j = Add (e, h)
+    picks = Constant <value_ints = [0, 1]> ()
+    k = Gather <axis = 1> (j, picks)
+    tokens = Constant <value_ints = [1]> ()
+    l = ReduceMean <keepdims = 0> (k, tokens)
+    y = Gemm (l, w4x6)""",
+)
+
 
 def model_of(opset: int, nodes: str) -> onnx.ModelProto:
     """Weights whose name starts with v are positive."""

@@ -48,6 +48,9 @@ INEXACT = [
 NEVER_IMPORTED = {"Constant.sparse_value", "Constant.value_string", "Constant.value_strings"}
 # LRN is never exact, and ImageScaler is no longer in ONNX. test_other_exporters.py has both.
 NOT_DRAWN = {"ImageScaler", "LRN", "LRN.alpha", "LRN.beta", "LRN.bias", "LRN.size"}
+# test_transformer_import.py has these, which only work out a transformer's constants.
+OF_TRANSFORMERS = {"ConcatFromSequence", "GreaterOrEqual", "If", "Loop", "Resize"}
+OF_TRANSFORMERS |= {"SequenceEmpty", "SequenceInsert"}
 
 on_avx2 = pytest.mark.skipif(
     platform.machine() != "x86_64" or " avx2" not in Path("/proc/cpuinfo").read_text(),
@@ -108,6 +111,7 @@ def seeds_of(cases):
 
 def test_every_attribute_of_every_operator_was_imported(imported):
     operators = {*run_program("qat-convert-models").stdout.split(), "Softmax", "LogSoftmax"}
+    operators -= OF_TRANSFORMERS
     wanted = operators | {
         f"{op}.{name}"
         for op in operators

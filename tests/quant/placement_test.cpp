@@ -15,8 +15,8 @@ using Catch::Matchers::ContainsSubstring;
 // Bits by layer name; 0 is float.
 class Placed {
  public:
-  explicit Placed(const QuantizationOptions& options)
-      : graph_(build_model("resnet18", {})), placement_(place_quantizers(graph_, options)) {}
+  explicit Placed(const QuantizationOptions& options, const char* model = "resnet18")
+      : graph_(build_model(model, {})), placement_(place_quantizers(graph_, options)) {}
 
   [[nodiscard]] int weights(const std::string& name) const {
     return of(name).weights.value_or(QuantizerSpec{.bits = 0}).bits;
@@ -40,6 +40,32 @@ class Placed {
   Graph graph_;
   Placement placement_;
 };
+
+TEST_CASE("a transformer's stream has the target's width, whatever the products read") {
+  for (const auto& [target, stream] :
+       {std::pair("onnxruntime", 0), {"tensorrt", 0}, {"snpe", 16}}) {
+    CAPTURE(target);
+    const Placed vit({.target = target, .activations = {.bits = 6}}, "dinov2_small");
+    for (const char* name : {"blocks.3.norm1", "blocks.3.attn", "blocks.3.mlp.fc1", "features"})
+      CHECK(vit.output(name) == 6);
+    for (const char* name : {"input", "pos_embed", "blocks.3.attn.qkv", "blocks.3.ls1"})
+      CHECK(vit.output(name) == stream);
+    const Placed convnext({.target = target}, "convnext_atto");
+    CHECK(convnext.output("stages.1.blocks.0") == stream);
+    CHECK(convnext.weights("stages.1.blocks.1.conv_dw") == 8);
+    CHECK(convnext.output("stages.1.blocks.1.norm") == 8);
+  }
+}
+
+TEST_CASE("attention and rules ask for more of a transformer") {
+  const Placed placed({.rules = {{.names = {"pos_embed"}, .activations = {.bits = 12}},
+                                 {.names = {"patch_embed.proj"}, .inputs = {.bits = 8}}},
+                       .attention = true},
+                      "deit_tiny_patch16_224");
+  CHECK(placed.output("blocks.0.attn.qkv") == 8);
+  CHECK(placed.output("pos_embed") == 12);
+  CHECK(placed.output("input") == 8);
+}
 
 TEST_CASE("only the last rule that matches a layer counts") {
   const Placed placed({.weights = {.bits = 6},

@@ -89,8 +89,17 @@ TEST_CASE("the models have torchvision's parameter counts") {
   CHECK(build_model("resnext101_64x4d", {}).parameter_count() == 83455272);
 }
 
-TEST_CASE("onnxruntime quantizes every tensor but the logits") {
+TEST_CASE("the transformers and ConvNeXts have timm's") {
+  CHECK(build_model("vit_base_patch16_224", {}).parameter_count() == 86567656);
+  CHECK(build_model("vit_small_patch32_224", {}).parameter_count() == 22878952);
+  CHECK(build_model("vit_large_patch16_224", {}).parameter_count() == 304326632);
+  CHECK(build_model("convnext_nano", {}).parameter_count() == 15593560);
+  CHECK(build_model("convnext_base", {}).parameter_count() == 88591464);
+}
+
+TEST_CASE("onnxruntime quantizes every tensor of a CNN but the logits") {
   for (const std::string& name : model_names()) {
+    if (has_layer_norms(name)) continue;
     const Graph graph = build_model(name, {});
     const Placement placement = place_quantizers(graph);
     for (NodeId id = 0; id < graph.size(); ++id) {

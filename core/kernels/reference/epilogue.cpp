@@ -49,7 +49,8 @@ class EpilogueTensors {
   }
 
   [[nodiscard]] at::Tensor rescaled(const at::Tensor& values) const {
-    return is_gelu(epilogue_.activation) ? values * channel(epilogue_.arrays.output_scale) : values;
+    const bool is_smooth = epilogue_.activation > Activation::kLeakyRelu;
+    return is_smooth ? values * channel(epilogue_.arrays.output_scale) : values;
   }
 
   [[nodiscard]] at::Tensor sum_gradient(const at::Tensor& affine,
