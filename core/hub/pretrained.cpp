@@ -2,8 +2,11 @@
 
 #include <fmt/ranges.h>
 
+#include <algorithm>
+
 #include "core/hub/client.h"
 #include "core/hub/model_config.h"
+#include "core/models/registry.h"
 #include "core/recipe/blame.h"
 
 namespace qat {
@@ -23,10 +26,24 @@ fs::path fetch_weights(hub::Client& client, const hub::Reference& reference) {
                    reference.repository, fmt::join(files, " or "), reference.repository);
 }
 
+// For weights that lie as save_pretrained() leaves them. A CNN that the recipe names does without.
+std::optional<hub::FindFile> files_beside(const ModelOptions& model) {
+  const fs::path file = local_weights_file(model.weights);
+  const bool may_ask = model.onnx.empty() && (model.name.empty() || has_layer_norms(model.name));
+  if (!may_ask || std::ranges::count(weights_files({}), file.filename().string()) == 0)
+    return std::nullopt;
+  return [folder = file.parent_path()](const std::string& name) {
+    return fs::exists(folder / name) ? std::optional(folder / name) : std::nullopt;
+  };
+}
+
 // Gives `recipe` the preprocessing of the model's config, where it has none of its own.
 void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
   const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
-  if (!reference) return;
+  if (!reference) {
+    if (const auto find = files_beside(recipe.model)) hub::apply_model_config(*find, recipe);
+    return;
+  }
   hub::Client client(hub::settings_from_environment(), *reference);
   fetch_weights(client, *reference);
   // timm caches weights without their config.
@@ -60,19 +77,28 @@ void fetch_pretrained(Recipe& recipe) {
 
 ModelDescription describe_hub_model(const ModelOptions& options, const Preprocessing& otherwise) {
   const std::optional<hub::Reference> reference = hub::parse_reference(options.weights.string());
-  if (!reference) return {options, otherwise};
-  hub::Client client(hub::settings_from_environment(), *reference);
+  std::optional<hub::Client> client;
+  if (reference) client.emplace(hub::settings_from_environment(), *reference);
+  const std::optional<hub::FindFile> find =
+      reference ? [&](const std::string& name) { return client->find_first(std::vector{name}); }
+                : files_beside(options);
+  if (!find) return {options, otherwise};
   Recipe own = recipe_of(options);
   own.data.preprocessing = otherwise;
-  std::vector<std::string> class_names = hub::apply_model_config(
-      [&](const std::string& name) { return client.find_first(std::vector{name}); }, own);
+  std::vector<std::string> class_names = hub::apply_model_config(*find, own);
   return {own.model, own.data.preprocessing, std::move(class_names),
           own.origins.contains("data.channels")};
 }
 
 fs::path local_weights_file(const fs::path& weights) {
   const std::optional<hub::Reference> reference = hub::parse_reference(weights.string());
-  if (!reference) return weights;
+  if (!reference) {
+    std::error_code error;
+    for (const std::string& name : weights_files({})) {
+      if (!weights.empty() && fs::exists(weights / name, error)) return weights / name;
+    }
+    return weights;
+  }
   hub::Client client(hub::settings_from_environment(), *reference);
   const std::optional<fs::path> cached = client.find_first(weights_files(*reference));
   return cached ? *cached : fetch_weights(client, *reference);

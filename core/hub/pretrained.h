@@ -23,10 +23,11 @@ struct ModelDescription {
 };
 
 // What the cached config of the weights says, where `options` leave it open, and laid over
-// `otherwise`. A path has no config.
+// `otherwise`. A path has one only if it lies as on the hub.
 ModelDescription describe_hub_model(const ModelOptions& options, const Preprocessing& otherwise);
 
-// `weights` itself if that is a path, and else the file in the cache, which it fetches if need be.
+// The file at the path `weights` or in that folder, or else the one in the cache, which it fetches
+// if need be.
 std::filesystem::path local_weights_file(const std::filesystem::path& weights);
 
 }  // namespace qat

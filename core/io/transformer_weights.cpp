@@ -67,8 +67,6 @@ void convert_transformer_weights(GivenWeights& weights, TransformerNames names) 
   if (!tensors.contains("cls_token")) return;
   // Only DINOv2's own code keeps that token under timm's names.
   weights.antialiases_positions = tensors.erase("mask_token") == 0 && !is_vit;
-  // No classifier reads the pooler, and it would pass for a head.
-  for (const char* name : {"pooler.dense.weight", "pooler.dense.bias"}) tensors.erase(name);
   stack_queries_keys_and_values(tensors);
   if (!tensors.contains("dist_token")) return;
   for (NamedTensors* from : {&tensors, &weights.beside}) {

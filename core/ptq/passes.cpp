@@ -29,10 +29,12 @@ void run_passes(const PassContext& context) {
   for (const Pass& pass : kPasses) {
     if (!pass.is_wanted(context.options.quantization)) continue;
     pass.run(context);
-    // Processors of different models may break a near tie differently.
     if (!pass.moves_weights) continue;
-    context.group.all_reduce(context.model.parameters(), Reduction::kMax);
-    context.group.all_reduce(context.model.output_scales(), Reduction::kMax);
+    // Processors of different models may break a near tie differently, so all take rank 0's result.
+    for (const at::Tensor& moved : {context.model.parameters(), context.model.output_scales()}) {
+      if (context.group.rank() > 0) moved.zero_();
+      context.group.all_reduce(moved, Reduction::kSum);
+    }
   }
 }
 

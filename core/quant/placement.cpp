@@ -57,7 +57,7 @@ class Placer {
         constraints_(constraints),
         rules_(match_rules(graph, options.rules)),
         bounds_(output_bounds(graph)),
-        is_transformer_(is_like_transformer(graph)),
+        transformer_start_(start_of_transformer(graph)),
         is_stream_(residual_stream(graph)),
         owners_(graph.size()),
         wishes_(graph.size()) {
@@ -99,8 +99,9 @@ class Placer {
   }
 
   // Of a tensor that no product reads.
-  [[nodiscard]] QuantizerOptions as_stream(QuantizerOptions options) const {
-    if (is_transformer_) options.bits = target_.stream_bits;
+  [[nodiscard]] QuantizerOptions as_stream(NodeId id, QuantizerOptions options) const {
+    if (transformer_start_ != kNoNode && id >= transformer_start_)
+      options.bits = target_.stream_bits;
     return options;
   }
 
@@ -200,7 +201,7 @@ class Placer {
     std::optional<QuantizerSpec> spec = blaming(id, rules_[id], [&] {
       // A rule's bits are for the output.
       return activation_spec(
-          target_, as_stream(options_of(id, options_.activations, &Rule::activations)), true);
+          target_, as_stream(id, options_of(id, options_.activations, &Rule::activations)), true);
     });
     if (!spec) return kNoQuantizer;
     // The kernels have DSQ's gradient only for a layer's last rounding.
@@ -211,7 +212,8 @@ class Placer {
   int place_probabilities(NodeId id) {
     const QuantizerOptions options = options_of(id, options_.activations, &Rule::activations);
     std::optional<QuantizerSpec> spec = blaming(id, rules_[id], [&] {
-      return activation_spec(target_, rounds_attention(id) ? options : as_stream(options), false);
+      return activation_spec(target_, rounds_attention(id) ? options : as_stream(id, options),
+                             false);
     });
     if (!spec) return kNoQuantizer;
     spec->quantizer = "fixed";
@@ -222,7 +224,7 @@ class Placer {
     const Wish& wish = wishes_[id];
     if (!wish.quantized) return kNoQuantizer;
     std::optional<QuantizerSpec> spec = blaming(id, wish.rule, [&] {
-      return activation_spec(target_, wish.keeps_width ? wish.options : as_stream(wish.options),
+      return activation_spec(target_, wish.keeps_width ? wish.options : as_stream(id, wish.options),
                              bounds_[id].below > 0);
     });
     if (!spec) return kNoQuantizer;
@@ -253,7 +255,7 @@ class Placer {
   const GridConstraints& constraints_;
   std::vector<const Rule*> rules_;
   std::vector<ValueRange> bounds_;
-  bool is_transformer_;
+  NodeId transformer_start_;
   std::vector<bool> is_stream_;
   std::vector<NodeId> owners_;  // The node whose quantizer each output has.
   std::vector<Wish> wishes_;

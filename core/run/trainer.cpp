@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/base/error.h"
+#include "core/graph/transformers.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
@@ -151,6 +152,9 @@ void Trainer::begin_qat(const PhaseRules& rules) {
     throw;
   }
   stepper_.begin_qat();
+  // Moments do not suit parameters that have been rescaled.
+  if (run_.recipe.quantization.smooth_outliers && is_like_transformer(model.graph()))
+    stepper_.optimizer().reset();
   deployed_.restart_average();  // The passes may have moved the weights.
   progress_.calibrated = true;
   progress_.loss = {};

@@ -11,6 +11,7 @@
 #include "core/base/error.h"
 #include "core/base/random.h"
 #include "core/graph/head.h"
+#include "core/graph/transformers.h"
 #include "core/state/small_parts.h"
 
 namespace qat {
@@ -110,10 +111,11 @@ Head load_float_weights(const Model& model, const NamedTensors& weights,
   if (!misfits.empty()) {
     const size_t shown = std::min(misfits.size(), kMisfitsShown);
     throw InputError(
-        "{}: these weights do not fit the model: {}{}. Check model.name, model.stem and "
-        "model.width, or export their own model to ONNX and give that as model.onnx",
+        "{}: these weights do not fit the model: {}{}. Check model.name{}, "
+        "or export their own model to ONNX and give that as model.onnx",
         source, fmt::join(std::span(misfits).first(shown), "; "),
-        shown < misfits.size() ? fmt::format("; and {} more", misfits.size() - shown) : "");
+        shown < misfits.size() ? fmt::format("; and {} more", misfits.size() - shown) : "",
+        is_like_transformer(graph) ? "" : ", model.stem and model.width");
   }
   for (const auto& [name, tensor] : state) {
     if (is_loaded(name)) tensor.copy_(weights.at(name));

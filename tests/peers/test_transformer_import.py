@@ -75,13 +75,16 @@ def test_what_would_compute_something_else_is_refused(old, new, words, images, t
     assert re.search(words, refusal(write_recipe(tmp_path / "r.yaml", recipe), "--dry-run"))
 
 
-def test_swin_and_another_image_size_are_refused(images, tmp_path):
+def test_swin_another_image_size_and_an_old_opset_are_refused(images, tmp_path):
     sizes = {"img_size": SIZE, "window_size": 4, "embed_dim": 8, "depths": (2,), "num_heads": (2,)}
-    for model, size, words in [
-        (timm_model("swin_tiny_patch4_window7_224", **sizes), SIZE, "as Swin does"),
-        (small_model("vit"), 2 * SIZE, "Set data.image_size to match"),
+    for model, size, opset, words in [
+        (timm_model("swin_tiny_patch4_window7_224", **sizes), SIZE, 17, "as Swin has"),
+        (small_model("vit"), 2 * SIZE, 17, "Set data.image_size to match"),
+        (small_model("vit"), SIZE, 14, "Export it with opset_version=17"),
     ]:
-        recipe = onnx_recipe(export(model, tmp_path / "m.onnx", SIZE, SCRIPT), images, size)
+        recipe = onnx_recipe(
+            export(model, tmp_path / "m.onnx", SIZE, Export(False, opset)), images, size
+        )
         assert words in refusal(write_recipe(tmp_path / "r.yaml", recipe), "--dry-run")
 
 

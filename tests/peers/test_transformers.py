@@ -98,10 +98,7 @@ def test_transformers_weights_bring_their_epsilon_and_their_resizing(images, tmp
     # The norms' epsilon then matters.
     for name, tensor in model.state_dict().items():
         tensor.mul_(1e-3 if name.startswith(("cls_token", "pos_embed", "patch_embed")) else 1)
-    pooler = {"vit.pooler.dense.weight": torch.eye(192), "vit.pooler.dense.bias": torch.zeros(192)}
-    path = write_tensors(
-        tmp_path / "w.safetensors", as_in_transformers(model.state_dict()) | pooler
-    )
+    path = write_tensors(tmp_path / "w.safetensors", as_in_transformers(model.state_dict()))
     options = {"name": TINY, "weights": path, "head": "keep"}
     recipe = make_recipe(images, model=options, phases=STILL_STEP, runtime=FP32)
     batch = random_batches(1, 3, SIZE, len(CLASSES))
@@ -217,7 +214,9 @@ def tensors_of(name):
 
 def test_a_hub_config_names_its_model_or_is_refused_by_name(images, tmp_path):
     model = {"weights": f"hf:{REPOSITORY}", "head": "keep"}
-    path = write_recipe(tmp_path / "r.yaml", {"model": model, "data": {"root": images}})
+    path = write_recipe(
+        tmp_path / "r.yaml", {"model": model, "data": {"root": images, "mean": 0.5, "std": 0.5}}
+    )
     with LocalHub({}).running() as hub:
 
         def dry_run(config, tensors, code):
@@ -234,3 +233,25 @@ def test_a_hub_config_names_its_model_or_is_refused_by_name(images, tmp_path):
         for config in UNKNOWN:
             message = dry_run(config, {"unused": torch.zeros(1)}, 2).stderr
             assert f'"{next(iter(config.values()))}"' in message and "not built in" in message
+
+
+def test_a_saved_folder_brings_its_config_and_a_bare_vit_must_be_told_its_colours(images, tmp_path):
+    tensors = as_in_transformers(tensors_of(TINY))
+    write_tensors(tmp_path / "model.safetensors", tensors)
+    model = {"weights": tmp_path, "head": "keep"}
+    path = write_recipe(tmp_path / "r.yaml", {"model": model, "data": {"root": images}})
+    named = ("--dry-run", "--set", "model.name=vit_tiny_patch16_224")
+    assert "Set data.mean and data.std" in refusal(path, *named)
+
+    processor = {"size": 48, "image_mean": [0.5] * 3, "image_std": [0.5] * 3}
+    (tmp_path / "config.json").write_text(json.dumps(VIT))
+    (tmp_path / "preprocessor_config.json").write_text(json.dumps(processor))
+    resolved = yaml.safe_load(qat_train(path, "--dry-run").stdout)
+    assert resolved["model"]["name"] == "vit_tiny_patch16_224"
+    assert (resolved["data"]["image_size"], resolved["data"]["mean"]) == (48, [0.5] * 3)
+
+    # A head beside a pooler may have been trained on what that gives.
+    write_tensors(
+        tmp_path / "model.safetensors", tensors | {"vit.pooler.dense.weight": torch.eye(192)}
+    )
+    assert "cannot be kept" in refusal(path, "--dry-run")

@@ -8,6 +8,8 @@ from onnx_models import export, onnx_recipe
 from support import (
     CLASSES,
     FP32,
+    MEAN,
+    STD,
     make_recipe,
     normalized,
     probe,
@@ -97,7 +99,7 @@ def built_in_errors(name, model, images, folder, size=SIZE, call=None):
     recipe = make_recipe(
         images,
         model={"name": name, "weights": given, "head": "keep"},
-        data={"image_size": size},
+        data={"image_size": size, "mean": MEAN, "std": STD},
         phases=STILL_STEP,
         runtime=FP32,
     )

@@ -4,7 +4,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "core/base/random.h"
-#include "core/models/registry.h"
+#include "core/models/architectures.h"
 #include "core/quant/rules.h"
 
 namespace qat {
@@ -54,6 +54,23 @@ TEST_CASE("a transformer's stream has the target's width, whatever the products 
     CHECK(convnext.output("stages.1.blocks.0") == stream);
     CHECK(convnext.weights("stages.1.blocks.1.conv_dw") == 8);
     CHECK(convnext.output("stages.1.blocks.1.norm") == 8);
+  }
+}
+
+TEST_CASE("a CNN before a transformer's block, or with one after its pool, stays in integers") {
+  for (const bool pools_first : {false, true}) {
+    Graph graph({3, 8, 8});
+    const NodeId stem = append(graph, "stem", op::Conv{{8}});
+    const NodeId sum = append(graph, "sum", op::Conv{{8}}, stem);
+    NodeId stream = append(graph, "patches", op::Conv{{8}});
+    if (pools_first) stream = append(graph, "pool", op::GlobalAveragePool());
+    append(graph, "norm", op::LayerNorm());
+    append(graph, "block", op::Conv{{8}}, stream);
+    append(graph, "mean", op::GlobalAveragePool());
+    const Placement placement = place_quantizers(graph);
+    for (const NodeId id : {0, stem, sum}) CHECK(placement[id].output != kNoQuantizer);
+    CHECK(placement[sum].inner != kNoQuantizer);
+    CHECK((placement[stream].output != kNoQuantizer) == pools_first);
   }
 }
 

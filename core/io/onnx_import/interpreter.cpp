@@ -78,6 +78,26 @@ Value without_softmax(const Call& call) {
   return call.input(0);
 }
 
+// `names` has the nodes with each kind of fault. These cases have one remedy for all of theirs.
+void reject_known_cases(const std::map<std::string, std::vector<std::string>>& names) {
+  const auto regrouping = names.find("Reshape that regroups pixels or images");
+  if (regrouping != names.end() && names.contains("Softmax")) {
+    throw InputError(
+        "regroups its tokens for attention, at {}. Windows, as Swin has them, are not supported. "
+        "With nn.MultiheadAttention, export it for a batch of 1 or a dynamic one",
+        regrouping->second.front());
+  }
+  const auto means = names.find("ReduceMean that reduces channels or images, not pixels");
+  if (means != names.end() && names.contains("Pow that is no part of a known activation")) {
+    throw InputError("spells out a LayerNorm, at {}. Export it with opset_version=17",
+                     means->second.front());
+  }
+  if (names.contains("Attention")) {
+    throw InputError("has ONNX's fused Attention, at {}. Export it with opset_version=20",
+                     names.at("Attention").front());
+  }
+}
+
 class Interpreter {
  public:
   Interpreter(OnnxFile& file, const TensorShape& image, Budget& budget)
@@ -138,7 +158,11 @@ class Interpreter {
     budget_.spend(kCostOfANode * (1 + std::ssize(subgraph.nodes) + std::ssize(inputs)));
     for (size_t index = 0; index < inputs.size(); ++index)
       values_[subgraph.inputs[index]] = std::move(inputs[index]);
-    for (const FileNode& node : subgraph.nodes) run(node);
+    for (const FileNode& node : subgraph.nodes) {
+      budget_.spend(std::ssize(node.inputs) + std::ssize(node.outputs));
+      for (const auto& [name, array] : node.numbers) budget_.spend(cost_of(array.shape));
+      run(node);
+    }
     std::deque<Value> initializers;
     std::vector<Value> outputs;
     for (const std::string& name : subgraph.outputs) {
@@ -231,14 +255,7 @@ class Interpreter {
       is_quantized |= node->type == "DequantizeLinear" || node->type == "QuantizeLinear";
     }
     if (is_quantized) throw InputError("is quantized already. Give the float model");
-    if (names.contains("Softmax") && names.contains("Reshape that regroups pixels or images")) {
-      throw InputError(
-          "regroups its tokens for attention, at {}, as Swin does with its windows and "
-          "nn.MultiheadAttention with its batch. That is not supported. Use timm's or "
-          "transformers' "
-          "ViT, DeiT, DINOv2 or ConvNeXt",
-          names["Reshape that regroups pixels or images"].front());
-    }
+    reject_known_cases(names);
     std::vector<std::string> groups;
     groups.reserve(names.size());
     for (const auto& [kind, nodes] : names) {

@@ -276,7 +276,7 @@ View reduced(const Call& call, const std::vector<size_t>& axes, bool is_max) {
   Parts parts;
   for (const size_t axis : axes) {
     require(!input.axes[axis][kBatch] && input.channels.shape[axis] == 1,
-            "reduces channels or images, not pixels, as LayerNorm does below opset 17");
+            "reduces channels or images, not pixels");
     parts |= input.axes[axis];
   }
   if (call.layers[input.layer].is_pooled) return input;

@@ -64,8 +64,10 @@ Architecture make_architecture(const ModelOptions& options, const ModelRequest& 
   const TensorShape image = input_shape(steps);
   if ((options.name.empty() || !options.onnx.empty()) &&
       (options.norm_eps > 0 || options.drop_path > 0)) {
-    throw InputError("{}: this file fixes the layers. Remove model.norm_eps and model.drop_path",
-                     (options.onnx.empty() ? options.weights : options.onnx).string());
+    throw InputError(
+        "{}: this file fixes the layers. Remove model.norm_eps and model.drop_path, or name a "
+        "built-in model",
+        (options.onnx.empty() ? options.weights : options.onnx).string());
   }
   if (options.onnx.empty() && options.name.empty())
     return architecture_of_weights(options, classes, image);

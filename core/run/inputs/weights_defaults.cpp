@@ -33,6 +33,22 @@ void take_fixed_size(Recipe& recipe, ImageSize size, const std::string& origin) 
   set_default_sizes(recipe, {size, Preprocessing().resize_size_for(size)}, origin);
 }
 
+// The other families were all trained on ImageNet's mean and deviation.
+void require_known_colours(const Recipe& recipe) {
+  const ModelOptions& model = recipe.model;
+  if (model.weights.empty() || !model.onnx.empty() || !model.name.starts_with("vit_") ||
+      model.name.ends_with("dinov2") ||
+      (recipe.origins.contains("data.mean") && recipe.origins.contains("data.std"))) {
+    return;
+  }
+  throw InputError(
+      "{}: ViTs differ in how they normalize images, and these weights do not say. Set data.mean "
+      "and "
+      "data.std: both 0.5 for Google's and most of timm's, or else ImageNet's [0.485, 0.456, "
+      "0.406] and [0.229, 0.224, 0.225]",
+      model.weights.string());
+}
+
 }  // namespace
 
 std::optional<ModelCard> own_card_of(const ModelOptions& options) {
@@ -61,6 +77,7 @@ void take_defaults_from_weights(Recipe& recipe) {
           blaming(recipe, "model.width", [&] { return stem_of(*card, recipe.model); });
     }
   }
+  blaming(recipe, "model.weights", [&] { require_known_colours(recipe); });
   recipe.model.norm_eps =
       blaming(recipe, "model.weights", [&] { return norm_eps_of(recipe.model); });
   take_defaults_from_onnx(recipe);
