@@ -17,14 +17,16 @@ struct Regime {
   int64_t images_seen;
   bool freezes_norms;
   double label_smoothing;
+  int64_t fewest_epochs = 3;
 };
 constexpr Regime kFamiliar = {8e-5, 4000, true, 0};
 constexpr Regime kFewAndUnfamiliar = {8e-4, 6000, true, 0.1};
 constexpr Regime kUnfamiliar = {2e-2, 12'000, false, 0.1};
+// These two are not measured against others. A step of a transformer costs several of a CNN.
+constexpr Regime kFamiliarToTransformer = {8e-5, 1000, true, 0, 1};
 constexpr Regime kUnfamiliarToTransformer = {1e-3, 6000, true, 0.1};
 constexpr int64_t kFewImages = 1000;
 
-constexpr int64_t kFewestEpochs = 3;
 constexpr int64_t kMostEpochs = 20;
 constexpr int64_t kStepsAnEpoch = 8;
 constexpr int64_t kSmallestBatch = 8;
@@ -32,6 +34,13 @@ constexpr int64_t kUsualBatch = 32;
 constexpr int64_t kLargeBatch = 128;
 constexpr int64_t kImagesForLargeBatch = 50'000;
 constexpr int64_t kUnequalRatio = 2;
+
+const Regime& regime_for(const DataFacts& facts, int64_t images) {
+  if (facts.is_for_transformer)
+    return facts.are_familiar ? kFamiliarToTransformer : kUnfamiliarToTransformer;
+  if (facts.are_familiar) return kFamiliar;
+  return images < kFewImages ? kFewAndUnfamiliar : kUnfamiliar;
+}
 
 int64_t batch_for(int64_t images, int64_t ranks) {
   const auto fitting = static_cast<int64_t>(std::bit_floor<uint64_t>(images / kStepsAnEpoch));
@@ -60,10 +69,7 @@ std::string fine_tuning_for(const DataFacts& facts) {
   std::erase(counts, 0);
   const int64_t images = std::reduce(counts.begin(), counts.end());
   const auto [fewest, most] = std::ranges::minmax(counts);
-  const Regime& unfamiliar_to_cnn = images < kFewImages ? kFewAndUnfamiliar : kUnfamiliar;
-  const Regime& unfamiliar =
-      facts.is_for_transformer ? kUnfamiliarToTransformer : unfamiliar_to_cnn;
-  const Regime& regime = facts.are_familiar ? kFamiliar : unfamiliar;
+  const Regime& regime = regime_for(facts, images);
   std::string quantizing = quantizing_only(facts.is_for_transformer);
   quantizing.erase(0, quantizing.find('\n') + 1);
   // Squashing shows the model all of an image, wherever in it the class lies.
@@ -97,8 +103,8 @@ phases:
       fmt::arg("synchronized", !regime.freezes_norms && facts.ranks > 1),
       fmt::arg("smoothing", regime.label_smoothing),
       fmt::arg("weights", most >= kUnequalRatio * fewest ? "balanced" : "none"),
-      fmt::arg("epochs",
-               std::clamp((regime.images_seen + images / 2) / images, kFewestEpochs, kMostEpochs)),
+      fmt::arg("epochs", std::clamp((regime.images_seen + images / 2) / images,
+                                    regime.fewest_epochs, kMostEpochs)),
       fmt::arg("lr", regime.rate * facts.weight_size), fmt::arg("quantizing", quantizing));
 }
 

@@ -38,11 +38,11 @@ std::vector<NodeId> classifier_of(const Graph& graph) {
   return layers;
 }
 
-// Whether other layers lie in the same module as `name`, or in a neck before it.
+// Whether other layers lie in the same module as `name`, or in a neck or pooler before it.
 bool is_one_of_several(const std::string& name, const NamedTensors& spare) {
   return std::ranges::any_of(spare, [&](const auto& other) {
-    const bool is_between =
-        other.first.starts_with("neck") || first_part_of(other.first) == first_part_of(name);
+    const bool is_between = other.first.starts_with("neck") || other.first.starts_with("pooler") ||
+                            first_part_of(other.first) == first_part_of(name);
     return other.first != name && is_between && is_layer_weight(other);
   });
 }
