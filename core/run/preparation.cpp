@@ -43,7 +43,8 @@ std::vector<std::string> describe_choices(const Recipe& recipe, const Graph& gra
                       probe.balanced_top1()),
           fmt::format("chosen, as recipe.yaml has it: fine-tune for {} {} at a rate of {:.2g}, "
                       "{}then quantize",
-                      phase.epochs + phase.steps, either(phase.steps > 0, "steps", "epochs"),
+                      phase.epochs + phase.steps,
+                      either(phase.steps > 0, "steps", either(phase.epochs > 1, "epochs", "epoch")),
                       phase.lr, either(is_like_transformer(graph), "", norms)),
           fmt::format("chosen: {}, {}, and {}",
                       either(augmentation.flip_probability > 0, "mirroring", "no mirroring"),

@@ -81,6 +81,7 @@ def print_files(paths, folder):
     image = torch.randn(1, 3, SIZE, SIZE).numpy()
     options = onnxruntime.SessionOptions()
     options.optimized_model_filepath = str(folder / "optimized.onnx")
+    options.log_severity_level = 3
     # Threads that spin would take the cores from the other file's turn.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     runs, products = {}, {}

@@ -191,7 +191,8 @@ class Interpreter {
               is_known && call.output == 0 ? continue_attention(call) : std::nullopt)
         return *step;
       const auto found = operators.find(node.type);
-      require(found != operators.end(), "");
+      // Resize is taken only for constants, which what follows a fault is not.
+      require(found != operators.end() && (is_known || node.type != "Resize"), "");
       require(call.output == 0 || node.type == "Split" || !node.subgraphs.empty(),
               "has a second output that is used");
       if (is_known) {
