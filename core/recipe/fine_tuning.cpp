@@ -51,17 +51,26 @@ int64_t batch_for(int64_t images, int64_t ranks) {
   return std::clamp<int64_t>(images / ranks, 1, each) * ranks;
 }
 
-std::string quantizing_only(bool is_for_transformer) {
+// A transformer's weights start on their codes. Until one changes, nothing checks their drift,
+// which at the usual rate ruins the float model of small weights, such as DINOv2's.
+std::string quantizing_only(const DataFacts& facts) {
+  constexpr std::string_view kUsualRate = "1.0e-5";
+  constexpr double kRateOfWeightSize = 1.25e-4;
   std::string text(kQuantizingOnly);
-  return is_for_transformer ? text.insert(text.rfind('}'), ", compensate_rounding: true") : text;
+  if (!facts.is_for_transformer) return text;
+  const double rate = std::min(kRateOfWeightSize * facts.weight_size, 1e-5);
+  text.replace(text.find(kUsualRate), kUsualRate.size(), fmt::format("{:.0e}", rate));
+  return text.insert(text.rfind('}'), ", compensate_rounding: true");
 }
 
 }  // namespace
 
-std::string quantizing_for(int64_t images, int ranks, bool is_for_transformer) {
-  std::string training = quantizing_only(is_for_transformer);
-  if (images >= DataOptions().batch_size * ranks) return training;
-  return fmt::format("{}data: {{global_batch_size: {}}}\n", training, batch_for(images, ranks));
+std::string quantizing_for(const DataFacts& facts) {
+  const int64_t images = std::reduce(facts.images_per_class.begin(), facts.images_per_class.end());
+  std::string training = quantizing_only(facts);
+  if (images >= DataOptions().batch_size * facts.ranks) return training;
+  return fmt::format("{}data: {{global_batch_size: {}}}\n", training,
+                     batch_for(images, facts.ranks));
 }
 
 std::string fine_tuning_for(const DataFacts& facts) {
@@ -70,7 +79,7 @@ std::string fine_tuning_for(const DataFacts& facts) {
   const int64_t images = std::reduce(counts.begin(), counts.end());
   const auto [fewest, most] = std::ranges::minmax(counts);
   const Regime& regime = regime_for(facts, images);
-  std::string quantizing = quantizing_only(facts.is_for_transformer);
+  std::string quantizing = quantizing_only(facts);
   quantizing.erase(0, quantizing.find('\n') + 1);
   // Squashing shows the model all of an image, wherever in it the class lies.
   return fmt::format(

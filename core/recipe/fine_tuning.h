@@ -27,7 +27,7 @@ struct DataFacts {
 };
 
 // Both give YAML, for parse_recipe(). The first is for a model that knows the classes.
-std::string quantizing_for(int64_t images, int ranks, bool is_for_transformer = false);
+std::string quantizing_for(const DataFacts& facts);
 std::string fine_tuning_for(const DataFacts& facts);
 
 }  // namespace qat

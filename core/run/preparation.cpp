@@ -53,12 +53,22 @@ std::vector<std::string> describe_choices(const Recipe& recipe, const Graph& gra
                              "weights for the unequal classes", "no class weights"))};
 }
 
+// Those that take no look at the images.
+DataFacts facts_of(const Inputs& inputs, const Place& place) {
+  const Graph& graph = inputs.card.graph;
+  DataFacts facts = {.images_per_class = inputs.train.images_per_class(),
+                     .image_size = inputs.card.preprocessing.image_size,
+                     .ranks = place.ranks,
+                     .is_for_transformer = is_like_transformer(graph)};
+  if (inputs.start && facts.is_for_transformer)
+    facts.weight_size = weight_size_of(graph, inputs.start->tensors);
+  return facts;
+}
+
 // Fine-tuning's own way to crop is known before the rest of it, and the probe must see that.
 FeatureProbe choose_fine_tuning(const GivenRecipe& given, const Place& place, Preparation& run) {
   Inputs& inputs = run.inputs;
-  DataFacts facts = {inputs.train.images_per_class(), inputs.card.preprocessing.image_size,
-                     place.ranks};
-  facts.is_for_transformer = is_like_transformer(inputs.card.graph);
+  DataFacts facts = facts_of(inputs, place);
   const Recipe draft = with_weights_defaults(laid_over(given, fine_tuning_for(facts)), given);
   const Preprocessing& steps = inputs.card.preprocessing = draft.data.preprocessing;
   if (inputs.teacher) {
@@ -93,8 +103,7 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   run.machine = set_up_machine(given.for_new_run, place.device, place.cores, place.group);
   std::optional<FeatureProbe> probe;
   if (has_default_training(given.plain)) {
-    run.default_training = quantizing_for(run.inputs.train.size(), place.ranks,
-                                          is_like_transformer(run.inputs.card.graph));
+    run.default_training = quantizing_for(facts_of(run.inputs, place));
     if (has_new_classes(run.inputs)) probe.emplace(choose_fine_tuning(given, place, run));
   }
   run.given = laid_over(given, run.default_training);

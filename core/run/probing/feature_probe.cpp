@@ -3,6 +3,7 @@
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/base/error.h"
 #include "core/base/median.h"
@@ -41,15 +42,6 @@ Model backbone_of(const Recipe& recipe, const Inputs& inputs, const StartingWeig
   for (NodeId id = 1; id <= last; ++id) graph.add(whole[id]);
   if (graph.shape(last).pixels() > 1) graph.add({"probe.pool", {last}, op::GlobalAveragePool()});
   return read_float_model(graph, model.float_state(), source, device);
-}
-
-double weight_size_of(const Model& model) {
-  std::vector<double> sizes;
-  for (NodeId id = 0; id < model.graph().size(); ++id) {
-    if (!model.graph()[id].has_weights()) continue;
-    sizes.push_back(model.weights_of(model.parameters(), id).square().mean().sqrt().item<double>());
-  }
-  return sizes.empty() ? DataFacts().weight_size : median(sizes);
 }
 
 // Each rank takes its share of the batches.
@@ -116,6 +108,17 @@ double confidence_of(const StartingWeights& start, const Graph& graph, const at:
 
 }  // namespace
 
+double weight_size_of(const Graph& graph, const NamedTensors& weights) {
+  std::vector<double> sizes;
+  for (NodeId id = 0; id < graph.size(); ++id) {
+    const auto found = weights.find(graph[id].name + ".weight");
+    if (!graph[id].has_weights() || found == weights.end()) continue;
+    const auto size = found->second.to(at::kFloat).square().mean().sqrt().item<double>();
+    if (std::isfinite(size)) sizes.push_back(size);
+  }
+  return sizes.empty() ? DataFacts().weight_size : median(sizes);
+}
+
 FeatureProbe::FeatureProbe(const Recipe& recipe, const Inputs& inputs, const Machine& machine,
                            Group& group, bool tries_augmentation)
     : classes_(inputs.card.graph.classes()) {
@@ -124,7 +127,7 @@ FeatureProbe::FeatureProbe(const Recipe& recipe, const Inputs& inputs, const Mac
   ImageFolder sample = inputs.train.subset(
       sample_of_each_class(inputs.train, std::max(kSampledImages / classes_, fewest)));
   const Model backbone = backbone_of(recipe, inputs, *inputs.start, machine.device);
-  weight_size_ = weight_size_of(backbone);
+  weight_size_ = weight_size_of(backbone.graph(), backbone.float_state());
   FeatureReader reader(recipe, backbone, machine, group);
   std::vector<at::Tensor> views = {reader.read(sample, std::nullopt)};
   const at::Tensor usable = views[0].sum(1).isfinite().nonzero().squeeze(1);

@@ -9,6 +9,9 @@
 
 namespace qat {
 
+// As in DataFacts, of those layers that `weights` have.
+double weight_size_of(const Graph& graph, const NamedTensors& weights);
+
 // What a linear classifier of the pretrained features finds in a sample of the training images.
 // Making one is a collective.
 class FeatureProbe {
