@@ -26,6 +26,7 @@ from support import (
     read_tensors,
     train,
     under,
+    write_recipe,
 )
 from transformer_checks import SIZE, autograd, small_model, worst_gradient
 
@@ -186,6 +187,16 @@ def test_gradients_in_qat_are_by_real_values_on_two_ranks(tmp_path):
     assert "blocks.0.attn.MatMul_1.probabilities.scale" in under("0/state/", ours)
     pairs = [(ours[f"0/gradient/{name}"], g) for name, g in autograd(model, batch)[1].items()]
     assert worst_gradient(pairs) < 2e-2
+
+
+def test_small_weights_get_a_lower_rate(images, tmp_path):
+    model = small_model("vit")
+    for tensor in model.state_dict().values():
+        tensor.copy_(0.016 * tensor.sign())
+    options = {"onnx": export(model, tmp_path / "model.onnx", SIZE, SCRIPT), "head": "keep"}
+    path = write_recipe(tmp_path / "r.yaml", {"model": options, "data": {"root": images}})
+    (phase,) = yaml.safe_load(qat_train(path, "--dry-run").stdout)["phases"]
+    assert phase["lr"] == pytest.approx(2e-6)
 
 
 def test_a_backbone_learns_new_classes_on_two_ranks_and_resumes(images, tmp_path):
