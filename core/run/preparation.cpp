@@ -66,9 +66,9 @@ DataFacts facts_of(const Inputs& inputs, const Place& place) {
 }
 
 // Fine-tuning's own way to crop is known before the rest of it, and the probe must see that.
-FeatureProbe choose_fine_tuning(const GivenRecipe& given, const Place& place, Preparation& run) {
+FeatureProbe choose_fine_tuning(const GivenRecipe& given, const Place& place, DataFacts facts,
+                                Preparation& run) {
   Inputs& inputs = run.inputs;
-  DataFacts facts = facts_of(inputs, place);
   const Recipe draft = with_weights_defaults(laid_over(given, fine_tuning_for(facts)), given);
   const Preprocessing& steps = inputs.card.preprocessing = draft.data.preprocessing;
   if (inputs.teacher) {
@@ -103,8 +103,9 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   run.machine = set_up_machine(given.for_new_run, place.device, place.cores, place.group);
   std::optional<FeatureProbe> probe;
   if (has_default_training(given.plain)) {
-    run.default_training = quantizing_for(facts_of(run.inputs, place));
-    if (has_new_classes(run.inputs)) probe.emplace(choose_fine_tuning(given, place, run));
+    const DataFacts facts = facts_of(run.inputs, place);
+    run.default_training = quantizing_for(facts);
+    if (has_new_classes(run.inputs)) probe.emplace(choose_fine_tuning(given, place, facts, run));
   }
   run.given = laid_over(given, run.default_training);
   run.recipe = with_weights_defaults(run.given, given);

@@ -131,9 +131,7 @@ View scaled(const Call& call, const View& view, const Array& scales, const Array
 Array scalar(double value) { return {{}, {value}}; }
 
 View summed(const Call& call, const View& first, const View& second) {
-  require(first.axes == second.axes && first.size == second.size &&
-              first.channels.shape == second.channels.shape,
-          "adds maps of different shapes");
+  require(is_seen_alike(first, second), "adds maps of different shapes");
   const NodeId other = call.layers.select(second);
   return changed(call, first, [&](NodeId input) {
     const std::optional<NodeId> head = joined_heads(call.layers, input, other);

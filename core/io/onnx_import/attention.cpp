@@ -12,11 +12,6 @@ bool is_all(const std::ranges::range auto& values, double wanted) {
   return std::ranges::all_of(values, [&](double value) { return value == wanted; });
 }
 
-bool is_seen_alike(const View& first, const View& second) {
-  return first.axes == second.axes && first.size == second.size &&
-         first.channels.shape == second.channels.shape;
-}
-
 // The same channels, in the layer that they were selected from. With a `scale`, it also goes back
 // through products with one positive number, and multiplies them into that.
 View traced_back(const Layers& layers, View view, double* scale) {

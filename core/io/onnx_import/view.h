@@ -45,6 +45,12 @@ struct View {
   [[nodiscard]] View onto(NodeId other, MapSize other_size, const Shape& channel_shape) const;
 };
 
+// Whether they have the same axes and extents, so that their values pair up.
+inline bool is_seen_alike(const View& first, const View& second) {
+  return first.axes == second.axes && first.size == second.size &&
+         first.channels.shape == second.channels.shape;
+}
+
 View nchw_view(NodeId layer, int64_t batch, int64_t channels, MapSize size);
 
 // As for an Array. They throw Unsupported for what would move pixels or mix images.
