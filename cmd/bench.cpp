@@ -112,12 +112,12 @@ int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank&
       rank.device);
   const OptimizerOptions& optimizer = recipe.phases.back().optimizer;
   const std::vector<double> milliseconds = time_phases(stepper, source, optimizer, steps, [&] {
-    run_passes({.model = model,
-                .kernels = *machine.kernels,
-                .group = rank.group,
-                .options = stepper.options(),
-                .source = source,
-                .batch_statistics = true});
+    passes::calibrate({.model = model,
+                       .kernels = *machine.kernels,
+                       .group = rank.group,
+                       .options = stepper.options(),
+                       .source = source,
+                       .batch_statistics = true});
   });
   const std::vector<double> parts = time_parts(stepper, source, optimizer, steps);
 

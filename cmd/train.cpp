@@ -64,7 +64,7 @@ void close_run(const Preparation& run, const Progress& progress, const KnownLogi
   const auto print_summary = [&] {
     console.say(account_of(seconds_by_activity()));
     for (const std::string& line :
-         summary_of(run.recipe, progress, run.inputs.card.class_names, folder.path())) {
+         summary_of(run.recipe, progress, run.inputs.card, folder.path())) {
       console.say(line);
     }
   };
@@ -95,7 +95,7 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
   auto folder = is_first && has_checkpoints(output) ? std::make_unique<RunFolder>(output) : nullptr;
   std::optional<Checkpoint> checkpoint = share_checkpoint(rank.group, folder.get(), given.plain);
   const Checkpoint* resumed = checkpoint ? &*checkpoint : nullptr;
-  const Preparation prepared =
+  Preparation prepared =
       prepare_run(given, resumed, {rank.device, rank.cores, rank.group, rank.group.size()});
   const Recipe& recipe = prepared.recipe;
   const Inputs& inputs = prepared.inputs;
@@ -138,9 +138,11 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
     console.say("warning: " + *warning);
   }
 
-  const Run run = {recipe, inputs,     identity, batching,    machine,
-                   *model, rank.group, console,  folder.get()};
-  auto trainer = std::make_unique<Trainer>(run);
+  const auto make_trainer = [&] {
+    return std::make_unique<Trainer>(Run{recipe, inputs, identity, batching, machine, *model,
+                                         rank.group, console, folder.get()});
+  };
+  std::unique_ptr<Trainer> trainer = make_trainer();
   if (checkpoint) {
     trainer->restore(*checkpoint, !grown.empty());
     console.say(fmt::format("{} after step {}", complete ? "this run was complete" : "resuming",
@@ -151,7 +153,14 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
     rank.group.all_reduce(model->parameters(), Reduction::kMax);
     console.say(weights);
   }
-  trainer->train();
+  while (std::optional<Placement> placement = trainer->train()) {
+    trainer.reset();
+    prepared.inputs.card.placement = std::move(*placement);
+    model = std::make_unique<const Model>(make_model(inputs.card, rank.device));
+    trainer = make_trainer();
+    trainer->restore(share_checkpoint(rank.group, folder.get(), recipe).value_or(Checkpoint()),
+                     /*was_reopened=*/true);
+  }
   const Progress progress = trainer->progress();
   const KnownLogits known = trainer->known_logits();
   // The report needs their memory.

@@ -12,6 +12,9 @@ quantization:
   weights: {observer: minmax}
   activations: {observer: moving_average}
   calibration_images: 100
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 phases:
   - {kind: freeze_bn, epochs: 1, lr: 1.0e-5, optimizer: {name: adam, weight_decay: 0}}
 output: runs/mqbench_mobilenet_v2

@@ -12,6 +12,9 @@ quantization:
   weights: {observer: minmax}
   activations: {observer: moving_average}
   calibration_images: 100
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 phases:
   - {kind: freeze_bn, epochs: 1, lr: 1.0e-4, optimizer: {name: sgd, weight_decay: 1.0e-4}}
 output: runs/mqbench_resnet18

@@ -12,6 +12,9 @@ quantization:
   custom: {bias: float, before_add: false, before_activation: false, logits: false}
   weights: {symmetric: false, per_channel: false}
   range_momentum: 0.01
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 phases:
   - {kind: qat, epochs: 10, lr: 1.0e-4}
 output: runs/nni_mobilenet_v2

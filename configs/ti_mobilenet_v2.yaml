@@ -10,6 +10,9 @@ quantization:
   target: tidl
   clamp_outliers: true
   range_momentum: 0.001
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 phases:
   - {kind: qat, epochs: 4, lr: 1.0e-5, optimizer: {name: sgd, weight_decay: 4.0e-5}, schedule: cosine}
   - {kind: freeze_bn, epochs: 2}

@@ -8,6 +8,9 @@ data:
   global_batch_size: 256
 quantization:
   target: qnnpack
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 phases:
   - kind: qat
     epochs: 4

@@ -11,6 +11,9 @@ quantization:
   target: fbgemm
   activations: {observer: mse}
   calibration_images: 1024
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 phases:
   - {kind: ptq}
 output: runs/torchvision_resnet18

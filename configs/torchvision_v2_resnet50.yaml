@@ -8,6 +8,10 @@ data:
   resize_size: 232
   global_batch_size: 1024
   augment: {policy: trivial, erase: 0.1, mixup: 0.2, cutmix: 1.0, repeats: 4}
+quantization:
+  equalize: false
+  balance_rounding: false
+  correct_biases: false
 training:
   label_smoothing: 0.1
   weight_average: 0.99994

@@ -52,18 +52,33 @@ Network::Network(const Model& model, const Workspace& workspace, Kernels& kernel
 
 at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_keys,
                             const ForwardOptions& options) {
+  dropout_keys_ = options.trains ? dropout_keys : at::Tensor();
+  forward(graph_.all(), images, options);
+  dropout_keys_.reset();
+  return output_of(graph_.output()).flatten(1);
+}
+
+void Network::take_images(const at::Tensor& images) {
+  const StepProfile::Scope timed(options_.profile, StepPart::kData);
+  values_[0].forward.result = in_channels(images, workspace_.input_channels())
+                                  .to(scalar_type(workspace_.view().type))
+                                  .contiguous();
+  TORCH_CHECK(values_[0].forward.result.size(3) == graph_.channels(0), "the images do not fit");
+  epilogue_forward(0);
+  values_[0].forward = {};
+}
+
+at::Tensor Network::forward(NodeRange nodes, const at::Tensor& input,
+                            const ForwardOptions& options) {
   options_ = options;
+  input_ = std::max(nodes.first - 1, 0);
   values_.assign(graph_.size(), {});
-  {
-    const StepProfile::Scope timed(options_.profile, StepPart::kData);
-    values_[0].forward.result = in_channels(images, workspace_.input_channels())
-                                    .to(scalar_type(workspace_.view().type))
-                                    .contiguous();
-    TORCH_CHECK(values_[0].forward.result.size(3) == graph_.channels(0), "the images do not fit");
-    epilogue_forward(0);
-    values_[0].forward = {};
+  if (nodes.first == 0) {
+    take_images(input);
+  } else {
+    values_[input_].output = input;
   }
-  for (NodeId id = 1; id < graph_.size(); ++id) {
+  for (NodeId id = input_ + 1; id <= nodes.last; ++id) {
     Values& values = values_[id];
     {
       const StepProfile::Scope timed = timed_operator(id);
@@ -72,7 +87,7 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
                            !options.synchronizes_norm;
       // A quantized model's forward pass is never rounded, not even in its float layers.
       const bool may_round = options.narrow_products && !options.mode.quantize;
-      ForwardRequest request = {options.trains ? dropout_keys : at::Tensor(), moments};
+      ForwardRequest request = {dropout_keys_, moments};
       const int inner = model_.placement()[id].inner;
       if (!graph_[id].has_weights() && grid_of(inner) != nullptr) {
         request.inner_grid = model_.grids()[inner];
@@ -90,7 +105,7 @@ at::Tensor Network::forward(const at::Tensor& images, const at::Tensor& dropout_
     values.forward = {};
     for (const NodeId done : graph_.last_read_by(id)) values_[done] = {};
   }
-  return output_of(graph_.output()).flatten(1);
+  return values_[nodes.last].output;
 }
 
 at::Tensor Network::output_of(NodeId id) const {
@@ -121,9 +136,15 @@ void Network::epilogue_forward(NodeId id) {
 
 void Network::backward(const at::Tensor& logit_gradient, const LayerDone& layer_done,
                        const OutputSeen& output_seen) {
-  Values& last = values_.back();
-  last.gradients = {at::empty_like(last.output).copy_(logit_gradient.view_as(last.output))};
-  for (NodeId id = graph_.output(); id > 0; --id) {
+  const at::Tensor& logits = values_.back().output;
+  backward(graph_.all(), at::empty_like(logits).copy_(logit_gradient.view_as(logits)), layer_done,
+           output_seen);
+}
+
+void Network::backward(NodeRange nodes, at::Tensor gradient, const LayerDone& layer_done,
+                       const OutputSeen& output_seen) {
+  values_[nodes.last].gradients = {std::move(gradient)};
+  for (NodeId id = nodes.last; id > input_; --id) {
     Values& values = values_[id];
     values.output.reset();
     if (output_seen) {
@@ -171,7 +192,8 @@ void Network::operator_backward(NodeId id, const at::Tensor& gradient,
   auto [of_inputs, of_parameters] = operators_[id]->backward(
       gradient, operands_of(id, options_.narrow_products), values_[id].forward.saved);
   for (size_t i = 0; i < of_inputs.size(); ++i) {
-    if (node.inputs[i] != 0) values_[node.inputs[i]].gradients.push_back(std::move(of_inputs[i]));
+    if (node.inputs[i] != input_)
+      values_[node.inputs[i]].gradients.push_back(std::move(of_inputs[i]));
   }
   if (node.has_weights()) return layer_done(model_.slot(id).layer, std::move(of_parameters[0]));
   const std::vector<at::Tensor> sums = model_.plain_parameters_of(workspace_.gradients(), id);
@@ -181,7 +203,7 @@ void Network::operator_backward(NodeId id, const at::Tensor& gradient,
 Operand Network::operand_of(NodeId id) const {
   const int quantizer = model_.placement()[id].output;
   return {values_[id].output, grid_of(quantizer) != nullptr ? scales_[quantizer] : at::Tensor(),
-          id != 0, is_on_bytes(id)};
+          id != input_, is_on_bytes(id)};
 }
 
 std::vector<Operand> Network::operands_of(NodeId id, bool may_round) const {
@@ -216,7 +238,8 @@ Quantizer Network::quantizer_of(int index) const {
   Quantizer quantizer = {.grid = grid_of(index), .clips_only = method.clips_only};
   if (options_.observes) quantizer.observed = workspace_.view().observed + index;
   if (!options_.histograms.empty()) quantizer.histogram = options_.histograms[index];
-  if (options_.learns_ranges && quantizer.grid != nullptr && method.learns_scale) {
+  if (options_.learns_ranges && quantizer.grid != nullptr &&
+      (method.learns_scale || options_.learns_any_range)) {
     quantizer.sums = static_cast<RangeSums*>(workspace_.range_gradients().sums.data_ptr()) + index;
   }
   return quantizer;

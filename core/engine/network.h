@@ -18,6 +18,7 @@ struct ForwardOptions {
   bool observes = false;                  // Records each quantizer's extremes in the tally.
   std::span<const Histogram> histograms;  // For each quantizer, if any has one.
   bool learns_ranges = false;             // backward() adds to the range gradients.
+  bool learns_any_range = false;          // Whatever its quantizer's method.
   bool narrow_products = false;           // As in StepOptions.
   bool trains = false;                    // Applies dropout, and keeps what backward() needs.
   float statistics_weight = 0;            // As in BatchStatistics.
@@ -50,8 +51,17 @@ class Network {
   void backward(const at::Tensor& logit_gradient, const LayerDone& layer_done,
                 const OutputSeen& output_seen = {});
 
-  // A node's real NHWC output, between a training forward() and backward().
-  [[nodiscard]] at::Tensor output_of(NodeId id) const;
+  // The same for some nodes, from the images or else from what the node before them stored. It
+  // returns what the last one stores. The gradient is that of its real output, and is overwritten.
+  at::Tensor forward(NodeRange nodes, const at::Tensor& input, const ForwardOptions& options);
+  void backward(NodeRange nodes, at::Tensor gradient, const LayerDone& layer_done,
+                const OutputSeen& output_seen = {});
+
+  // A node's NHWC output, for as long as a later node or backward() has yet to read it.
+  [[nodiscard]] Operand operand_of(NodeId id) const;
+  [[nodiscard]] at::Tensor output_of(NodeId id) const;  // In real units.
+  // In training, what a layer's weights gave, before its gain. In LayerDone, the gradient of that.
+  [[nodiscard]] const at::Tensor& product_of(NodeId id) const { return values_[id].forward.result; }
 
  private:
   struct Values {
@@ -60,11 +70,11 @@ class Network {
     std::vector<at::Tensor> gradients;  // One from each node that reads the output.
   };
 
+  void take_images(const at::Tensor& images);
   void epilogue_forward(NodeId id);
   void epilogue_backward(NodeId id);
   void operator_backward(NodeId id, const at::Tensor& gradient, const LayerDone& layer_done);
 
-  [[nodiscard]] Operand operand_of(NodeId id) const;
   [[nodiscard]] std::vector<Operand> operands_of(NodeId id, bool may_round) const;
   [[nodiscard]] StepProfile::Scope timed_operator(NodeId id) const;
   // Null while the quantizer leaves values float.
@@ -84,6 +94,8 @@ class Network {
   std::vector<bool> is_read_as_steps_;  // For each node, whether all its readers take them.
   std::vector<Values> values_;
   ForwardOptions options_;
+  at::Tensor dropout_keys_;
+  NodeId input_ = 0;  // Of the nodes that run. It needs no gradient.
 };
 
 }  // namespace qat

@@ -1,3 +1,3 @@
 qat_library(qat_graph
-  SOURCES graph.cpp node.cpp op_parts.cpp transformers.cpp window.cpp
+  SOURCES blocks.cpp graph.cpp node.cpp op_parts.cpp transformers.cpp window.cpp
   PUBLIC qat_base)

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <ranges>
 #include <set>
 #include <string>
 #include <vector>
@@ -8,6 +9,15 @@
 #include "core/graph/node.h"
 
 namespace qat {
+
+// The nodes from `first` to `last`. Of earlier ones, they read only that just before them.
+struct NodeRange {
+  NodeId first = 0;
+  NodeId last = 0;
+
+  [[nodiscard]] auto ids() const { return std::views::iota(first, last + 1); }
+  bool operator==(const NodeRange&) const = default;
+};
 
 // A classifier: node 0 is the image, every node comes after its inputs, and all lead to the
 // last node, which gives the logits. It holds shapes, and no tensors.
@@ -23,6 +33,7 @@ class Graph {
   [[nodiscard]] const op::Input& input() const { return std::get<op::Input>((*this)[0].op); }
   [[nodiscard]] NodeId size() const { return static_cast<NodeId>(entries_.size()); }
   [[nodiscard]] NodeId output() const { return size() - 1; }
+  [[nodiscard]] NodeRange all() const { return {0, output()}; }
   [[nodiscard]] int64_t classes() const { return channels(output()); }
 
   // Of a node's output.
@@ -41,6 +52,11 @@ class Graph {
   }
   // The number of weights behind each output channel.
   [[nodiscard]] int64_t fan_in(NodeId id) const;
+  [[nodiscard]] int64_t weight_count(NodeId id) const { return channels(id) * fan_in(id); }
+  // For one image.
+  [[nodiscard]] int64_t multiplications(NodeId id) const {
+    return weight_count(id) * shape(id).pixels();
+  }
 
   [[nodiscard]] bool is_depthwise(NodeId id) const;
   // The inputs of `id` that no later node reads.

@@ -23,6 +23,8 @@ struct OpTraits {
   bool keeps_sign = false;  // Its output is negative only if some input is.
   bool on_tokens = false;   // It sees the pixels as a sequence, of which it knows no neighbours.
   bool attends = false;     // It multiplies its inputs as matrices, with a softmax between.
+  // A positive factor on a channel of all its inputs comes out on that channel alone.
+  bool passes_factors = false;
 };
 
 // A tensor of a model's float state, under its name in a state_dict.

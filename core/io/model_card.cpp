@@ -83,6 +83,7 @@ ModelCard card_from_json(const Json& json) {
       .full_range_weights = json.at("full_range_weights")};
   card.class_list = json.value("class_list", card.class_list);
   card.input = value_in<InputType>(kInputNames, json.value("input", "float"));
+  card.packs_weights = json.value("packs_weights", false);
   const std::multiset listed(card.class_list.begin(), card.class_list.end());
   const auto is_listed = [&](const std::string& name) {
     return listed.empty() || listed.count(name) == 1;
@@ -119,6 +120,7 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
   }
   if (!card.class_list.empty()) model["class_list"] = card.class_list;
   if (card.input != InputType::kFloat) model["input"] = name_in(kInputNames, card.input);
+  if (card.packs_weights) model["packs_weights"] = true;
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},
           {kModelKey, model.dump()}};

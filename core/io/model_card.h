@@ -25,6 +25,7 @@ struct ModelCard {
   // With `data.head: subset`, the list that class_names was taken from. Otherwise empty.
   std::vector<std::string> class_list;
   InputType input = InputType::kFloat;
+  bool packs_weights = false;  // In the deployed file, those of up to kPackedBits.
 };
 
 inline TensorShape input_shape(const Preprocessing& steps) {

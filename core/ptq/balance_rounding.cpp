@@ -3,8 +3,8 @@
 #include <ATen/ops/zeros_like.h>
 
 #include "core/launch/activity.h"
+#include "core/ptq/compensate_rounding.h"
 #include "core/ptq/passes.h"
-#include "core/ptq/weight_positions.h"
 
 namespace qat::passes {
 namespace {
@@ -41,8 +41,13 @@ void balance_channels(const at::Tensor& codes, const at::Tensor& positions,
 }
 
 void balance_layer(const Model& model, NodeId id) {
-  const WeightPositions layer(model, id);
-  const auto& [stored, weights, steps_per_unit, lowest, highest, positions] = layer;
+  const at::Tensor stored = model.weights_of(model.parameters(), id);
+  const at::Tensor weights = stored.reshape({stored.size(0), stored.size(1), -1}).contiguous();
+  const LayerState layer(model, id);
+  const at::Tensor steps_per_unit = layer.scales().reciprocal().mul_(layer.fold()).unsqueeze(2);
+  const at::Tensor lowest = lowest_steps(layer.grids()).unsqueeze(2);
+  const at::Tensor highest = highest_steps(layer.grids()).unsqueeze(2);
+  const at::Tensor positions = weights * steps_per_unit;
   const at::Tensor movable = (positions.floor() > positions.amin({1, 2}, true).maximum(lowest)) &
                              (positions.ceil() < positions.amax({1, 2}, true).minimum(highest));
 
@@ -50,7 +55,8 @@ void balance_layer(const Model& model, NodeId id) {
   if (weights.size(2) > 1) balance_kernels(codes, positions, movable);
   balance_channels(codes, positions, movable);
   const at::Tensor moved = positions.clamp(codes - kFarthestFromCode, codes + kFarthestFromCode);
-  layer.move_to(moved, movable & (moved != positions));
+  const at::Tensor moves = movable & (moved != positions);
+  stored.copy_(moved.div(steps_per_unit).where(moves, weights).view(stored.sizes()));
 }
 
 }  // namespace
@@ -58,11 +64,12 @@ void balance_layer(const Model& model, NodeId id) {
 void balance_rounding(const PassContext& context) {
   const Model& model = context.model;
   for (NodeId id = 0; id < model.graph().size(); ++id) {
-    const std::optional<QuantizerSpec>& spec = model.placement()[id].weights;
-    if (!spec || spec->method().tanh_weights) continue;
+    if (!has_plain_codes(model, id)) continue;
+    if (context.options.quantization.compensate_rounding && can_compensate(model, id)) continue;
     report_activity("balancing the weights' rounding");
     balance_layer(model, id);
   }
+  agree_on_model(context);
 }
 
 }  // namespace qat::passes

@@ -43,10 +43,8 @@ at::Tensor weight_rows(const Model& model, NodeId id, const QuantizerSpec& spec)
   return rows.reshape({spec.per_channel ? rows.size(0) : 1, -1});
 }
 
-void fit_weights(const PassContext& context, const ModelView& view) {
+void clip_weights(const PassContext& context) {
   const Model& model = context.model;
-  model.weight_clips().fill_(1);
-  context.kernels.fit_weight_scales(view, /*frozen=*/false);
   for (NodeId id = 0; id < model.graph().size(); ++id) {
     const std::optional<QuantizerSpec>& spec = model.placement()[id].weights;
     if (!spec || spec->observer != "mse") continue;
@@ -57,13 +55,11 @@ void fit_weights(const PassContext& context, const ModelView& view) {
         .copy_(least_error_share(rows, {}, grids, power_of_two).flatten());
   }
   context.group.all_reduce(model.weight_clips(), Reduction::kMax);
-  context.kernels.fit_weight_scales(view, /*frozen=*/false);
+  fit_weight_scales(context, /*frozen=*/false);
 }
 
-}  // namespace
-
-// Batch norm works as it will in the steps that follow, since that is what the ranges must fit.
-void calibrate(const PassContext& context) {
+// Returns a line for the log.
+std::string calibrate_activations(const PassContext& context) {
   RangeObservers observers(context.model, context.kernels, context.options.quantization.percentile,
                            RangeObservers::Learned::kObserved);
   Survey survey(context, {.batch_statistics = context.batch_statistics});
@@ -77,9 +73,19 @@ void calibrate(const PassContext& context) {
   }
   report_activity("fitting the ranges");
   fit_activations(context, observers);
-  fit_weights(context, survey.workspace().view());
-  context.say(fmt::format("calibrated {} quantizers on {} images{}", context.model.grids().size(0),
-                          images, context.batch_statistics ? ", for live batch norm" : ""));
+  fit_weight_scales(context, /*frozen=*/false);
+  return fmt::format("calibrated {} quantizers on {} images{}", context.model.grids().size(0),
+                     images, context.batch_statistics ? ", for live batch norm" : "");
 }
+
+}  // namespace
+
+void calibrate(const PassContext& context) {
+  context.model.weight_clips().fill_(1);
+  context.say(calibrate_activations(context));
+  clip_weights(context);
+}
+
+void recalibrate(const PassContext& context) { context.say(calibrate_activations(context)); }
 
 }  // namespace qat::passes

@@ -9,7 +9,7 @@ constexpr float kHeadroom = 120.0F / 128;
 
 }  // namespace
 
-void clamp_outliers(const PassContext& context) {
+bool clamp_outliers(const PassContext& context) {
   const Model& model = context.model;
   int64_t changed = 0;
   for (NodeId id = 0; id < model.graph().size(); ++id) {
@@ -27,6 +27,7 @@ void clamp_outliers(const PassContext& context) {
     weights.clamp_(limits.neg(), limits);
   }
   context.say(fmt::format("clamped {} outlying weights", changed));
+  return changed > 0;
 }
 
 }  // namespace qat::passes

@@ -66,10 +66,6 @@ bool can_undo_smoothing(const Model& model, NodeId id) {
          (conv == nullptr || (conv->groups == 1 && !conv->window.has_padding()));
 }
 
-at::Tensor biases_of(const Model& model, NodeId id) {
-  return model.channels_of(model.parameters().slice(0, model.channel_count()), id);
-}
-
 // Attention's result is a mean of its values, and so follows the layer that makes those.
 std::optional<Smoothed> through_values(const Model& model, NodeId id,
                                        const std::vector<int>& reads) {
@@ -84,7 +80,7 @@ std::optional<Smoothed> through_values(const Model& model, NodeId id,
     return std::nullopt;
   }
   const int64_t first = graph.channels(source) - graph.channels(id);
-  const at::Tensor biases = biases_of(model, source).slice(0, first);
+  const at::Tensor biases = model.biases_of(source).slice(0, first);
   return Smoothed{{weights_by_input(model, source).slice(0, first), biases}, biases};
 }
 
@@ -200,7 +196,7 @@ void smooth(const Model& model, NodeId id, const Smoothed& output) {
   const at::Tensor factors = best_factors(model, output, noise);
   for (const NodeId reader : output.readers) {
     const at::Tensor weights = weights_by_input(model, reader);
-    biases_of(model, reader).add_((weights * noise.means()).sum({1, 2}, false, at::kDouble));
+    model.biases_of(reader).add_((weights * noise.means()).sum({1, 2}, false, at::kDouble));
     weights.mul_(factors);
   }
   if (output.shifted.defined()) output.shifted.sub_(noise.means());
@@ -209,11 +205,11 @@ void smooth(const Model& model, NodeId id, const Smoothed& output) {
 
 }  // namespace
 
-void smooth_outliers(const PassContext& context) {
+bool smooth_outliers(const PassContext& context) {
   const Model& model = context.model;
-  if (!is_like_transformer(model.graph())) return;
+  if (!is_like_transformer(model.graph())) return false;
   std::map<NodeId, Smoothed> outputs = outputs_to_smooth(model);
-  if (outputs.empty()) return;
+  if (outputs.empty()) return false;
   const PassContext brief = with_fewer_batches(context);
   Survey survey(brief, {.batch_statistics = context.batch_statistics});
   survey.options().watch = [&](NodeId id, const Operand& output) {
@@ -228,6 +224,7 @@ void smooth_outliers(const PassContext& context) {
   }
   context.say(
       fmt::format("smoothed the outliers of {} layers on {} images", outputs.size(), images));
+  return true;
 }
 
 }  // namespace qat::passes

@@ -42,6 +42,19 @@ PassContext with_fewer_batches(PassContext context) {
   return context;
 }
 
+void fit_weight_scales(const PassContext& context, bool frozen) {
+  const Workspace workspace(context.model, ElementType::kFloat32, {}, Workspace::Use::kInference);
+  context.kernels.fit_weight_scales(workspace.view(), frozen);
+}
+
+void go_on_unless_stopped(const PassContext& context, const char* activity) {
+  report_activity(activity);
+  const at::Tensor request = context.model.parameters().new_full({1}, requested_stop_signal());
+  context.group.all_reduce(request, Reduction::kMax);
+  const WaitingForPeers waiting;
+  if (const int signal = request.item<int>(); signal != 0) throw Stopped{signal};
+}
+
 void reestimate_norms(const PassContext& context, bool quantized) {
   Survey survey(context, {.quantize = quantized, .batch_statistics = true, .step = kNever - 1});
   survey.options().statistics_weight = 1;

@@ -31,6 +31,12 @@ class Survey {
 // For statistics that take every token as a sample, and so settle on a quarter of the images.
 PassContext with_fewer_batches(PassContext context);
 
+// As Kernels::fit_weight_scales(), for the pass's model.
+void fit_weight_scales(const PassContext& context, bool frozen);
+
+// A collective. Counts as progress, and throws Stopped on every rank if any has had a signal.
+void go_on_unless_stopped(const PassContext& context, const char* activity);
+
 // Sets the model's running statistics to the mean of those that its batch norms see.
 void reestimate_norms(const PassContext& context, bool quantized);
 

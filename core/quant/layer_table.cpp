@@ -1,9 +1,10 @@
 #include "core/quant/layer_table.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>
+#include <map>
 
 #include "core/quant/rules.h"
 
@@ -20,6 +21,18 @@ std::string describe(const QuantizerSpec& spec, const std::string& range) {
 
 std::string describe(const ActivationQuantizer& quantizer) {
   return describe(quantizer.spec, quantizer.spans_bounds ? "0..1" : quantizer.spec.observer);
+}
+
+// Such as "4 bits in 19 layers and 8 in 2".
+std::string describe(const std::map<int64_t, int64_t>& layers_by_bits) {
+  if (layers_by_bits.size() == 1) return fmt::format("{} bits", layers_by_bits.begin()->first);
+  std::vector<std::string> parts;
+  for (const auto& [bits, layers] : layers_by_bits) {
+    parts.push_back(parts.empty()
+                        ? fmt::format("{} bits in {} layer{}", bits, layers, layers > 1 ? "s" : "")
+                        : fmt::format("{} in {}", bits, layers));
+  }
+  return fmt::format("{}", fmt::join(parts, " and "));
 }
 
 }  // namespace
@@ -49,6 +62,26 @@ std::vector<std::string> layer_table(const Graph& graph, const Placement& placem
   }
   for (std::string& line : lines) line.erase(line.find_last_not_of(' ') + 1);
   return lines;
+}
+
+std::string describe_widths(const Graph& graph, const Placement& placement) {
+  std::map<int64_t, int64_t> weights;
+  std::map<int64_t, int64_t> inputs;
+  double operations = 0;
+  for (const NodeId id : graph.all().ids()) {
+    if (!graph[id].has_weights()) continue;
+    const std::optional<QuantizerSpec>& spec = placement[id].weights;
+    const int input = placement[graph[id].input()].output;
+    const int64_t weight_bits = spec ? spec->bits : kFloatBits;
+    const int64_t input_bits =
+        input != kNoQuantizer ? placement.quantizers[input].spec.bits : kFloatBits;
+    ++weights[weight_bits];
+    ++inputs[input_bits];
+    operations += static_cast<double>(graph.multiplications(id) * weight_bits * input_bits);
+  }
+  return fmt::format(
+      "Widths: weights have {}; their inputs {}. An image takes {:.4g} G bit operations.",
+      describe(weights), describe(inputs), operations / 1e9);
 }
 
 }  // namespace qat

@@ -35,6 +35,14 @@ struct Rule {
   std::string origin;  // For messages.
 };
 
+// The program chooses the width of each layer's weights to meet it. At most one is set.
+struct Budget {
+  std::optional<double> size_mb;
+  std::optional<double> top1_drop;
+
+  [[nodiscard]] bool is_set() const { return size_mb || top1_drop; }
+};
+
 struct QuantizationOptions {
   std::string target = "onnxruntime";
   Target custom = find_target(kCustomTarget);
@@ -51,12 +59,19 @@ struct QuantizationOptions {
   double percentile = 99.99;
 
   bool smooth_outliers = true;
+  bool equalize = true;
   bool clamp_outliers = false;
   bool compensate_rounding = false;
-  bool balance_rounding = false;
+  bool balance_rounding = true;
+  bool correct_biases = true;
+  int64_t reconstruction_steps = 0;  // For each block.
+  Budget budget;
   double oscillation_dampening = 0;
   double oscillation_freezing = 0;
 };
+
+// Two such codes fit a byte.
+inline constexpr int kPackedBits = 4;
 
 inline const Target& target_of(const QuantizationOptions& options) {
   return options.target == kCustomTarget ? options.custom : find_target(options.target);

@@ -77,6 +77,15 @@ std::vector<const Rule*> match_rules(const Graph& graph, const std::vector<Rule>
   return winners;
 }
 
+Rule rule_for_layer(const Graph& graph, const std::vector<Rule>& rules, NodeId id) {
+  const Rule* last = match_rules(graph, rules)[id];
+  Rule rule = last != nullptr ? *last : Rule();
+  rule.types.clear();
+  rule.names = {pattern_for(graph[id].name)};
+  if (!graph[id].has_weights()) rule.weights = {};
+  return rule;
+}
+
 std::string pattern_for(const std::string& name) {
   std::string pattern;
   for (const char letter : name) {

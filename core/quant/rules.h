@@ -16,6 +16,10 @@ std::string type_of(const Graph& graph, NodeId id);
 // that matches nothing, and for weight options that reach no weights.
 std::vector<const Rule*> match_rules(const Graph& graph, const std::vector<Rule>& rules);
 
+// Only the last rule that matches a layer counts. So one that is to follow `rules`, and change
+// this layer alone, starts as this copy of what they say of it.
+Rule rule_for_layer(const Graph& graph, const std::vector<Rule>& rules, NodeId id);
+
 // A pattern that matches this name alone.
 std::string pattern_for(const std::string& name);
 

@@ -47,6 +47,7 @@ constexpr auto kTargets = std::to_array<Target>({
      .activations = kSymmetric,
      .narrow_weights = true,
      .unsigned_after_relu = false,
+     .takes_packed_weights = false,
      .numerics = {.bias_bits = 0},
      .coverage = {.before_add = false, .before_activation = false, .logits = false},
      .backend = "tensorrt"},

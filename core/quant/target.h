@@ -56,7 +56,8 @@ struct Target {
   bool unsigned_after_relu = true;  // Symmetric activations that cannot be negative.
   // The largest code of weights that some CPUs multiply with a saturating instruction. 0: any.
   int dense_weight_limit = 0;
-  bool ends_keep_8_bits = false;  // The first and last layers, and what they read.
+  bool ends_keep_8_bits = false;     // The first and last layers, and what they read.
+  bool takes_packed_weights = true;  // Its reader knows ONNX's 4-bit integers, and casts them.
   Numerics numerics;
   Coverage coverage;
   // In a transformer, the width of its residual stream and of all else that no product reads.

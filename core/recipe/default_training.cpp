@@ -1,5 +1,7 @@
 #include "core/recipe/default_training.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -8,6 +10,26 @@
 #include "core/recipe/schema.h"
 
 namespace qat {
+
+std::string quantizing_phase(const Quantizing& choices) {
+  return fmt::format(R"(  - kind: freeze_bn
+    epochs: 1
+    lr: {:.1e}
+    optimizer: {{name: adam, weight_decay: 0}}
+    schedule: cosine
+distillation: {{share: 1}}
+quantization:
+  compensate_rounding: true
+{})",
+                     choices.rate,
+                     choices.has_narrow_activations
+                         ? "  activations: {observer: mse}\n  reconstruct: {steps: 240}\n"
+                         : "");
+}
+
+std::string quantizing_only(const Quantizing& choices) {
+  return "phases:\n" + quantizing_phase(choices);
+}
 
 bool schema::lists_phases(const Node& root, const std::vector<std::string>& overrides) {
   return root.find(kPhasesKey) != nullptr || std::ranges::count(overrides, kPhasesKey, key_of) > 0;

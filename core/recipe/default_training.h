@@ -14,16 +14,16 @@ namespace qat {
 // In Recipe::origins.
 inline constexpr const char* kDefaultTrainingOrigin = "the default training";
 
+// How the default training quantizes.
+struct Quantizing {
+  double rate = 1e-5;
+  bool has_narrow_activations = false;
+};
+
+// As YAML that begins with items of `phases`, so other phases can come before it.
+std::string quantizing_phase(const Quantizing& choices);
 // For a model that knows the classes. tests/bench/tune_defaults.py compares it with others.
-inline constexpr std::string_view kQuantizingOnly = R"(phases:
-  - kind: freeze_bn
-    epochs: 1
-    lr: 1.0e-5
-    optimizer: {name: adam, weight_decay: 0}
-    schedule: cosine
-distillation: {share: 1}
-quantization: {balance_rounding: true}
-)";
+std::string quantizing_only(const Quantizing& choices = {});
 
 namespace schema {
 

@@ -27,6 +27,9 @@ constexpr Regime kFamiliarToTransformer = {8e-5, 1000, true, 0, 1};
 constexpr Regime kUnfamiliarToTransformer = {1e-3, 6000, true, 0.1};
 constexpr int64_t kFewImages = 1000;
 
+// With wider activations, reconstruction adds nothing to compensated rounding.
+constexpr int kMostNarrowBits = 6;
+
 constexpr int64_t kMostEpochs = 20;
 constexpr int64_t kStepsAnEpoch = 8;
 constexpr int64_t kSmallestBatch = 8;
@@ -53,21 +56,19 @@ int64_t batch_for(int64_t images, int64_t ranks) {
 
 // A transformer's weights start on their codes. Until one changes, nothing checks their drift,
 // which at the usual rate ruins the float model of small weights, such as DINOv2's.
-std::string quantizing_only(const DataFacts& facts) {
-  constexpr std::string_view kUsualRate = "1.0e-5";
+Quantizing quantizing_of(const DataFacts& facts) {
   constexpr double kRateOfWeightSize = 1.25e-4;
-  std::string text(kQuantizingOnly);
-  if (!facts.is_for_transformer) return text;
-  const double rate = std::min(kRateOfWeightSize * facts.weight_size, 1e-5);
-  text.replace(text.find(kUsualRate), kUsualRate.size(), fmt::format("{:.0e}", rate));
-  return text.insert(text.rfind('}'), ", compensate_rounding: true");
+  Quantizing choices = {.has_narrow_activations = facts.activation_bits <= kMostNarrowBits};
+  if (facts.is_for_transformer)
+    choices.rate = std::min(kRateOfWeightSize * facts.weight_size, choices.rate);
+  return choices;
 }
 
 }  // namespace
 
 std::string quantizing_for(const DataFacts& facts) {
   const int64_t images = std::reduce(facts.images_per_class.begin(), facts.images_per_class.end());
-  std::string training = quantizing_only(facts);
+  std::string training = quantizing_only(quantizing_of(facts));
   if (images >= DataOptions().batch_size * facts.ranks) return training;
   return fmt::format("{}data: {{global_batch_size: {}}}\n", training,
                      batch_for(images, facts.ranks));
@@ -79,8 +80,6 @@ std::string fine_tuning_for(const DataFacts& facts) {
   const int64_t images = std::reduce(counts.begin(), counts.end());
   const auto [fewest, most] = std::ranges::minmax(counts);
   const Regime& regime = regime_for(facts, images);
-  std::string quantizing = quantizing_only(facts);
-  quantizing.erase(0, quantizing.find('\n') + 1);
   // Squashing shows the model all of an image, wherever in it the class lies.
   return fmt::format(
       R"(data:
@@ -114,7 +113,8 @@ phases:
       fmt::arg("weights", most >= kUnequalRatio * fewest ? "balanced" : "none"),
       fmt::arg("epochs", std::clamp((regime.images_seen + images / 2) / images,
                                     regime.fewest_epochs, kMostEpochs)),
-      fmt::arg("lr", regime.rate * facts.weight_size), fmt::arg("quantizing", quantizing));
+      fmt::arg("lr", regime.rate * facts.weight_size),
+      fmt::arg("quantizing", quantizing_phase(quantizing_of(facts))));
 }
 
 }  // namespace qat

@@ -24,6 +24,7 @@ struct DataFacts {
   // Whether the pretrained model sees these images as it saw its own.
   bool are_familiar = false;
   bool is_for_transformer = false;
+  int activation_bits = 8;  // The fewest that any has.
 };
 
 // Both give YAML, for parse_recipe(). The first is for a model that knows the classes.

@@ -7,6 +7,7 @@
 #include "core/base/error.h"
 #include "core/quant/methods.h"
 #include "core/quant/rules.h"
+#include "core/recipe/blame.h"
 #include "core/recipe/key_helpers.h"
 #include "core/recipe/nested_values.h"
 
@@ -98,6 +99,37 @@ Keys spec_keys(QuantizerOptions& spec, const std::vector<std::string>& observers
       {"observer", name_from(spec.observer, observers),
        "What sets the range, or starts a learned one.", "the quantizer's"},
   };
+}
+
+Keys reconstruction_keys(QuantizationOptions& quantization) {
+  return {{"steps", integer(quantization.reconstruction_steps, 0, kMaxCount), "For each block."}};
+}
+
+Keys budget_keys(Budget& budget) {
+  return {{"size_mb", if_set(budget.size_mb, [](double& size) { return number(size, kPositive); }),
+           "In millions of bytes."},
+          {"top1_drop",
+           if_set(budget.top1_drop, [](double& drop) { return number(drop, {.high = 100}); }),
+           "In points."}};
+}
+
+void check_budget(const Recipe& recipe) {
+  const QuantizationOptions& options = recipe.quantization;
+  if (!options.budget.is_set()) return;
+  const auto refuse_if = [&](bool holds, const std::string& cause) {
+    if (holds) blaming(recipe, "quantization.budget", [&] { throw InputError("{}", cause); });
+  };
+  refuse_if(options.budget.size_mb && options.budget.top1_drop,
+            "it has both size_mb and top1_drop. Keep one");
+  refuse_if(options.weights.bits.has_value(),
+            "it chooses the weights' bits, which quantization.weights.bits also sets. Remove one, "
+            "or fix some layers' bits with rules");
+  refuse_if(!recipe.exported.pack_weights,
+            "fewer bits make no smaller file without export.pack_weights. Remove one of the two");
+  refuse_if(!target_of(options).takes_packed_weights,
+            fmt::format("{} stores every weight in a whole byte, so there is nothing to choose. "
+                        "Remove the budget, or use another target",
+                        options.target));
 }
 
 }  // namespace
@@ -201,14 +233,25 @@ Keys quantization_keys(QuantizationOptions& quantization) {
        "probabilities."},
       {"smooth_outliers", boolean(quantization.smooth_outliers),
        "When QAT starts, moves the outliers of a transformer's activations into the next weights."},
+      {"equalize", boolean(quantization.equalize),
+       "When QAT starts, rescales the channels between layers so that rounding costs the least."},
       {"clamp_outliers", boolean(quantization.clamp_outliers),
        "When QAT starts, clamps per-tensor weights that are far above their layer's median, as TI "
        "does."},
       {"compensate_rounding", boolean(quantization.compensate_rounding),
-       "When QAT starts, lets the weights of linear layers and 1x1 convolutions make up for each "
-       "other's rounding."},
+       "When QAT starts, chooses each layer's scales and codes by the error of its output, and "
+       "pins "
+       "its grid."},
       {"balance_rounding", boolean(quantization.balance_rounding),
        "When QAT starts, rounds weights so that their errors cancel in each kernel and channel."},
+      {"correct_biases", boolean(quantization.correct_biases),
+       "When QAT starts, takes the mean error of each layer's output off its biases."},
+      {"reconstruct",
+       map_of("quantization.reconstruct", [&] { return reconstruction_keys(quantization); }),
+       "When QAT starts, learns each block's codes and scales for so many `steps`. 0 is off."},
+      {"budget", map_of("quantization.budget", [&] { return budget_keys(quantization.budget); }),
+       "Chooses 4 or 8 bits for each layer's weights, to meet `size_mb` of the deployed file or a "
+       "`top1_drop` in points."},
       {"oscillation_dampening", number(quantization.oscillation_dampening, kNonNegative),
        "The final weight of a loss that pulls weights of up to 4 bits towards their codes. Try "
        "0.1."},
@@ -219,6 +262,7 @@ Keys quantization_keys(QuantizationOptions& quantization) {
 }
 
 void check_quantization(const Recipe& recipe) {
+  check_budget(recipe);
   const auto custom = recipe.origins.find("quantization.custom");
   if (custom != recipe.origins.end() && recipe.quantization.target != kCustomTarget) {
     throw InputError("{}: quantization.custom is set, but the target is {}. Set target: custom",

@@ -121,9 +121,9 @@ std::string read_recipe_file(const std::filesystem::path& path) {
 Recipe parse_recipe(const RecipeText& given, std::string_view default_training) {
   schema::Node root = schema::parse_extended(given.text, given.source_name, schema::read_base_file);
   const bool is_open = default_training.empty() && !schema::lists_phases(root, given.overrides);
-  root =
-      schema::with_default_training(std::move(root), given.overrides,
-                                    default_training.empty() ? kQuantizingOnly : default_training);
+  root = schema::with_default_training(
+      std::move(root), given.overrides,
+      default_training.empty() ? quantizing_only() : std::string(default_training));
   for (const std::string& assignment : given.overrides) {
     if (is_open && schema::key_of(assignment).starts_with("phases.")) continue;
     schema::apply_override(root, assignment);
@@ -133,7 +133,7 @@ Recipe parse_recipe(const RecipeText& given, std::string_view default_training) 
 
 Recipe parse_recipe(std::string_view text, const std::string& source_name,
                     const std::vector<std::string>& overrides) {
-  return parse_recipe({std::string(text), source_name, overrides}, kQuantizingOnly);
+  return parse_recipe({std::string(text), source_name, overrides}, quantizing_only());
 }
 
 Recipe load_recipe(const std::filesystem::path& path, const std::vector<std::string>& overrides) {

@@ -89,6 +89,7 @@ struct TrainingOptions {
 
 struct ExportOptions {
   InputType input = InputType::kFloat;
+  bool pack_weights = true;
 };
 
 // How a run is carried out. A resume may change any of these.

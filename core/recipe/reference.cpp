@@ -62,7 +62,7 @@ std::string all_chapters() {
   chapters.push_back(chapter("A rule", "", "quantization.rules.N", rule_keys(rule, "")));
   chapters.push_back(chapter("A custom target", "", "quantization.custom",
                              custom_target_keys(recipe.quantization.custom)));
-  chapters.push_back(chapter(kPhasesKey, fmt::format(kPhasesIntroduction, kQuantizingOnly),
+  chapters.push_back(chapter(kPhasesKey, fmt::format(kPhasesIntroduction, quantizing_only()),
                              "phases.N", phase_keys(phase)));
   chapters.push_back(chapter("A phase's optimizer", kNamedMapIntroduction, kOptimizerKey,
                              optimizer_keys(phase.optimizer)));

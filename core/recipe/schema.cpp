@@ -153,7 +153,9 @@ Keys training_keys(TrainingOptions& training) {
 Keys export_keys(ExportOptions& exported) {
   return {{"input", one_of(exported.input, kInputNames),
            "What `int8.onnx` takes: normalized NCHW floats, or NHWC pixels, which [it normalizes "
-           "itself](apps.md)."}};
+           "itself](apps.md)."},
+          {"pack_weights", boolean(exported.pack_weights),
+           "Stores codes of up to 4 bits two a byte in `int8.onnx`, which then needs opset 21."}};
 }
 
 Keys runtime_keys(RuntimeOptions& runtime) {

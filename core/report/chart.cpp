@@ -33,10 +33,16 @@ std::vector<Point> thinned(std::span<const Point> points) {
   return means;
 }
 
+struct Span {
+  const char* unit;
+  double first;
+  double last;
+  bool is_whole;  // It has no fractions.
+};
+
 class Plot {
  public:
-  Plot(double last_step, std::vector<double> levels)
-      : last_step_(std::max(last_step, 1.0)), levels_(std::move(levels)) {}
+  Plot(const Span& span, std::vector<double> levels) : span_(span), levels_(std::move(levels)) {}
 
   [[nodiscard]] Html bands(const std::vector<PhaseSpan>& phases) const {
     Html html;
@@ -55,17 +61,18 @@ class Plot {
   }
 
   [[nodiscard]] Html axes() const {
-    Html html(R"(<text class="middle" x="{}" y="{}">step</text>)", (kLeft + kRight) / 2,
-              kHeight - 6);
+    Html html(R"(<text class="middle" x="{}" y="{}">{}</text>)", (kLeft + kRight) / 2, kHeight - 6,
+              span_.unit);
     for (const double level : levels_) {
       html += Html(R"(<path class="grid" d="M{0} {1:.1f}H{2}"/>)"
                    R"(<text class="end" x="{3}" y="{4:.1f}">{5:g}</text>)",
                    kLeft, y(level), kRight, kLeft - 6, y(level) + 4, level);
     }
-    for (const double step : axis_ticks(0, last_step_)) {
-      if (step > last_step_ || step != std::round(step)) continue;
-      html += Html(R"(<text class="middle" x="{:.1f}" y="{}">{:.0f}</text>)", x(step), kBottom + 17,
-                   step);
+    for (const double step : axis_ticks(span_.first, span_.last)) {
+      if (step < span_.first || step > span_.last || (span_.is_whole && step != std::round(step)))
+        continue;
+      html += Html(R"(<text class="middle" x="{:.1f}" y="{}">{:.10g}</text>)", x(step),
+                   kBottom + 17, step);
     }
     return html;
   }
@@ -76,23 +83,54 @@ class Plot {
     for (const Point& point : series.points) {
       corners += Html("{:.1f},{:.1f} ", x(point.step), y(point.value));
       if (series.points.size() > kMostDots) continue;
-      dots += Html(R"(<circle cx="{:.1f}" cy="{:.1f}"><title>{} {:.4g} at step {:.0f}</title>)"
+      dots += Html(R"(<circle cx="{:.1f}" cy="{:.1f}"><title>{} {:.4g} at {} {:.{}f}</title>)"
                    "</circle>",
-                   x(point.step), y(point.value), series.name, point.value, point.step);
+                   x(point.step), y(point.value), series.name, point.value, span_.unit, point.step,
+                   span_.is_whole ? 0 : 3);
     }
     return Html(R"(<g class="series {}"><polyline points="{}"/>{}</g>)", series.name, corners,
                 dots);
   }
 
  private:
-  [[nodiscard]] double x(double step) const { return std::lerp(kLeft, kRight, step / last_step_); }
+  [[nodiscard]] double x(double step) const {
+    return std::lerp(kLeft, kRight, (step - span_.first) / (span_.last - span_.first));
+  }
   [[nodiscard]] double y(double value) const {
     return std::lerp(kBottom, kTop, (value - levels_.front()) / (levels_.back() - levels_.front()));
   }
 
-  double last_step_;
+  Span span_;
   std::vector<double> levels_;
 };
+
+Html chart(const std::string& title, const Span& span, const std::vector<Series>& series,
+           const std::vector<PhaseSpan>& phases) {
+  std::vector<Series> drawn;
+  std::vector<double> values;
+  for (const Series& each : series) {
+    if (each.points.empty()) continue;
+    drawn.push_back({each.name, thinned(each.points)});
+    for (const Point& point : drawn.back().points) values.push_back(point.value);
+  }
+  if (drawn.empty()) return {};
+  const auto [low, high] = std::ranges::minmax(values);
+  const Plot plot(span, axis_ticks(low, high));
+
+  Html lines;
+  Html legend;
+  for (const Series& each : drawn) {
+    lines += plot.line(each);
+    legend += Html(R"(<span class="series {0}">{0}</span>)", each.name);
+  }
+  for (const PhaseSpan& phase : phases) {
+    legend += Html(R"(<span class="phase {0}">{0}</span>)", phase.name);
+  }
+  return Html(R"(<figure><figcaption>{0}</figcaption>)"
+              R"(<svg viewBox="0 0 {1} {2}" role="img" aria-label="{0}">{3}{4}{5}</svg>)"
+              R"(<div class="legend">{6}</div></figure>)",
+              title, kWidth, kHeight, plot.bands(phases), plot.axes(), lines, legend);
+}
 
 }  // namespace
 
@@ -116,30 +154,14 @@ std::vector<double> axis_ticks(double low, double high) {
 
 Html line_chart(const std::string& title, const std::vector<Series>& series,
                 const std::vector<PhaseSpan>& phases) {
-  std::vector<Series> drawn;
-  std::vector<double> values;
-  for (const Series& each : series) {
-    if (each.points.empty()) continue;
-    drawn.push_back({each.name, thinned(each.points)});
-    for (const Point& point : drawn.back().points) values.push_back(point.value);
-  }
-  if (drawn.empty()) return {};
-  const auto [low, high] = std::ranges::minmax(values);
-  const Plot plot(phases.empty() ? 0 : phases.back().last_step, axis_ticks(low, high));
+  const double last = phases.empty() ? 0 : phases.back().last_step;
+  return chart(title, {"step", 0, std::max(last, 1.0), true}, series, phases);
+}
 
-  Html lines;
-  Html legend;
-  for (const Series& each : drawn) {
-    lines += plot.line(each);
-    legend += Html(R"(<span class="series {0}">{0}</span>)", each.name);
-  }
-  for (const PhaseSpan& phase : phases) {
-    legend += Html(R"(<span class="phase {0}">{0}</span>)", phase.name);
-  }
-  return Html(R"(<figure><figcaption>{0}</figcaption>)"
-              R"(<svg viewBox="0 0 {1} {2}" role="img" aria-label="{0}">{3}{4}{5}</svg>)"
-              R"(<div class="legend">{6}</div></figure>)",
-              title, kWidth, kHeight, plot.bands(phases), plot.axes(), lines, legend);
+Html size_chart(const std::string& title, const std::vector<Series>& series) {
+  const auto [least, most] = std::ranges::minmax(series.front().points, {}, &Point::step);
+  const std::vector<double> ticks = axis_ticks(least.step, most.step);
+  return chart(title, {"MB", ticks.front(), ticks.back(), false}, series, {});
 }
 
 }  // namespace qat

@@ -29,5 +29,7 @@ std::vector<double> axis_ticks(double low, double high);
 // A <figure> with an SVG of the series over the steps, and the phases marked behind them.
 Html line_chart(const std::string& title, const std::vector<Series>& series,
                 const std::vector<PhaseSpan>& phases);
+// The same over the size of a file, which the points have in place of a step, in MB.
+Html size_chart(const std::string& title, const std::vector<Series>& series);
 
 }  // namespace qat

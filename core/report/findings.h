@@ -9,6 +9,7 @@
 
 #include "core/log/diagnosis.h"
 #include "core/log/verdict.h"
+#include "core/quant/width_choice.h"
 
 namespace qat {
 
@@ -88,6 +89,9 @@ struct Findings {
   Score handed;                         // Of the int8 model, or before QAT the float one.
 
   // The rest is empty until QAT has begun.
+  std::string widths;
+  WidthChoice budget;                     // Its curve is empty if there is none.
+  std::vector<std::string> chosen_rules;  // As YAML: the recipe's own, and then the budget's.
   std::optional<Comparison> comparison;
   int64_t probed_images = 0;
   std::vector<LayerFinding> layers;  // The costliest first.

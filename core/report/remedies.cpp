@@ -47,17 +47,12 @@ class Amendment {
     return rule != nullptr ? *rule : Rule();
   }
 
-  // Only the last rule that matches a layer counts, so a new one starts as a copy of that.
   Rule& own_rule(NodeId id) {
     const std::vector<std::string> names = {pattern_for((*graph_)[id].name)};
     const auto own = std::ranges::find(options_.rules.begin() + given_, options_.rules.end(), names,
                                        &Rule::names);
     if (own != options_.rules.end()) return *own;
-    Rule rule = rule_of(id);
-    rule.types.clear();
-    rule.names = names;
-    if (!(*graph_)[id].has_weights()) rule.weights = {};
-    return options_.rules.emplace_back(std::move(rule));
+    return options_.rules.emplace_back(rule_for_layer(*graph_, options_.rules, id));
   }
 
   const Graph* graph_;

@@ -51,6 +51,7 @@ Html models_section(const Findings& findings) {
             rows));
   for (const std::string& sentence : findings.diagnosis.sentences) html += Html("<p>{}", sentence);
   if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
+  html += Html(R"(<p id="widths">{})", findings.widths);
   return html += Html(R"(<p class="note">Latency is the median for one image in {}, )"
                       "on one CPU thread of the host that wrote this report. {}",
                       findings.comparison->library,
@@ -105,16 +106,46 @@ Html layer_row(const LayerFinding& layer, double percent) {
               layer.is_estimate ? " est." : "");
 }
 
+Html as_yaml(const std::vector<std::string>& rules) {
+  Html lines("quantization:\n  rules:{}", rules.empty() ? " []" : "");
+  for (const std::string& rule : rules) lines += Html("\n    - {}", rule);
+  return lines;
+}
+
+Html budget_section(const Findings& findings) {
+  const WidthChoice& choice = findings.budget;
+  if (choice.curve.empty()) return {};
+  Series floats = {"float"};
+  Series top1 = {"simulated"};
+  Series divergence = {"simulated"};
+  Html rows;
+  for (const WidthOption& option : choice.curve) {
+    const double size = static_cast<double>(option.bytes) / 1e6;
+    floats.points.push_back({size, choice.float_top1});
+    top1.points.push_back({size, option.top1});
+    divergence.points.push_back({size, option.divergence});
+    rows += Html(R"(<tr><td class="text">{}<td>{:.3f} MB<td>{}<td>{:.2f}%<td>{:.2g})",
+                 &option == &choice.curve[choice.chosen] ? "chosen" : "", size,
+                 option.narrow.size(), option.top1, option.divergence);
+  }
+  return Html(
+      R"(<h2>Size against accuracy</h2><div class="charts">{}{}</div>{})"
+      R"(<p class="note">On {} training images that the passes had not seen, after quick )"
+      "rounding. The chosen model then went through all of the run's passes and phases."
+      "<details><summary>The choice, as rules</summary><pre id=\"chosen\">{}</pre></details>",
+      size_chart("Top-1, %", {floats, top1}), size_chart("KL divergence from float", {divergence}),
+      table("budget", {"", "Size", "Layers of 4 bits", "Top-1", "KL"}, 1, rows), choice.images,
+      as_yaml(findings.chosen_rules));
+}
+
 Html rules_part(const Findings& findings) {
   if (findings.rules.empty()) return {};
-  Html lines;
-  for (const std::string& rule : findings.rules) lines += Html("\n    - {}", rule);
   return Html(
       "<p>If the int8 model loses too much, give the costliest layers more bits. Paste "
       "this over any rules in the recipe, and train into a new folder. Layers of over 8 "
       "bits run slower."
-      "<pre id=\"rules\">quantization:\n  rules:{}</pre>",
-      lines);
+      "<pre id=\"rules\">{}</pre>",
+      as_yaml(findings.rules));
 }
 
 Html layers_section(const Findings& findings) {
@@ -173,6 +204,7 @@ std::string report_page(const Findings& findings) {
             findings.steps);
   page += verdict_section(findings.verdict);
   page += models_section(findings);
+  page += budget_section(findings);
   page += curves_section(findings);
   page += classes_section(findings.handed, findings.class_names);
   if (findings.comparison) page += mistakes_section(*findings.comparison);

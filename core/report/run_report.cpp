@@ -13,12 +13,14 @@
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
+#include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
 #include "core/report/comparison.h"
 #include "core/report/layer_probe.h"
 #include "core/report/page.h"
 #include "core/report/remedies.h"
 #include "core/report/report_page.h"
+#include "core/run/budget.h"
 #include "core/run/machine.h"
 #include "core/run/storage/checkpoint.h"
 #include "core/run/summary.h"
@@ -168,7 +170,12 @@ void examine_int8_model(const fs::path& folder, Checkpoint checkpoint, const Rec
       backend_of(card.target), std::move(integers), unquantized,
       options.machine.device.is_cpu() ? *options.machine.kernels : *plain_kernels, sample,
       normalization_of(recipe.data.preprocessing), shown_on(console, "probing the layers"));
-  rank_layers(probe, card.graph, recipe.quantization, findings);
+  findings.widths = describe_widths(card.graph, card.placement);
+  findings.budget = checkpoint.progress.widths;
+  const QuantizationOptions chosen =
+      with_chosen_widths(card.graph, recipe.quantization, findings.budget);
+  for (const Rule& rule : chosen.rules) findings.chosen_rules.push_back(to_yaml(rule));
+  rank_layers(probe, card.graph, chosen, findings);
 }
 
 }  // namespace

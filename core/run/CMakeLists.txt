@@ -1,6 +1,6 @@
 qat_library(qat_run TORCH UNITY
-  SOURCES batching.cpp deployed_model.cpp distillation.cpp forecast.cpp machine.cpp preparation.cpp
-          recorder.cpp schedule.cpp step_meter.cpp summary.cpp trainer.cpp
+  SOURCES batching.cpp budget.cpp deployed_model.cpp distillation.cpp forecast.cpp machine.cpp
+          post_training.cpp preparation.cpp recorder.cpp schedule.cpp step_meter.cpp summary.cpp trainer.cpp
           evaluation/answers.cpp evaluation/classifiers.cpp evaluation/saved_model.cpp
           evaluation/skipped_images.cpp evaluation/validation.cpp
           inputs/data_set.cpp inputs/head_matching.cpp inputs/image_stamps.cpp inputs/inputs.cpp

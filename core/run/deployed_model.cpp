@@ -48,7 +48,7 @@ void DeployedModel::adopt_average() {
 void DeployedModel::fit_weight_scales(const Model& copy, const PhaseRules& rules) {
   if (!rules.mode.quantize) return;
   const Workspace workspace(copy, ElementType::kFloat32, {}, Workspace::Use::kInference);
-  kernels_.fit_weight_scales(workspace.view(), !rules.updates_ranges);
+  kernels_.fit_weight_scales(workspace.view(), rules.keeps_weight_grids());
 }
 
 const Model& DeployedModel::refresh(const PhaseRules& rules,

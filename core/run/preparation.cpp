@@ -4,6 +4,7 @@
 #include "core/graph/transformers.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/defaults.h"
+#include "core/run/budget.h"
 #include "core/run/probing/feature_probe.h"
 #include "core/run/storage/resume.h"
 
@@ -60,6 +61,9 @@ DataFacts facts_of(const Inputs& inputs, const Place& place) {
                      .image_size = inputs.card.preprocessing.image_size,
                      .ranks = place.ranks,
                      .is_for_transformer = is_like_transformer(graph)};
+  for (const ActivationQuantizer& quantizer : inputs.card.placement.quantizers) {
+    facts.activation_bits = std::min(facts.activation_bits, quantizer.spec.bits);
+  }
   if (inputs.start && facts.is_for_transformer)
     facts.weight_size = weight_size_of(graph, inputs.start->tensors);
   return facts;
@@ -85,7 +89,7 @@ FeatureProbe choose_fine_tuning(const GivenRecipe& given, const Place& place, Da
 Preparation prepare_resume(const GivenRecipe& given, const Checkpoint& resumed,
                            const Place& place) {
   const std::string& saved = resumed.plan.default_training;
-  Recipe plain = laid_over(given, saved.empty() ? kQuantizingOnly : saved);
+  Recipe plain = laid_over(given, saved.empty() ? quantizing_only() : saved);
   Recipe recipe = follow_plan(plain, with_weights_defaults(plain, given), resumed.plan);
   Inputs inputs = read_inputs(recipe, &resumed, place.cores);
   require_same_run(place.group, recipe, inputs);
@@ -100,6 +104,7 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   if (given.failure) std::rethrow_exception(given.failure);
   Preparation run = {.inputs = read_inputs(given.for_new_run, nullptr, place.cores)};
   require_same_run(place.group, given.for_new_run, run.inputs);
+  require_reachable_size(given.for_new_run, run.inputs.card);
   run.machine = set_up_machine(given.for_new_run, place.device, place.cores, place.group);
   std::optional<FeatureProbe> probe;
   if (has_default_training(given.plain)) {

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/backends/backend.h"
+#include "core/quant/layer_table.h"
 #include "core/run/schedule.h"
 #include "core/run/storage/model_outputs.h"
 
@@ -54,8 +55,8 @@ RunVerdict judge_run(const Recipe& recipe, const Progress& progress, const Class
 }
 
 std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
-                                    const ClassNames& classes,
-                                    const std::filesystem::path& folder) {
+                                    const ModelCard& card, const std::filesystem::path& folder) {
+  const ClassNames& classes = card.class_names;
   const std::array files = {std::pair("float", kFloatFile), std::pair("simulated", kInt8File),
                             std::pair("int8", backend_of(recipe.quantization.target).model_file())};
   std::vector<SummaryRow> rows;
@@ -72,11 +73,13 @@ std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progre
   std::vector<std::string> judged = {"Verdict: " + verdict.headline};
   judged.insert(judged.end(), verdict.reasons.begin(), verdict.reasons.end());
   judged.push_back("Next: " + verdict.next);
+  std::vector<std::string> widths;
+  if (progress.calibrated) widths.push_back(describe_widths(card.graph, card.placement));
   constexpr size_t kClassesShown = 20;
   std::vector<std::string> lines;
   for (const auto& paragraph :
        {class_table(handed_score(progress), classes, kClassesShown),
-        diagnose_run(recipe, progress).sentences, summary_table(rows), judged}) {
+        diagnose_run(recipe, progress).sentences, widths, summary_table(rows), judged}) {
     if (!paragraph.empty()) lines.emplace_back();
     lines.insert(lines.end(), paragraph.begin(), paragraph.end());
   }

@@ -17,7 +17,7 @@ RunVerdict judge_run(const Recipe& recipe, const Progress& progress, const Class
 
 // The lines that close a complete run in `folder`.
 std::vector<std::string> summary_of(const Recipe& recipe, const Progress& progress,
-                                    const ClassNames& classes, const std::filesystem::path& folder);
+                                    const ModelCard& card, const std::filesystem::path& folder);
 
 // One line on where a run's time went, the largest part first.
 std::string account_of(const std::map<std::string_view, double>& seconds_by_activity);

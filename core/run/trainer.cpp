@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/base/error.h"
-#include "core/graph/transformers.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
@@ -19,7 +18,9 @@ namespace {
 // save and then stop, on the signal request - kSaveRequest.
 constexpr int kSaveRequest = 1;
 
-constexpr int64_t kCalibrationEpoch = -1;
+struct Replanned {
+  Placement placement;
+};
 
 StepOptions step_options(const Run& run) {
   StepOptions options = qat::step_options(run.recipe, run.machine);
@@ -39,7 +40,9 @@ Trainer::Trainer(const Run& run)
       source_(training_source(run.recipe, run.inputs.train, run.machine, run.group,
                               batching_.images_per_rank)),
       skipped_("training", run.inputs.train),
-      recorder_(run, progress_) {
+      recorder_(run, progress_),
+      post_training_(run, progress_, stepper_.options(), *source_, [this] { save_if_due(); }),
+      budget_(run, progress_.widths, post_training_) {
   progress_.images_per_step = batching_.images_per_step;
 }
 
@@ -59,10 +62,11 @@ void Trainer::restore(const Checkpoint& checkpoint, bool was_reopened) {
   progress_ = checkpoint.progress;
   steps_reported_ = progress_.steps;
   recorder_.restore(tensors, source);
+  post_training_.restore(tensors, source);
   if (was_reopened) save();
 }
 
-void Trainer::train() {
+std::optional<Placement> Trainer::train() {
   try {
     if (progress_.steps == 0 && progress_.last_scores.empty()) score_start();
     while (progress_.phase < std::ssize(run_.recipe.phases)) train_phase();
@@ -71,7 +75,11 @@ void Trainer::train() {
     run_.console.say(fmt::format("stopped by {} after step {}; the same command resumes",
                                  signal_name(stopped.signal), progress_.steps));
     throw;
+  } catch (const Replanned& replanned) {
+    save();
+    return replanned.placement;
   }
+  return std::nullopt;
 }
 
 void Trainer::score_start() {
@@ -114,12 +122,11 @@ void Trainer::require_above_chance(const Answers& answers, const ModelOptions& m
 
 void Trainer::train_phase() {
   const int64_t index = progress_.phase;
-  const PhaseRules rules = this->rules();
-  stepper_.begin_phase(rules);
   if (progress_.steps_in_phase + progress_.epochs_in_phase == 0 && phase().starts_optimizer)
     stepper_.optimizer().reset();
   if (progress_.steps == 0) deployed_.restart_average();
-  if (rules.mode.quantize && !progress_.calibrated) begin_qat(rules);
+  if (rules().mode.quantize && !progress_.calibrated) begin_qat();
+  stepper_.begin_phase(rules());
   stepper_.seek(progress_.quantized_steps, quantized_steps());
   while (progress_.phase == index) {
     if (phase().kind != PhaseKind::kPtq) train_epoch();
@@ -127,55 +134,39 @@ void Trainer::train_phase() {
   }
 }
 
-// A stop within it leaves a state from which all of it can be done again.
-void Trainer::begin_qat(const PhaseRules& rules) {
-  const Model& model = run_.model;
+void Trainer::follow_budget() {
+  std::optional<Placement> placement = budget_.choose();
+  if (placement) throw Replanned{std::move(*placement)};
+}
+
+// The passes work on a copy, so a checkpoint from within them holds the model that they began with.
+void Trainer::begin_qat() {
   deployed_.adopt_average();
   distillation_.begin_qat();
-  const Model before = model.copy_on(model.device());
-  // A ptq phase scores the calibrated model itself.
-  const bool scores =
-      phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated");
-  try {
-    if (scores) {
-      run_post_training_passes(/*batch_statistics=*/false);
-      recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
-                             recorder_.score(model, Stage::kQat));
-    }
-    // Ranges that suit the running statistics need not suit those of a batch.
-    if (!scores || rules.mode.batch_statistics) {
-      model.copy_state(before);
-      run_post_training_passes(rules.mode.batch_statistics);
-    }
-  } catch (const Stopped&) {
-    model.copy_state(before);
-    throw;
+  follow_budget();
+  const Model model = run_.model.copy_on(run_.model.device());
+  PassContext context = budget_.context_for(model);
+  const PassOutcome outcome = run_passes(context);
+  if (!budget_.accepts(context)) {
+    post_training_.forget();
+    follow_budget();
   }
+  // A ptq phase scores the calibrated model itself.
+  if (phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated")) {
+    recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
+                           recorder_.score(model, Stage::kQat));
+  }
+  // Ranges that suit the running statistics need not suit those of a batch.
+  context.batch_statistics = rules().mode.batch_statistics;
+  if (context.batch_statistics && !outcome.pins.activations) passes::recalibrate(context);
+  run_.model.copy_state(model);
+  post_training_.forget();
   stepper_.begin_qat();
-  // Moments do not suit parameters that have been rescaled.
-  if (run_.recipe.quantization.smooth_outliers && is_like_transformer(model.graph()))
-    stepper_.optimizer().reset();
+  if (outcome.rescaled) stepper_.optimizer().reset();
   deployed_.restart_average();  // The passes may have moved the weights.
   progress_.calibrated = true;
+  progress_.pins = outcome.pins;
   progress_.loss = {};
-}
-
-void Trainer::run_post_training_passes(bool batch_statistics) {
-  const int64_t images = batching_.images_per_step;
-  const int64_t batches = (run_.recipe.quantization.calibration_images + images - 1) / images;
-  PassContext context = pass_context(run_.model, batches);
-  context.batch_statistics = batch_statistics;
-  run_passes(context);
-}
-
-PassContext Trainer::pass_context(const Model& model, int64_t batches) const {
-  return {.model = model,
-          .kernels = *run_.machine.kernels,
-          .group = run_.group,
-          .options = stepper_.options(),
-          .source = *source_,
-          .sweep = {.epoch = kCalibrationEpoch, .max_batches = batches},
-          .say = [this](const std::string& line) { run_.console.say(line); }};
 }
 
 void Trainer::train_epoch() {
@@ -266,7 +257,7 @@ void Trainer::finish_epoch() {
   skipped_.report(source_->take_skipped(), run_.group, run_.console);
   require_sane_loss(is_over);
   const Model& model = deployed_.refresh(rules(), [&](const Model& copy) {
-    return pass_context(copy, run_.recipe.training.reestimate_bn_batches);
+    return post_training_.context_for(copy, run_.recipe.training.reestimate_bn_batches);
   });
   const ScoredModel scored =
       recorder_.score(model, progress_.calibrated ? Stage::kQat : Stage::kFloat);
@@ -317,9 +308,14 @@ int64_t Trainer::quantized_steps() const {
   return steps;
 }
 
+void Trainer::save_if_due() {
+  if (!run_.group.broadcast(own_request() == kSaveRequest ? "due" : "").empty()) save();
+}
+
 void Trainer::save(NamedTensors state) {
   skipped_.report(source_->take_skipped(), run_.group, run_.console);
   state.merge(resumable_state());
+  state.merge(post_training_.state());
   state.insert(distillation_.state().begin(), distillation_.state().end());
   state.merge(stepper_.optimizer().loss_scaling_state());
   recorder_.save_checkpoint(state);
@@ -329,7 +325,9 @@ void Trainer::save(NamedTensors state) {
 const Phase& Trainer::phase() const { return run_.recipe.phases[progress_.phase]; }
 
 PhaseRules Trainer::rules() const {
-  return rules_of(run_.recipe.phases, progress_.phase, run_.recipe.training.freeze_bn);
+  PhaseRules rules = rules_of(run_.recipe.phases, progress_.phase, run_.recipe.training.freeze_bn);
+  rules.pins = progress_.pins;
+  return rules;
 }
 
 Moment Trainer::moment() const {

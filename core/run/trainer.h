@@ -1,9 +1,11 @@
 #pragma once
 
 #include "core/base/stopwatch.h"
+#include "core/run/budget.h"
 #include "core/run/deployed_model.h"
 #include "core/run/distillation.h"
 #include "core/run/forecast.h"
+#include "core/run/post_training.h"
 #include "core/run/recorder.h"
 #include "core/run/step_meter.h"
 #include "core/step/stepper.h"
@@ -19,7 +21,9 @@ class Trainer {
   void restore(const Checkpoint& checkpoint, bool was_reopened = false);
 
   // On a stop signal it saves, and throws Stopped.
-  void train();
+  // If a budget asks for other widths, it saves and returns their placement. A new trainer, with
+  // a model of that placement, then goes on from the checkpoint.
+  [[nodiscard]] std::optional<Placement> train();
   [[nodiscard]] const Progress& progress() const { return progress_; }
   [[nodiscard]] const KnownLogits& known_logits() const { return recorder_.known_logits(); }
 
@@ -28,16 +32,15 @@ class Trainer {
   void require_above_chance(const Answers& answers, const ModelOptions& model,
                             const char* section) const;
   void train_phase();
-  void begin_qat(const PhaseRules& rules);
-  void run_post_training_passes(bool batch_statistics);
-  // With the same batches each time, in an order of their own.
-  [[nodiscard]] PassContext pass_context(const Model& model, int64_t batches) const;
+  void begin_qat();
+  void follow_budget();
   void train_epoch();
   // Returns the request that came with it.
   int account_for(const std::optional<StepReport>& report, StepMeter& meter);
   void log_steps(StepMeter& meter, double rate);
   void require_sane_loss(bool at_end_of_phase) const;
   void finish_epoch();
+  void save_if_due();
   void save(NamedTensors state = {});
 
   [[nodiscard]] NamedTensors resumable_state() const;
@@ -59,6 +62,8 @@ class Trainer {
   std::unique_ptr<BatchSource> source_;
   SkippedImages skipped_;
   Recorder recorder_;
+  PostTraining post_training_;
+  BudgetKeeper budget_;
   Forecast forecast_;
   Stopwatch since_checkpoint_;
   int64_t steps_reported_ = 0;

@@ -147,9 +147,7 @@ NamedTensors Model::state() const {
     const at::Tensor grids = channels_of(weight_grids_, id);
     named[name + ".weight_scale"] = grids.select(1, 0);
     if (!spec->scheme.symmetric) named[name + ".weight_zero_point"] = grids.select(1, 1);
-    if (spec->method().learns_scale || spec->observer != "minmax") {
-      named[name + ".weight_clip"] = channels_of(weight_clips_, id);
-    }
+    named[name + ".weight_clip"] = channels_of(weight_clips_, id);
   }
   for (int64_t index = 0; index < ranges_.size(0); ++index) {
     const std::string& name = placement_.quantizers[index].name;
@@ -160,12 +158,14 @@ NamedTensors Model::state() const {
   return named;
 }
 
+std::vector<at::Tensor> Model::buffers() const {
+  return {parameters_, running_statistics_, output_scales_, weight_grids_, weight_clips_, ranges_,
+          grids_,      histogram_spans_};
+}
+
 void Model::copy_state(const Model& source) const {
-  for (const auto member : {&Model::parameters_, &Model::running_statistics_,
-                            &Model::output_scales_, &Model::weight_grids_, &Model::weight_clips_,
-                            &Model::ranges_, &Model::grids_, &Model::histogram_spans_}) {
-    (this->*member).copy_(source.*member);
-  }
+  const std::vector<at::Tensor> given = source.buffers();
+  for (size_t index = 0; const at::Tensor& own : buffers()) own.copy_(given[index++]);
 }
 
 Model Model::copy_on(at::Device device) const {

@@ -55,6 +55,10 @@ class Model {
   [[nodiscard]] std::vector<at::Tensor> plain_parameters_of(const at::Tensor& flat,
                                                             NodeId id) const;
 
+  // A view of a layer's betas, or its biases.
+  [[nodiscard]] at::Tensor biases_of(NodeId id) const {
+    return channels_of(parameters_.slice(0, channel_count_), id);
+  }
   // What folding multiplies each of a layer's channels by: 1 if it has no batch norm.
   [[nodiscard]] at::Tensor norm_factors(NodeId id) const;
 
@@ -67,6 +71,8 @@ class Model {
   // float_state(), with ranges, grids and weight scales.
   [[nodiscard]] NamedTensors state() const;
 
+  // All of the state, in the flat layout.
+  [[nodiscard]] std::vector<at::Tensor> buffers() const;
   // From a model of the same graph and placement.
   void copy_state(const Model& source) const;
   [[nodiscard]] Model copy_on(at::Device device) const;

@@ -169,4 +169,25 @@ Workspace::Workspace(const Model& model, ElementType type, const Normalization& 
            .quantizer_count = static_cast<int32_t>(model.grids().size(0))};
 }
 
+PartialView Workspace::view_of(const Model& model, NodeRange nodes) const {
+  PartialView part = {view_, layer_of_channel_.new_full(layer_of_channel_.sizes(), -1)};
+  ModelView& view = part.view;
+  view.layer_of_channel = part.layer_of_channel.data_ptr<int32_t>();
+  view.layer_count = 0;
+  for (const NodeId id : nodes.ids()) {
+    if (!model.graph()[id].has_weights()) continue;
+    if (view.layer_count == 0) {
+      view.layers += model.slot(id).layer;
+      view.host_layers += model.slot(id).layer;
+    }
+    model.channels_of(part.layer_of_channel, id).fill_(view.layer_count++);
+  }
+  return part;
+}
+
+ChannelTerms Workspace::terms_of(const Model& model, NodeId id) const {
+  const auto own = [&](Term row) { return model.channels_of(channel_terms_[row], id); };
+  return {own(kGain), own(kShift), own(kGradientSum), own(kGradientMoment)};
+}
+
 }  // namespace qat

@@ -26,6 +26,20 @@ struct RangeGradients {
   at::Tensor stretches;  // Each channel's stretch_gradient.
 };
 
+// For the kernels that handle all layers at once: it shows them only those of some nodes.
+struct PartialView {
+  ModelView view;
+  at::Tensor layer_of_channel;  // Which the view points into.
+};
+
+// Views of the ChannelArrays of these names.
+struct ChannelTerms {
+  at::Tensor gain;
+  at::Tensor shift;
+  at::Tensor gradient_sum;
+  at::Tensor gradient_moment;
+};
+
 // Everything that running a model needs besides its state, allocated once. Nothing in it outlives a
 // step, so checkpoints hold none of it.
 class Workspace {
@@ -37,6 +51,8 @@ class Workspace {
   Workspace& operator=(const Workspace&) = delete;
 
   [[nodiscard]] const ModelView& view() const { return view_; }
+  [[nodiscard]] PartialView view_of(const Model& model, NodeRange nodes) const;
+  [[nodiscard]] ChannelTerms terms_of(const Model& model, NodeId id) const;
   [[nodiscard]] Channels input_channels() const { return input_channels_; }
   [[nodiscard]] const Tally& tally() const { return tally_; }
   [[nodiscard]] const RangeGradients& range_gradients() const { return range_gradients_; }

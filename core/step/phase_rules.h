@@ -8,11 +8,24 @@ namespace qat {
 
 enum class PhaseKind : uint8_t { kFloat, kPtq, kQat, kFreezeBn, kFreezeRanges };
 
+// The grids that a post-training pass has chosen, and which therefore follow no extremes. Those
+// that are learned go on from there.
+struct Pins {
+  bool weights = false;
+  bool activations = false;
+};
+
 struct PhaseRules {
   Mode mode;
   bool updates_ranges = false;
   OptimizerOptions optimizer;
   double lr = 0;  // Before its schedule.
+  Pins pins;
+
+  // Live batch norm rescales the folded weights, which keep their codes only if the grids follow.
+  [[nodiscard]] bool keeps_weight_grids() const {
+    return !updates_ranges || (pins.weights && !mode.batch_statistics);
+  }
 };
 
 // A freeze lasts to the end of the run, and freezes only what it names. So the rules also depend on

@@ -49,12 +49,13 @@ void QuantizerControl::update(const PhaseRules& rules, const at::Tensor& verdict
          .accepted = verdict[offsetof(Verdict, accepted) / sizeof(float)].gt(0),
          .gradient_factor = verdict[offsetof(Verdict, gradient_factor) / sizeof(float)],
          .weight_decay = rules.optimizer.weight_decay,
-         .number = rules.mode.step});
+         .number = rules.mode.step},
+        rules.pins);
   }
   kernels_.update_statistics(view_, update);
   if (!rules.mode.quantize) return;
   if (rules.updates_ranges) ranges_.fit_grids();
-  kernels_.fit_weight_scales(view_, /*frozen=*/!rules.updates_ranges);
+  kernels_.fit_weight_scales(view_, rules.keeps_weight_grids());
   oscillations_.freeze(rules.mode, on_device);
 }
 

@@ -21,8 +21,10 @@ RangeKeeper::RangeKeeper(const Model& model, const Workspace& workspace, Kernels
       workspace_(workspace),
       group_(group),
       observers_(model, kernels, options.percentile, RangeObservers::Learned::kLeftOut),
-      rates_(for_each_quantizer(
-          model, [&](const auto& q) { return rate_of(q, options.range_momentum); })) {
+      rates_(for_each_quantizer(model,
+                                [&](const auto& q) { return rate_of(q, options.range_momentum); })),
+      pinned_rates_(rates_.mul(
+          for_each_quantizer(model, [](const auto& q) { return q.spec.method().learns_scale; }))) {
   if (RangeLearner::is_needed(model.placement())) learner_.emplace(model, workspace);
 }
 
@@ -40,11 +42,12 @@ void RangeKeeper::start_exchanges(std::vector<Group::Pending>& exchanges) {
   exchanges.push_back(group_.start_all_reduce(workspace_.range_gradients().all, Reduction::kSum));
 }
 
-const float* RangeKeeper::choose_ranges(const RangeLearner::Step& step) {
-  if (!observers_.has_work() && !learner_) return rates_.const_data_ptr<float>();
+const float* RangeKeeper::choose_ranges(const RangeLearner::Step& step, Pins pins) {
+  const float* rates = (pins.activations ? pinned_rates_ : rates_).const_data_ptr<float>();
+  if (!learner_ && (pins.activations || !observers_.has_work())) return rates;
   const at::Tensor& wanted = workspace_.tally().observed;
   const at::Tensor seen = wanted.clone();
-  observers_.run(model_.ranges(), seen, wanted);
+  if (!pins.activations) observers_.run(model_.ranges(), seen, wanted);
   const at::Tensor& spans = model_.histogram_spans();
   spans.copy_(at::where(step.accepted, seen, spans));
   if (learner_) {
@@ -52,7 +55,7 @@ const float* RangeKeeper::choose_ranges(const RangeLearner::Step& step) {
     group_.all_reduce(model_.weight_clips(), Reduction::kMax);
   }
   group_.all_reduce(workspace_.tally().maxima, Reduction::kMax);
-  return rates_.const_data_ptr<float>();
+  return rates;
 }
 
 NamedTensors RangeKeeper::state() const {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/dist/group.h"
+#include "core/step/phase_rules.h"
 #include "core/step/range_learner.h"
 #include "core/step/range_observers.h"
 
@@ -21,7 +22,7 @@ class RangeKeeper {
   [[nodiscard]] bool learns() const { return learner_.has_value(); }
   void start_exchanges(std::vector<Group::Pending>& exchanges);
   // Leaves the ranges to move towards in the tally, and returns how far each moves.
-  const float* choose_ranges(const RangeLearner::Step& step);
+  const float* choose_ranges(const RangeLearner::Step& step, Pins pins);
   void fit_grids() { observers_.fit_grids(); }
 
   // Views of what a resume needs, besides the model's state().
@@ -33,6 +34,7 @@ class RangeKeeper {
   Group& group_;
   RangeObservers observers_;
   at::Tensor rates_;
+  at::Tensor pinned_rates_;
   std::optional<RangeLearner> learner_;
 };
 

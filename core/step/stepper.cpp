@@ -140,7 +140,7 @@ ForwardOptions Stepper::begin_forward() {
     RangeKeeper& ranges = quantizers_.ranges();
     ranges.clear();
     forward.observes = true;
-    forward.histograms = ranges.histograms();
+    if (!rules_.pins.activations) forward.histograms = ranges.histograms();
     forward.learns_ranges = ranges.learns();
   }
   workspace_.tally().all.slice(0, 1).zero_();  // All but the request.

@@ -26,7 +26,8 @@ def phases(first, *later):
     return f"phases=[{{kind: {first}, epochs: 1, {ADAM}}}{rest}]"
 
 
-BASE = [phases("freeze_bn"), "distillation.share=1"]
+NO_PASSES = [f"quantization.{p}=false" for p in ("equalize", "balance_rounding", "correct_biases")]
+BASE = [phases("freeze_bn"), "distillation.share=1", *NO_PASSES]
 SGD = ["phases.0.optimizer=sgd", "phases.0.lr=1e-4"]
 MSE = "quantization.activations.observer=mse"
 BALANCED = "quantization.balance_rounding=true"

@@ -50,7 +50,7 @@ def in_onnx_runtime(path, options=None):
     return lambda batch: session.run(None, {"images": batch})[0]
 
 
-def by_nncf(path, training):
+def by_nncf(path, training, is_transformer=True):
     """At its defaults, which calibrate on 300 images and correct biases, in its own runtime."""
     os.environ["NNCF_CI"] = "1"  # No telemetry.
     import nncf
@@ -62,7 +62,7 @@ def by_nncf(path, training):
     quantized = nncf.quantize(
         openvino.convert_model(path),
         nncf.Dataset(batches, lambda batch: batch[0].numpy()),
-        model_type=nncf.ModelType.TRANSFORMER,
+        model_type=nncf.ModelType.TRANSFORMER if is_transformer else None,
     )
     compiled = openvino.compile_model(quantized, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
     return lambda batch: compiled(batch)[0]

@@ -1,1 +1,2 @@
-qat_test(engine_test TORCH SOURCES engine_test.cpp PRIVATE qat_deploy qat_ptq qat_sources)
+qat_test(engine_test TORCH SOURCES blocks_test.cpp engine_test.cpp
+  PRIVATE qat_deploy qat_models qat_ptq qat_sources)

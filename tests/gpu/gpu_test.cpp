@@ -25,7 +25,8 @@ const at::Device kGpu(at::kCUDA, 0);
 // A block of MobileNetV2 for each quantizer and each observer.
 QuantizationOptions every_method() {
   QuantizationOptions options = {.target = "custom", .weights = {.bits = 4}};
-  options.balance_rounding = true;
+  options.compensate_rounding = true;
+  options.reconstruction_steps = 4;
   options.oscillation_dampening = 0.1;
   options.oscillation_freezing = 0.01;
   const auto add_rule = [&](const QuantizerOptions& weights, const QuantizerOptions& activations) {

@@ -21,6 +21,7 @@ from support import (  # noqa: E402
     write_image_folders,
     write_tensors,
 )
+from uneven_model import Subject  # noqa: E402
 
 # The tensors here are too small to gain from threads.
 torch.set_num_threads(1)
@@ -76,3 +77,8 @@ def finished(
 @pytest.fixture(scope="session")
 def run(finished: Callable[[str], Run]) -> Run:
     return finished("mobilenet_v2")
+
+
+@pytest.fixture(scope="session")
+def uneven(tmp_path_factory: pytest.TempPathFactory) -> Subject:
+    return Subject(tmp_path_factory.mktemp("uneven"))

@@ -39,7 +39,7 @@ void calibrate(const Model& model, const Recipe& recipe, Kernels& kernels,
   const at::Tensor zeros = at::zeros({images.size(0)}, at::kLong);
   stepper.begin_phase({.mode = {.quantize = true, .batch_statistics = false}});
   RepeatedBatch source({images, zeros, zeros}, at::kCPU);
-  run_passes({model, kernels, group, stepper.options(), source});
+  passes::calibrate({model, kernels, group, stepper.options(), source});
   stepper.begin_qat();
   stepper.launch({images, zeros, zeros}, 0);
   if (!stepper.finish().value_or(StepReport()).accepted) throw RunError("its step failed");

@@ -27,6 +27,8 @@ MEAN = (0.485, 0.456, 0.406)
 STD = (0.229, 0.224, 0.225)
 # For comparisons with PyTorch to within its rounding. By default, a CPU with AMX multiplies bf16.
 FP32 = {"precision": "fp32"}
+# For comparisons with plain calibration and rounding.
+NO_PASSES = {"equalize": False, "balance_rounding": False, "correct_biases": False}
 # Large enough that the last feature maps have more than one pixel to pool.
 FINISHED_SIZE = 64
 # Only turns a hang into a failure, so it is far above what any run takes.
@@ -213,7 +215,8 @@ def probe_ranks(
     folder: Path, recipe: Recipe, inputs: Tensors, metadata: dict[str, str], ranks: int
 ) -> list[Tensors]:
     """Each rank's results; see probe.cpp. `metadata` has `classes`, or is a model file's."""
-    path = write_recipe(folder / "probe.yaml", recipe)
+    plain = recipe | {"quantization": NO_PASSES | recipe["quantization"]}
+    path = write_recipe(folder / "probe.yaml", plain)
     given = write_tensors(folder / "probe.safetensors", inputs, metadata)
     run_program("qat-probe", path, given, folder, ranks)
     files = [folder / f"{rank}.safetensors" for rank in range(ranks)]

@@ -16,7 +16,7 @@ TEST_CASE("a recipe without phases gets the default training, and may change it"
   const Recipe recipe = parse_recipe(kShort, "r.yaml");
   CHECK(has_default_training(recipe));
   CHECK(settings_of(recipe) ==
-        settings_of(parse_recipe(std::string(kShort).append(kQuantizingOnly), "")));
+        settings_of(parse_recipe(std::string(kShort).append(quantizing_only()), "")));
   CHECK(settings_of(parse_recipe(to_yaml(recipe), "written")) == settings_of(recipe));
 
   const Recipe changed = parse_recipe(std::string(kShort) + "distillation: {share: 0.25}", "r.yaml",

@@ -1,5 +1,6 @@
 #include "core/backends/onnx/builder.h"
 
+#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/tensor.h>
 
@@ -14,7 +15,7 @@ struct Version {
 };
 
 // The first to have per-channel scales, and so the most widely read; the first with
-// LayerNormalization; and the first with 16 bits.
+// LayerNormalization; and the first with 4 and 16 bits.
 constexpr Version kByteVersion = {13, 7};
 constexpr Version kLayerNormVersion = {17, 8};
 constexpr Version kWideVersion = {21, 10};
@@ -98,8 +99,20 @@ std::string OnnxBuilder::constant(const std::string& name, const at::Tensor& val
   for (const int64_t extent : values.sizes()) tensor.add_dims(extent);
   const at::Tensor dense = values.contiguous();
   tensor.set_raw_data(static_cast<const char*>(dense.const_data_ptr()), dense.nbytes());
-  uses_16_bits_ = uses_16_bits_ || values.element_size() == 2;
+  uses_new_widths_ = uses_new_widths_ || values.element_size() == 2;
   return tensor.name();
+}
+
+std::string OnnxBuilder::packed(const std::string& name, const at::Tensor& codes) {
+  const at::Tensor pairs =
+      at::constant_pad_nd(codes.flatten().bitwise_and(0xF).to(at::kByte), {0, codes.numel() % 2})
+          .view({-1, 2});
+  std::string result = constant(name, pairs.select(1, 0).add(pairs.select(1, 1), 16));
+  onnx::Tensor& tensor = *model_->mutable_graph()->mutable_initializer()->rbegin();
+  tensor.set_data_type(codes.scalar_type() == at::kChar ? onnx::INT4 : onnx::UINT4);
+  tensor.mutable_dims()->Assign(codes.sizes().begin(), codes.sizes().end());
+  uses_new_widths_ = true;
+  return result;
 }
 
 std::string OnnxBuilder::scalar(const std::string& name, double value, at::ScalarType type) {
@@ -182,7 +195,7 @@ std::string OnnxBuilder::serialize(const std::string& graph_name, const OnnxMeta
     entry.set_value(value);
   }
   const Version narrow = uses_layer_norm_ ? kLayerNormVersion : kByteVersion;
-  const Version version = uses_16_bits_ ? kWideVersion : narrow;
+  const Version version = uses_new_widths_ ? kWideVersion : narrow;
   model_->set_ir_version(version.ir);
   onnx::OperatorSet& opset = *model_->add_opset_import();
   opset.set_domain("");

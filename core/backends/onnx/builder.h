@@ -37,6 +37,8 @@ class OnnxBuilder {
   void declare_output(const char* name, const std::vector<int64_t>& shape);
 
   std::string constant(const std::string& name, const at::Tensor& values);
+  // A constant of 4-bit integers, from int8 or uint8 ones that fit.
+  std::string packed(const std::string& name, const at::Tensor& codes);
   std::string scalar(const std::string& name, double value, at::ScalarType type = at::kFloat);
   std::string node(const char* op, const std::string& name, const std::vector<std::string>& inputs);
   std::string integers(const std::string& name, const std::vector<int64_t>& values);
@@ -63,7 +65,7 @@ class OnnxBuilder {
 
   std::unique_ptr<onnx::Model> model_;
   std::set<std::string> names_;
-  bool uses_16_bits_ = false;
+  bool uses_new_widths_ = false;
   bool uses_layer_norm_ = false;
 };
 

@@ -65,13 +65,24 @@ class ProductWriter {
                       {value, onnx_.constant(name_ + suffix, shaped)});
   }
 
+  // Runtimes widen packed codes as they load the file, and then find their integer kernels. They
+  // would compute in float if DequantizeLinear read the 4-bit integers itself.
+  std::string stored(const std::string& name, const at::Tensor& codes) {
+    const bool packs =
+        writer_.packs_weights() && codes.element_size() == 1 && spec_ && spec_->bits <= kPackedBits;
+    if (!packs) return onnx_.constant(name, codes);
+    std::string bytes = onnx_.node("Cast", name, {onnx_.packed(name + ".packed", codes)});
+    onnx_.set_type("to", codes.scalar_type());
+    return bytes;
+  }
+
   std::string dequantized(const std::string& name, const at::Tensor& codes,
                           const at::Tensor& scales, const at::Tensor& zero_points,
                           bool per_channel) {
     const auto shaped = [&](const at::Tensor& values) { return per_channel ? values : values[0]; };
     std::string result = onnx_.node(
         "DequantizeLinear", name,
-        {onnx_.constant(name + ".codes", codes), onnx_.constant(name + ".scale", shaped(scales)),
+        {stored(name + ".codes", codes), onnx_.constant(name + ".scale", shaped(scales)),
          onnx_.constant(name + ".zero_point", shaped(zero_points).to(codes.scalar_type()))});
     if (per_channel) onnx_.set_int("axis", on_tokens_ ? codes.dim() - 1 : 0);
     return result;
@@ -121,8 +132,7 @@ class ProductWriter {
     const auto by_output = [&](const char* suffix, const at::Tensor& values) {
       return onnx_.constant(name + suffix, on_tokens_ ? values : values.view({-1, 1, 1, 1}));
     };
-    std::string steps =
-        onnx_.node("Cast", name + ".widened", {onnx_.constant(name + ".codes", codes)});
+    std::string steps = onnx_.node("Cast", name + ".widened", {stored(name + ".codes", codes)});
     onnx_.set_type("to", at::kFloat);
     if (zero_points.any().item<bool>()) {
       steps = onnx_.node("Sub", name + ".steps",

@@ -62,6 +62,7 @@ std::string OnnxWriter::in_other_layout(const LoweredOp& op, std::string value) 
 
 OnnxFile OnnxWriter::write(const ModelCard& card) && {
   const Graph& graph = model_.integers.graph;
+  packs_weights_ = card.packs_weights;
   declare_images(card);
   onnx_.declare_output(kOnnxOutput, {graph.classes()});
   std::vector<std::string> outputs;

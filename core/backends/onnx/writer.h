@@ -21,6 +21,7 @@ class OnnxWriter {
   [[nodiscard]] const std::string& images() const { return images_; }  // Normalized, and NCHW.
   [[nodiscard]] OnnxBuilder& onnx() { return onnx_; }
   [[nodiscard]] bool is_fusable() const { return style_ == OnnxStyle::kFusableQdq; }
+  [[nodiscard]] bool packs_weights() const { return packs_weights_; }
   [[nodiscard]] bool is_qdq() const { return is_fusable() || style_ == OnnxStyle::kQdq; }
   // Whether ONNX Runtime is to run an operator between these grids in an integer kernel.
   [[nodiscard]] bool fuses(std::initializer_list<std::optional<Grid>> grids) const;
@@ -62,6 +63,7 @@ class OnnxWriter {
 
   const LoweredModel& model_;
   OnnxStyle style_;
+  bool packs_weights_ = false;
   OnnxBuilder onnx_;
   OnnxFile file_;
   std::string images_ = kOnnxInput;

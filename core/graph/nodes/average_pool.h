@@ -6,8 +6,11 @@
 namespace qat::op {
 
 struct AveragePool {
-  static constexpr OpTraits kTraits = {
-      .name = "average_pool", .type = "pool", .pools = true, .keeps_sign = true};
+  static constexpr OpTraits kTraits = {.name = "average_pool",
+                                       .type = "pool",
+                                       .pools = true,
+                                       .keeps_sign = true,
+                                       .passes_factors = true};
 
   Window window;
 

@@ -7,7 +7,8 @@ namespace qat::op {
 // Stochastic depth: activation(input + residual), where training leaves out the input of some
 // images, and raises that of the others to make up for it.
 struct DropPath {
-  static constexpr OpTraits kTraits = {.name = "drop_path", .type = "pointwise", .on_tokens = true};
+  static constexpr OpTraits kTraits = {
+      .name = "drop_path", .type = "pointwise", .on_tokens = true, .passes_factors = true};
 
   double probability = 0;
   Nonlinearity nonlinearity;

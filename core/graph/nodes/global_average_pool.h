@@ -5,8 +5,11 @@
 namespace qat::op {
 
 struct GlobalAveragePool {
-  static constexpr OpTraits kTraits = {
-      .name = "global_average_pool", .type = "pool", .pools = true, .keeps_sign = true};
+  static constexpr OpTraits kTraits = {.name = "global_average_pool",
+                                       .type = "pool",
+                                       .pools = true,
+                                       .keeps_sign = true,
+                                       .passes_factors = true};
 
   static TensorShape output_shape(InputShapes inputs) { return {only_input(inputs).channels}; }
 };

@@ -10,7 +10,8 @@ struct MaxPool {
                                        .type = "max_pool",
                                        .moves_values = true,
                                        .pools = true,
-                                       .keeps_sign = true};
+                                       .keeps_sign = true,
+                                       .passes_factors = true};
 
   Window window;
 

@@ -7,7 +7,7 @@ namespace qat::op {
 // activation(input + residual), where no layer with weights can take these on.
 struct Pointwise {
   static constexpr OpTraits kTraits = {
-      .name = "pointwise", .type = "pointwise", .keeps_sign = true};
+      .name = "pointwise", .type = "pointwise", .keeps_sign = true, .passes_factors = true};
 
   Nonlinearity nonlinearity;
 

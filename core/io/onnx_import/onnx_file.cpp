@@ -57,8 +57,11 @@ double widened(Stored value) {
 
 // Calls `use` with the function that decodes one stored value, and the field that lists them.
 void with_element_type(const onnx::Tensor& tensor, const auto& use) {
-  if (!tensor.has_data_type()) reject_tensor(tensor, "holds a type that no float model uses");
-  switch (tensor.data_type()) {
+  // A type that the schema does not list reads as none.
+  switch (tensor.has_data_type() ? tensor.data_type() : onnx::INT4) {
+    case onnx::INT4:
+    case onnx::UINT4:
+      reject_tensor(tensor, "holds a type that no float model uses");
     case onnx::FLOAT:
       return use(widened<float>, tensor.float_data());
     case onnx::DOUBLE:

@@ -114,7 +114,9 @@ RecipeModel make_recipe_model(const Recipe& recipe, std::vector<std::string> cla
                     .preprocessing = recipe.data.preprocessing,
                     .target = recipe.quantization.target,
                     .full_range_weights = recipe.quantization.full_range_weights,
-                    .input = recipe.exported.input};
+                    .input = recipe.exported.input,
+                    .packs_weights = recipe.exported.pack_weights &&
+                                     target_of(recipe.quantization).takes_packed_weights};
   card.graph = with_output_scales(std::move(graph));
   card.placement = place_for_backend(card.graph, recipe.quantization);
   return {std::move(card), std::move(imported)};

@@ -14,11 +14,15 @@ namespace qat {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Score, images, top1_hits, top5_hits, balanced_top1,
                                                 loss, labels, predictions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossWatch, start, recent)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pins, weights, activations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WidthOption, narrow, bytes, top1, divergence)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WidthChoice, curve, chosen, images, float_top1)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase, steps_in_phase,
                                                 epochs, steps, quantized_steps, images_in_epoch,
                                                 images_per_step, calibrated, metrics_bytes, loss,
                                                 last_scores, best_scores, best_steps, passed_over,
-                                                fallback_steps, stale_epochs, losses)
+                                                fallback_steps, stale_epochs, losses, blocks_done,
+                                                pins, widths)
 
 namespace {
 
@@ -40,6 +44,17 @@ std::string checksum_of(const TensorFile& file) {
     if (key != kChecksumKey) digest.add(key).add(value);
   }
   return digest.add(digest_of(file.tensors)).hex();
+}
+
+// Some checkpoints leave out the clips of grids that span all of their weights.
+NamedTensors with_weight_clips(NamedTensors tensors) {
+  constexpr std::string_view kScale = ".weight_scale";
+  for (const auto& [name, scales] : tensors) {
+    if (!name.ends_with(kScale)) continue;
+    tensors.try_emplace(name.substr(0, name.size() - kScale.size()) + ".weight_clip",
+                        scales.new_ones(scales.sizes()));
+  }
+  return tensors;
 }
 
 }  // namespace
@@ -73,7 +88,7 @@ Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
   Checkpoint checkpoint = {.plan = {file.metadata.at(kRecipeKey), std::move(header.card)},
                            .inputs = Json::parse(file.metadata.at(kInputsKey)),
                            .progress = Json::parse(file.metadata.at(kProgressKey)),
-                           .tensors = file.tensors};
+                           .tensors = with_weight_clips(file.tensors)};
   checkpoint.run_id =
       file.metadata.contains(kRunKey)
           ? file.metadata.at(kRunKey)

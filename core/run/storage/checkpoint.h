@@ -7,6 +7,7 @@
 
 #include "core/io/safetensors.h"
 #include "core/log/diagnosis.h"
+#include "core/quant/width_choice.h"
 #include "core/run/loss_watch.h"
 #include "core/run/storage/plan.h"
 #include "core/state/model.h"
@@ -28,6 +29,9 @@ struct Progress {
   int64_t images_per_step = 0;
   int64_t stale_epochs = 0;  // In this phase, since the last that had the best score.
   bool calibrated = false;
+  int64_t blocks_done = 0;  // As in PassMemory, until it is calibrated.
+  Pins pins;
+  WidthChoice widths;
   int64_t metrics_bytes = 0;  // A resume drops the rows after these, since it repeats their steps.
   LossWatch loss;
   // As in RunScores.

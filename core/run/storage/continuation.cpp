@@ -37,6 +37,7 @@ void go_back_to_float(Checkpoint& checkpoint, const Recipe& recipe, const RunFol
   checkpoint.tensors = std::move(tensors);
   Progress& progress = checkpoint.progress;
   progress.calibrated = false;
+  progress.pins = {};
   progress.quantized_steps = 0;
   progress.loss = {};
   progress.fallback_steps.clear();
@@ -71,6 +72,7 @@ std::string reopen(Checkpoint& checkpoint, const Recipe& recipe, const RunFolder
   const int64_t index = before - planned.begin();
   const bool was_complete = progress.phase == std::ssize(planned);
   const bool is_float = grown->kind == PhaseKind::kFloat;
+  if (is_float) progress.blocks_done = 0;
   if (is_float && progress.calibrated) {
     go_back_to_float(checkpoint, recipe, folder, group);
   } else if (was_complete) {

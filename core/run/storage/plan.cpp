@@ -72,7 +72,11 @@ std::set<std::string> keys_given_in(const Recipe& recipe) {
 Recipe follow_plan(Recipe given, const Recipe& as_new, const Plan& plan) {
   const std::string source = given.output / kCheckpointFile;
   // Parsing the old recipe again gives it the defaults of any keys that are newer than it.
-  const Recipe planned = parse_recipe(plan.recipe, source);
+  Recipe planned = parse_recipe(plan.recipe, source);
+  // It began without the passes that it does not name.
+  for (const char* pass : {"equalize", "balance_rounding", "correct_biases"}) {
+    set_default(planned, fmt::format("quantization.{}", pass), "false", source);
+  }
   const std::vector<Fact> before = result_facts(planned);
   if (asks_for_same_phases(given, before, plan)) given.phases = planned.phases;
   const std::set<std::string> given_now = keys_given_in(given);

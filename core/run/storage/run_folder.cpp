@@ -152,7 +152,9 @@ void RunFolder::claim_for_new_run() const {
     if (fs::exists(folder / kMetricsFile) && !fs::is_empty(folder / kMetricsFile)) {
       foreign.emplace_back(kMetricsFile);
     }
-    if (fs::exists(folder / kHeldOutFile)) foreign.emplace_back(kHeldOutFile);
+    for (const char* name : {kHeldOutFile, kWidthsFile}) {
+      if (fs::exists(folder / name)) foreign.emplace_back(name);
+    }
   }
   if (has_recipe && !wrote_recipe) foreign.emplace_back(kRecipeFile);
   if (fs::exists(folder / kReportFile)) foreign.emplace_back(kReportFile);

@@ -19,6 +19,7 @@ inline constexpr const char* kLogFile = "train.log";
 inline constexpr const char* kEventFile = "tensorboard/events.out.tfevents.qat-train";
 inline constexpr const char* kReportFile = "report.html";
 inline constexpr const char* kHeldOutFile = "held_out.txt";
+inline constexpr const char* kWidthsFile = "widths.yaml";
 inline constexpr const char* kBestFolder = "best";
 
 bool has_checkpoints(const std::filesystem::path& folder);
