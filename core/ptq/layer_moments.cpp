@@ -25,9 +25,14 @@ Window window_of(const Node& node) {
   return conv != nullptr ? conv->window : Window();
 }
 
+TensorShape positions_on(const at::Tensor& map, const Window& window) {
+  return slid_over(window, {map.size(3), map.size(1), map.size(2)});
+}
+
 // About `wanted` of a chunk's positions, by a stride that visits every row and column.
-at::Tensor choose_positions(const TensorShape& shape, const at::Tensor& chunk, int64_t wanted,
+at::Tensor choose_positions(const Window& window, const at::Tensor& chunk, int64_t wanted,
                             size_t turn) {
+  const TensorShape shape = positions_on(chunk, window);
   const int64_t all = chunk.size(0) * shape.pixels();
   int64_t stride = std::max<int64_t>(all / wanted, 1);
   while (std::gcd(stride, shape.pixels()) > 1) --stride;
@@ -101,7 +106,7 @@ class MomentSums {
 
 at::Tensor gather_patches(const Operand& map, const Window& window, const at::Tensor& positions) {
   const at::Tensor& stored = map.stored;
-  const TensorShape slid = slid_over(window, {stored.size(3), stored.size(1), stored.size(2)});
+  const TensorShape slid = positions_on(stored, window);
   const auto along = [&](const Axis& axis, const at::Tensor& outputs) {
     return (outputs * axis.stride - axis.padding_before).unsqueeze(1) +
            at::arange(axis.size, positions.options()) * axis.dilation;
@@ -145,7 +150,8 @@ LayerMoments measure_layer(const PassContext& context, Stream& floats, Stream& q
     go_on_unless_stopped(context, "measuring the layers' errors");
     floats.run(chunk, {first, id - 1});
     if (&quantized != &floats) quantized.run(chunk, {first, id - 1});
-    const at::Tensor positions = choose_positions(graph.shape(id), all[chunk], each, chunk);
+    const at::Tensor positions = choose_positions(
+        window_of(node), floats.network().operand_of(node.input()).stored, each, chunk);
     const auto read = [&](Stream& stream, NodeId input, const Window& window) {
       return by_group(gather_patches(stream.network().operand_of(input), window, positions),
                       groups);

@@ -51,7 +51,7 @@ Html models_section(const Findings& findings) {
             rows));
   for (const std::string& sentence : findings.diagnosis.sentences) html += Html("<p>{}", sentence);
   if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
-  html += Html(R"(<p id="widths">{})", findings.widths);
+  html += Html(R"(<p>{})", findings.widths);
   return html += Html(R"(<p class="note">Latency is the median for one image in {}, )"
                       "on one CPU thread of the host that wrote this report. {}",
                       findings.comparison->library,

@@ -6,7 +6,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from measuring import print_heading, print_row, train
+from measuring import NO_PASSES, print_heading, print_row, train
 
 QUANTIZERS = ["fixed", "lsq", "lsq_plus", "pact", "pact2", "tqt", "dsq", "dorefa"]
 OBSERVED = ["fixed", "dsq"]
@@ -33,9 +33,7 @@ def recipe_of(args, phases, quantizer="fixed", observer=None):
             "weights": four_bits if observer == "mse" else {"bits": 4},
             "activations": four_bits,
             "calibration_images": 128,
-            "equalize": False,
-            "balance_rounding": False,
-            "correct_biases": False,
+            **NO_PASSES,
         },
         "phases": phases,
         "runtime": {"threads": 1},

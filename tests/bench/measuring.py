@@ -10,6 +10,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("QAT_BUILD_DIR", ROOT / "build"))
 PHASES = ["float", "qat", "freeze_bn", "freeze_ranges"]
+NO_PASSES = {"equalize": False, "balance_rounding": False, "correct_biases": False}
 
 
 def run_json(*command):

@@ -15,14 +15,14 @@ import time
 import warnings
 from pathlib import Path
 
-from measuring import print_heading, print_row, spread, train
+from measuring import NO_PASSES, print_heading, print_row, spread, train
 
 MODEL, WEIGHTS = "resnet18", "timm/resnet18.a1_in1k"
 BATCH_SIZE = 32
 
 
 def run_nncf(root, calibration_images, folder):
-    """In OpenVINO, NNCF's own runtime, with its fast bias correction off, since we have none."""
+    """In OpenVINO, NNCF's own runtime, with its bias correction off, as our passes are."""
     os.environ["NNCF_CI"] = "1"  # No telemetry.
     warnings.simplefilter("ignore")
     import nncf
@@ -70,7 +70,7 @@ def compare(root, calibration_images, rounds):
     recipe = {
         "model": {"name": MODEL, "weights": f"hf:{WEIGHTS}"},
         "data": {"root": root},
-        "quantization": {"calibration_images": calibration_images},
+        "quantization": {"calibration_images": calibration_images} | NO_PASSES,
         "phases": [{"kind": "ptq"}],
     }
 

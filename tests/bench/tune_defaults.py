@@ -17,6 +17,7 @@ from head_to_head import (
     pytorch_contestants,
     resolved,
 )
+from measuring import NO_PASSES
 
 ADAM = "lr: 1e-5, optimizer: {name: adam, weight_decay: 0}, schedule: cosine"
 
@@ -26,8 +27,11 @@ def phases(first, *later):
     return f"phases=[{{kind: {first}, epochs: 1, {ADAM}}}{rest}]"
 
 
-NO_PASSES = [f"quantization.{p}=false" for p in ("equalize", "balance_rounding", "correct_biases")]
-BASE = [phases("freeze_bn"), "distillation.share=1", *NO_PASSES]
+BASE = [
+    phases("freeze_bn"),
+    "distillation.share=1",
+    *(f"quantization.{key}=false" for key in NO_PASSES),
+]
 SGD = ["phases.0.optimizer=sgd", "phases.0.lr=1e-4"]
 MSE = "quantization.activations.observer=mse"
 BALANCED = "quantization.balance_rounding=true"

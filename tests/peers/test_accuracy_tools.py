@@ -12,6 +12,7 @@ from PIL import Image
 from support import (
     FINISHED_SIZE,
     FP32,
+    NO_PASSES,
     differing,
     evaluate,
     make_recipe,
@@ -62,8 +63,9 @@ def loaded(name, tensors):
     return model.eval()
 
 
-def test_ptq_exports_without_changing_a_weight(pretrained, weights, images, tmp_path):
-    output = train(tmp_path, pretrained(phases=[{"kind": "ptq"}])).output
+def test_calibration_alone_exports_without_changing_a_weight(pretrained, weights, images, tmp_path):
+    recipe = pretrained(phases=[{"kind": "ptq"}], quantization=NO_PASSES)
+    output = train(tmp_path, recipe).output
     rows = read_metrics(output)
     assert [(row["phase"], row["step"], row["model"]) for row in rows] == [
         ("ptq", 0, model) for model in ("float", "simulated", "int8")
@@ -71,7 +73,7 @@ def test_ptq_exports_without_changing_a_weight(pretrained, weights, images, tmp_
     assert rows[-1]["top1"] > 50
     state, given = read_tensors(output / CHECKPOINT), read_tensors(weights("mobilenet_v2"))
     assert all(torch.equal(state[name], given[name]) for name in given if "batches" not in name)
-    assert "was complete" in train(tmp_path, pretrained(phases=[{"kind": "ptq"}])).stderr
+    assert "was complete" in train(tmp_path, recipe).stderr
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,7 @@ def test_outliers_are_clamped_as_ti_does(pretrained, weights, tmp_path):
     layer, norm = "features.2.conv.1.0.weight", "features.2.conv.1.1"
     given[layer][3, 0, 1, 1] = -1e4
     recipe = pretrained(
-        quantization={"target": "tidl", "clamp_outliers": True},
+        quantization=NO_PASSES | {"target": "tidl", "clamp_outliers": True},
         distillation={"share": 1},
         phases=[{"kind": "ptq"}],
     )
@@ -212,7 +214,7 @@ def test_balanced_rounding_cancels_the_errors_and_keeps_the_grids(
     given["conv1.weight"][:, :, 0] = 0
     errors, scales = {}, {}
     for balances in (False, True):
-        quantization = {"target": target, "balance_rounding": balances}
+        quantization = NO_PASSES | {"target": target, "balance_rounding": balances}
         recipe = pretrained("resnet18", quantization=quantization, phases=[{"kind": "ptq"}])
         recipe["model"]["weights"] = write_tensors(tmp_path / "w.safetensors", given)
         output = train(tmp_path / str(balances), recipe, "--nproc", 1 + balances).output

@@ -8,6 +8,7 @@ import pytest
 from small_model import SmallModel, probe_small, small_batches
 from support import (
     CLASSES,
+    NO_PASSES,
     Tensors,
     differing,
     make_recipe,
@@ -70,6 +71,7 @@ def test_freezes_hold_in_a_whole_run(
         recipe = make_recipe(
             images,
             model={"weights": weights("mobilenet_v2"), "head": "keep"},
+            quantization=NO_PASSES,
             phases=phases_of(kinds),
         )
         return read_tensors(train(tmp_path / kinds[-1], recipe).output / "checkpoint.safetensors")

@@ -6,7 +6,7 @@ import pytest
 from colour_model import colour_recipe, top1, write_colour_model
 from jobs import Job, at_step, command
 from outcomes import CHECKPOINT, differences, progress_of
-from support import evaluate, qat_train, read_metrics, train
+from support import NO_PASSES, evaluate, qat_train, read_metrics, train
 
 # The model's running mean is far from that of the images, so live batch norm spoils it.
 DRIFT = [{"kind": "qat", "epochs": 4, "lr": 0}]
@@ -61,7 +61,7 @@ def test_too_few_bits_are_not_blamed_on_training(images, tmp_path):
     recipe = colour_recipe(
         write_colour_model(tmp_path / "m.onnx", norm_mean=(9, 9, 9)),
         images,
-        quantization={"activations": {"bits": 2}},
+        quantization=NO_PASSES | {"activations": {"bits": 2}},
         phases=[{"kind": "freeze_bn", "steps": 1, "lr": 0}],
     )
     run = train(tmp_path, recipe)

@@ -13,6 +13,7 @@ from peers import onnx_runtime_logits, pillow_images, pretrained_stand_in, torch
 from support import (
     CLASSES,
     FINISHED_SIZE,
+    NO_PASSES,
     PHASE_KINDS,
     make_recipe,
     qat_train,
@@ -77,7 +78,7 @@ def resnet_recipe(images, weights_file, report_images=8, **quantization):
         images,
         model={"name": "resnet18", "weights": weights_file},
         data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
-        quantization=quantization,
+        quantization=NO_PASSES | quantization,
         phases=CALIBRATE,
         runtime={"report_images": report_images},
     )

@@ -23,7 +23,15 @@ from qdq_files import (
     wrongly_rounded,
 )
 from replay import half_up, replay
-from support import FINISHED_SIZE, evaluate, make_recipe, read_metrics, read_tensors, train
+from support import (
+    FINISHED_SIZE,
+    NO_PASSES,
+    evaluate,
+    make_recipe,
+    read_metrics,
+    read_tensors,
+    train,
+)
 from unrounding import folded_constants, wrong_constants
 
 MODELS = ("mobilenet_v2", "mobilenet_v3_small", "resnet18")
@@ -57,7 +65,7 @@ def exported(images, weights, tmp_path_factory):
             images,
             model={"name": name, "weights": weights(name)},
             data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
-            quantization={"target": target},
+            quantization=NO_PASSES | {"target": target},
             phases=[{"kind": "freeze_bn", "steps": 1, "lr": 0}],
         )
         output = train(tmp_path_factory.mktemp(target), recipe).output

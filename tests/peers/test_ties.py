@@ -13,7 +13,7 @@ from onnx_models import Export, export, onnx_recipe
 from peers import onnx_runtime_logits, pillow_images
 from qdq_files import run_as_written
 from replay import half_up, replay
-from support import CLASSES, evaluate, probe, random_batches, read_tensors, train
+from support import CLASSES, NO_PASSES, evaluate, probe, random_batches, read_tensors, train
 from torch import nn
 
 SIZE = 8
@@ -75,7 +75,7 @@ def recipe(target, images, tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.onnx"
     export(model.eval(), path, SIZE, Export(dynamo=False, opset=17))
     exact = {"power_of_two": True, "quantizer": "fixed", "observer": "minmax"}
-    quantization = target.options | {"weights": exact, "activations": exact}
+    quantization = NO_PASSES | target.options | {"weights": exact, "activations": exact}
     return onnx_recipe(path, images, SIZE, quantization=quantization, phases=[{"kind": "ptq"}])
 
 

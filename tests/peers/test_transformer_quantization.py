@@ -18,6 +18,7 @@ from peers import onnx_runtime_logits, pillow_images
 from qdq_files import run_as_written
 from support import (
     CLASSES,
+    NO_PASSES,
     evaluate,
     probe_ranks,
     qat_train,
@@ -136,7 +137,7 @@ def test_smoothing_keeps_the_float_logits_and_removes_most_of_the_noise(
     wanted = onnx_runtime_logits(path, pixels, 8)
     noise = {}
     for smooths in (False, True):
-        run = quantized(path, images, tmp_path / str(smooths), smooth_outliers=smooths)
+        run = quantized(path, images, tmp_path / str(smooths), smooth_outliers=smooths, **NO_PASSES)
         noise[smooths] = distance(onnx_runtime_logits(run.output / "int8.onnx", pixels, 8), wanted)
     assert "smoothed the outliers of 8 layers" in run.stderr
     assert noise[True] < noise[False] / 2
@@ -156,7 +157,7 @@ def test_compensated_rounding_is_closer_and_a_still_step_keeps_it(
 ):
     path = file_of("vit")
     options = {"weights": {"bits": 4}, "activations": {"bits": 32}}
-    nearest = quantized(path, images, tmp_path / "nearest", **options)
+    nearest = quantized(path, images, tmp_path / "nearest", **options | NO_PASSES)
     options["compensate_rounding"] = True
     compensated = quantized(path, images, tmp_path / "compensated", **options)
     wanted = onnx_runtime_logits(path, pixels, 8)

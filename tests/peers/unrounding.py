@@ -14,7 +14,7 @@ import torch
 from peers import pillow_images
 from PIL import Image
 from qdq_files import constants_of, layers_of, outputs_as_written, with_outputs, without_rounding
-from support import FP32, Tensors, read_tensors
+from support import FP32, NO_PASSES, Tensors, read_tensors
 
 # With these, a batch of images that have the crop's size is the same in Python as in qat-train.
 WHOLE_IMAGES = {"crop_scale": [1, 1], "crop_ratio": [1, 1], "flip_probability": 0}
@@ -35,7 +35,7 @@ def one_batch(images: Path, size: int, root: Path) -> tuple[dict[str, Any], torc
     pixels, _ = pillow_images(root / "train", size, resize=size)
     sections = {
         "data": {"root": root, "image_size": size, "batch_size": len(pixels), **WHOLE_IMAGES},
-        "quantization": {"calibration_images": len(pixels), "range_momentum": 1e-9},
+        "quantization": {"calibration_images": len(pixels), "range_momentum": 1e-9} | NO_PASSES,
         "runtime": FP32,
     }
     return sections, pixels

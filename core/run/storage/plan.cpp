@@ -3,6 +3,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <span>
 
 #include "core/base/error.h"
@@ -16,6 +17,10 @@ namespace qat {
 namespace {
 
 constexpr size_t kChangesShown = 5;
+// All were off in the plans that do not say which keys were given.
+constexpr std::array kKeysWithNewDefaults = {
+    "data.exif_rotation", "quantization.equalize", "quantization.balance_rounding",
+    "quantization.compensate_rounding", "quantization.correct_biases"};
 
 bool is_of_phases(const std::string& key) { return key.starts_with("phases."); }
 
@@ -58,7 +63,8 @@ std::vector<Phase> no_longer_than(std::vector<Phase> phases, const std::vector<P
 // A plan that does not say had every key in its recipe, set or not.
 bool Plan::was_given(const std::string& key) const {
   if (given_keys) return given_keys->contains(key);
-  return key != "data.exif_rotation" && std::ranges::count(kKeysFromWeights, key) == 0;
+  return std::ranges::count(kKeysWithNewDefaults, key) == 0 &&
+         std::ranges::count(kKeysFromWeights, key) == 0;
 }
 
 std::set<std::string> keys_given_in(const Recipe& recipe) {
@@ -74,8 +80,9 @@ Recipe follow_plan(Recipe given, const Recipe& as_new, const Plan& plan) {
   // Parsing the old recipe again gives it the defaults of any keys that are newer than it.
   Recipe planned = parse_recipe(plan.recipe, source);
   // It began without the passes that it does not name.
-  for (const char* pass : {"equalize", "balance_rounding", "correct_biases"}) {
-    set_default(planned, fmt::format("quantization.{}", pass), "false", source);
+  for (const char* key : kKeysWithNewDefaults) {
+    if (std::string_view(key).starts_with("quantization."))
+      set_default(planned, key, "false", source);
   }
   const std::vector<Fact> before = result_facts(planned);
   if (asks_for_same_phases(given, before, plan)) given.phases = planned.phases;
