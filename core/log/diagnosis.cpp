@@ -59,9 +59,15 @@ Diagnosis diagnose(const RunScores& scores, bool norm_moved) {
   const double noise = noise_of(scores.last.at("float"));
   const double handed = scores.last.at("simulated").top1();
   const double last = top1_or(scores.passed_over, "simulated", handed);
-  const double unquantized = top1_or(scores.last, "unquantized", start);
   const double calibrated = top1_or(scores.last, "calibrated", start);
-  if (scores.last.contains("unquantized")) {
+  const double unquantized = scores.codes_were_chosen ? start + last - calibrated
+                                                      : top1_or(scores.last, "unquantized", start);
+  if (scores.last.contains("unquantized") && scores.codes_were_chosen) {
+    diagnosis.sentences.push_back(fmt::format(
+        "After the passes, the model scored {:.2f}%: training changed top-1 by {:+.2f} points, and "
+        "quantizing by {:+.2f}.",
+        calibrated, last - calibrated, calibrated - start));
+  } else if (scores.last.contains("unquantized")) {
     diagnosis.sentences.push_back(fmt::format(
         "Unquantized, QAT's last weights score {:.2f}%: training changed top-1 by {:+.2f} points, "
         "and quantizing by {:+.2f}.",

@@ -19,6 +19,8 @@ struct RunScores {
   // A run that was made longer falls back on the model that it had handed over, which need not be
   // the best. This has that model's step until a better one comes.
   std::map<std::string, int64_t> fallback_steps;
+  // A pass has moved the float weights onto their codes, so how they score says little of training.
+  bool codes_were_chosen = false;
 };
 
 struct Diagnosis {

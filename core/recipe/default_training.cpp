@@ -20,11 +20,10 @@ std::string quantizing_phase(const Quantizing& choices) {
 distillation: {{share: 1}}
 quantization:
   compensate_rounding: true
-{})",
+{}{})",
                      choices.rate,
-                     choices.has_narrow_activations
-                         ? "  activations: {observer: mse}\n  reconstruct: {steps: 240}\n"
-                         : "");
+                     choices.has_narrow_activations ? "  activations: {observer: mse}\n" : "",
+                     choices.reconstructs ? "  reconstruct: {steps: 240}\n" : "");
 }
 
 std::string quantizing_only(const Quantizing& choices) {

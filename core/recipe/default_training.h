@@ -18,6 +18,7 @@ inline constexpr const char* kDefaultTrainingOrigin = "the default training";
 struct Quantizing {
   double rate = 1e-5;
   bool has_narrow_activations = false;
+  bool reconstructs = false;
 };
 
 // As YAML that begins with items of `phases`, so other phases can come before it.

@@ -27,7 +27,6 @@ constexpr Regime kFamiliarToTransformer = {8e-5, 1000, true, 0, 1};
 constexpr Regime kUnfamiliarToTransformer = {1e-3, 6000, true, 0.1};
 constexpr int64_t kFewImages = 1000;
 
-// With wider activations, reconstruction adds nothing to compensated rounding.
 constexpr int kMostNarrowBits = 6;
 
 constexpr int64_t kMostEpochs = 20;
@@ -59,6 +58,9 @@ int64_t batch_for(int64_t images, int64_t ranks) {
 Quantizing quantizing_of(const DataFacts& facts) {
   constexpr double kRateOfWeightSize = 1.25e-4;
   Quantizing choices = {.has_narrow_activations = facts.activation_bits <= kMostNarrowBits};
+  // For weights alone it adds little to compensated rounding, and a transformer's steps are slow.
+  choices.reconstructs = choices.has_narrow_activations ||
+                         (facts.weight_bits <= kMostNarrowBits && !facts.is_for_transformer);
   if (facts.is_for_transformer)
     choices.rate = std::min(kRateOfWeightSize * facts.weight_size, choices.rate);
   return choices;

@@ -24,7 +24,9 @@ struct DataFacts {
   // Whether the pretrained model sees these images as it saw its own.
   bool are_familiar = false;
   bool is_for_transformer = false;
-  int activation_bits = 8;  // The fewest that any has.
+  // The fewest that any has.
+  int weight_bits = 8;
+  int activation_bits = 8;
 };
 
 // Both give YAML, for parse_recipe(). The first is for a model that knows the classes.

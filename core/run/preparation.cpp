@@ -64,6 +64,9 @@ DataFacts facts_of(const Inputs& inputs, const Place& place) {
   for (const ActivationQuantizer& quantizer : inputs.card.placement.quantizers) {
     facts.activation_bits = std::min(facts.activation_bits, quantizer.spec.bits);
   }
+  for (const NodePlacement& placed : inputs.card.placement.nodes) {
+    if (placed.weights) facts.weight_bits = std::min(facts.weight_bits, placed.weights->bits);
+  }
   if (inputs.start && facts.is_for_transformer)
     facts.weight_size = weight_size_of(graph, inputs.start->tensors);
   return facts;

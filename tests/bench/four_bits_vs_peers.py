@@ -195,7 +195,7 @@ def main():
     parser.add_argument("--peers", nargs="+", default=["AIMET", "MCT", "NNCF"])
     parser.add_argument("--images", type=int, default=256, help="for AIMET and MCT")
     parser.add_argument("--adaround-steps", type=int, default=150, help="for each layer")
-    parser.add_argument("--eptq-epochs", type=int, nargs=2, default=[3, 7], help="at A8 and A4")
+    parser.add_argument("--eptq-epochs", type=int, nargs=2, default=[7, 7], help="at A8 and A4")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -119,8 +119,9 @@ def test_the_passes_keep_pruned_weights_at_zero(uneven, tmp_path):
 
 @pytest.mark.parametrize("bits", [4, 8])
 def test_the_default_training_chooses_the_passes_from_the_bits(bits, uneven, tmp_path):
-    run = train(tmp_path, uneven.recipe(None, **W4, activations={"bits": bits}))
+    run = train(tmp_path, uneven.recipe(None, weights={"bits": bits}, activations={"bits": bits}))
     chosen = yaml.safe_load((run.output / "recipe.yaml").read_text())["quantization"]
     assert chosen["compensate_rounding"]
+    assert "After the passes, the model scored" in run.stderr
     assert (chosen["reconstruct"]["steps"] > 0) == (bits == 4)
     assert uneven.error(run.output) < (0.15 if bits == 4 else 0.05)

@@ -277,6 +277,7 @@ def test_names_with_markup_show_as_text(tmp_path):
         tensor.name = convolution.input[index] = f"{name}.{kind}"
     onnx.save(file, path)
     recipe = onnx_recipe(path, root, 32, phases=CALIBRATE, runtime={"report_images": 4})
+    recipe["quantization"] |= NO_PASSES
     output = train(tmp_path, recipe).output
 
     page = Page(output)

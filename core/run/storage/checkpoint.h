@@ -44,7 +44,7 @@ struct Progress {
       losses;  // After each epoch, of "float" and "simulated".
 
   [[nodiscard]] RunScores scores() const {
-    return {last_scores, best_scores, best_steps, passed_over, fallback_steps};
+    return {last_scores, best_scores, best_steps, passed_over, fallback_steps, pins.weights};
   }
 };
 
