@@ -12,18 +12,18 @@
 namespace qat {
 
 std::string quantizing_phase(const Quantizing& choices) {
-  return fmt::format(R"(  - kind: freeze_bn
+  constexpr std::string_view kEpoch = R"(  - kind: freeze_bn
     epochs: 1
     lr: {:.1e}
     optimizer: {{name: adam, weight_decay: 0}}
     schedule: cosine
 distillation: {{share: 1}}
-quantization:
-  compensate_rounding: true
-{}{})",
-                     choices.rate,
-                     choices.has_narrow_activations ? "  activations: {observer: mse}\n" : "",
-                     choices.reconstructs ? "  reconstruct: {steps: 240}\n" : "");
+)";
+  std::string text = choices.trains ? fmt::format(kEpoch, choices.rate) : "  - kind: ptq\n";
+  text += "quantization:\n  compensate_rounding: true\n";
+  if (choices.has_narrow_activations) text += "  activations: {observer: mse}\n";
+  if (choices.reconstructs) text += "  reconstruct: {steps: 240}\n";
+  return text;
 }
 
 std::string quantizing_only(const Quantizing& choices) {

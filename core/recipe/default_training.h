@@ -16,6 +16,7 @@ inline constexpr const char* kDefaultTrainingOrigin = "the default training";
 
 // How the default training quantizes.
 struct Quantizing {
+  bool trains = true;  // After the passes.
   double rate = 1e-5;
   bool has_narrow_activations = false;
   bool reconstructs = false;

@@ -77,6 +77,8 @@ def by_aimet(batches, options):
         start = time.perf_counter()
         simulation = QuantizationSimModel(rounded, example, scheme, 8, 4, config_file=config_file)
         for name, module in simulation.named_qmodules():
+            if name != "conv1":
+                module.input_quantizers[0] = None
             if isinstance(module, torch.nn.ReLU) and name != LAST_RELU:
                 module.output_quantizers[0].bitwidth = bits
             elif not isinstance(module, torch.nn.AdaptiveAvgPool2d):

@@ -3,6 +3,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
+#include "core/recipe/fine_tuning.h"
 #include "tests/recipe/sample_recipe.h"
 
 namespace qat::testing {
@@ -32,6 +33,23 @@ TEST_CASE("a recipe with phases of its own takes nothing from the default traini
     CHECK_FALSE(has_default_training(recipe));
     CHECK(recipe.distillation.share == 0);
   }
+}
+
+TEST_CASE("the default training follows the widths and the kind of model") {
+  const auto chosen = [](bool transformer, int weight_bits, int activation_bits) {
+    const DataFacts facts = {.images_per_class = {500, 500},
+                             .is_for_transformer = transformer,
+                             .weight_bits = weight_bits,
+                             .activation_bits = activation_bits};
+    const Recipe recipe = parse_recipe({std::string(kShort), "r.yaml", {}}, quantizing_for(facts));
+    CHECK(recipe.quantization.compensate_rounding);
+    return std::pair(recipe.phases.back().kind, recipe.quantization.reconstruction_steps > 0);
+  };
+  CHECK(chosen(false, 8, 7) == std::pair(PhaseKind::kFreezeBn, false));
+  CHECK(chosen(false, 4, 8) == std::pair(PhaseKind::kFreezeBn, true));
+  CHECK(chosen(true, 8, 8) == std::pair(PhaseKind::kFreezeBn, false));
+  CHECK(chosen(true, 4, 8) == std::pair(PhaseKind::kPtq, false));
+  CHECK(chosen(true, 4, 4) == std::pair(PhaseKind::kFreezeBn, true));
 }
 
 TEST_CASE("a teacher from ONNX has no width or stem") {
