@@ -225,7 +225,8 @@ class BlockLearner {
   // Takes the steps from `first` to before `end`, and keeps them if they lower the checked error.
   // Returns that error.
   double learn(int64_t first, int64_t end, bool learns_codes, double error) {
-    if (first == end) return error;
+    const int64_t taught = std::ssize(task_.targets) - checked_;
+    if (first == end || taught == 0) return error;
     const Model& model = context_.model;
     const NodeRange block = task_.block;
     std::map<int, LayerLearner> layers;
@@ -243,8 +244,7 @@ class BlockLearner {
           (static_cast<double>(step - first) + 0.5) / static_cast<double>(end - first);
       const double share =
           std::min(done / kWarmup, 1.0) * (1 + std::cos(std::numbers::pi * done)) / 2;
-      const size_t chunk =
-          chunk_for(step, std::max<int64_t>(std::ssize(task_.targets) - checked_, 1));
+      const size_t chunk = chunk_for(step, taught);
       Network& network = quantized_.network();
       network.forward(block, quantized_.chunks()[chunk], options);
       network.backward(block, errors_of(chunk).mul_(importance_),

@@ -21,7 +21,6 @@ distillation: {{share: 1}}
 )";
   std::string text = choices.trains ? fmt::format(kEpoch, choices.rate) : "  - kind: ptq\n";
   text += "quantization:\n  compensate_rounding: true\n";
-  if (choices.has_narrow_activations) text += "  activations: {observer: mse}\n";
   if (choices.reconstructs) text += "  reconstruct: {steps: 240}\n";
   return text;
 }

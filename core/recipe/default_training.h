@@ -18,7 +18,6 @@ inline constexpr const char* kDefaultTrainingOrigin = "the default training";
 struct Quantizing {
   bool trains = true;  // After the passes.
   double rate = 1e-5;
-  bool has_narrow_activations = false;
   bool reconstructs = false;
 };
 

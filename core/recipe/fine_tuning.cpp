@@ -57,12 +57,12 @@ int64_t batch_for(int64_t images, int64_t ranks) {
 // which at the usual rate ruins the float model of small weights, such as DINOv2's.
 Quantizing quantizing_of(const DataFacts& facts) {
   constexpr double kRateOfWeightSize = 1.25e-4;
-  Quantizing choices = {.has_narrow_activations = facts.activation_bits <= kMostNarrowBits};
+  Quantizing choices;
+  const bool has_narrow_activations = facts.activation_bits <= kMostNarrowBits;
   const bool has_narrow_weights = facts.weight_bits <= kMostNarrowBits;
   // For weights alone, steps add little to compensated rounding, and a transformer's are slow.
-  choices.trains =
-      choices.has_narrow_activations || !has_narrow_weights || !facts.is_for_transformer;
-  choices.reconstructs = choices.trains && (choices.has_narrow_activations || has_narrow_weights);
+  choices.trains = has_narrow_activations || !has_narrow_weights || !facts.is_for_transformer;
+  choices.reconstructs = choices.trains && (has_narrow_activations || has_narrow_weights);
   if (facts.is_for_transformer)
     choices.rate = std::min(kRateOfWeightSize * facts.weight_size, choices.rate);
   return choices;

@@ -28,6 +28,16 @@ int64_t deployed_bytes(ModelCard card, const Model& model) {
 
 double in_mb(int64_t bytes) { return static_cast<double>(bytes) / 1e6; }
 
+void require_within_size(const Recipe& recipe, int64_t least_bytes) {
+  const std::optional<double>& size_mb = recipe.quantization.budget.size_mb;
+  if (!size_mb || in_mb(least_bytes) <= *size_mb) return;
+  const std::string cause = fmt::format(
+      "no widths give a file of {} MB. With {}-bit weights wherever they can be, it takes {:.3f} "
+      "MB. Raise size_mb to that, or use a smaller model",
+      *size_mb, kPackedBits, std::ceil(in_mb(least_bytes) * 1e3) / 1e3);
+  blaming(recipe, kBudgetKey, [&] { throw InputError("{}", cause); });
+}
+
 }  // namespace
 
 QuantizationOptions with_chosen_widths(const Graph& graph, QuantizationOptions options,
@@ -41,8 +51,7 @@ QuantizationOptions with_chosen_widths(const Graph& graph, QuantizationOptions o
 }
 
 void require_reachable_size(const Recipe& recipe, const ModelCard& card) {
-  const std::optional<double>& size_mb = recipe.quantization.budget.size_mb;
-  if (!size_mb) return;
+  if (!recipe.quantization.budget.size_mb) return;
   const Placement narrow = all_narrow(card.graph, recipe.quantization);
   const Model smallest(card.graph,
                        with_narrow_layers(card.placement, narrow,
@@ -50,14 +59,7 @@ void require_reachable_size(const Recipe& recipe, const ModelCard& card) {
                        at::kCPU);
   // Ranges that hold a ReLU6 need no clamp in the file, as calibrated ones need none.
   smallest.grids().select(1, 0).fill_(kMinScale);
-  const int64_t least = deployed_bytes(card, smallest) + room_for_training(card.placement);
-  if (in_mb(least) <= *size_mb) return;
-  blaming(recipe, kBudgetKey, [&] {
-    throw InputError(
-        "no widths give a file of {} MB. With {}-bit weights wherever they can be, it takes {:.3f} "
-        "MB. Raise size_mb to that, or use a smaller model",
-        *size_mb, kPackedBits, std::ceil(in_mb(least) * 1e3) / 1e3);
-  });
+  require_within_size(recipe, deployed_bytes(card, smallest) + room_for_training(card.placement));
 }
 
 BudgetKeeper::BudgetKeeper(const Run& run, WidthChoice& choice, PostTraining& post_training)
@@ -65,11 +67,11 @@ BudgetKeeper::BudgetKeeper(const Run& run, WidthChoice& choice, PostTraining& po
       budget_(run.recipe.quantization.budget),
       choice_(choice),
       post_training_(post_training) {
-  if (!budget_.top1_drop || run.batching.steps_per_epoch > 1) return;
+  if (!budget_.is_set() || run.inputs.train.size() >= 2 * run.batching.images_per_step) return;
   blaming(run.recipe, kBudgetKey, [&] {
     throw InputError(
-        "top1_drop is measured on a batch of training images that the passes do not see, and "
-        "these {} make only one. Lower data.batch_size, or give size_mb",
+        "the widths are judged on a batch of training images that the passes do not see, and these "
+        "{} make only one. Lower data.batch_size",
         run.inputs.train.size());
   });
 }
@@ -115,11 +117,15 @@ std::optional<Placement> BudgetKeeper::choose() {
   const Model& model = run_.model;
   const Graph& graph = model.graph();
   if (choice_.curve.empty()) {
-    const Model wide = model.copy_on(model.device());
+    // After a longer float phase, the run's model still has the widths that were chosen before.
+    const Model wide(graph, place_for_backend(graph, run_.recipe.quantization), model.device());
+    wide.copy_state(model);
     choice_ = choose_widths(context_for(wide),
                             {all_narrow(graph, run_.recipe.quantization),
                              std::bind_front(deployed_bytes, run_.inputs.card), unseen_images()});
     say_curve();
+    require_within_size(run_.recipe,
+                        choice_.curve[choice_.chosen].bytes + room_for_training(wide.placement()));
   }
   const QuantizationOptions options = with_chosen_widths(graph, run_.recipe.quantization, choice_);
   if (run_.folder != nullptr) {

@@ -36,10 +36,7 @@ ROWS = {
     "vit-w4a8": ("vit", {"weights": {"bits": 4}}),
 }
 ALL_PASSES = {"compensate_rounding": True}
-RECONSTRUCTING = ALL_PASSES | {
-    "activations": {"bits": 4, "observer": "mse"},
-    "reconstruct": {"steps": 240},
-}
+RECONSTRUCTING = ALL_PASSES | {"reconstruct": {"steps": 240}}
 # Each is a model, its whole quantization, and the changes that leave one pass out.
 ABLATIONS = {
     "Lite0, W4A8": (
@@ -51,11 +48,6 @@ ABLATIONS = {
     "Lite0, `qnnpack`, quick passes": (
         "lite0",
         {"target": "qnnpack"},
-        [{"equalize": False}, {"balance_rounding": False}, {"correct_biases": False}],
-    ),
-    "ResNet-18, W8A8, quick passes": (
-        "resnet",
-        {},
         [{"equalize": False}, {"balance_rounding": False}, {"correct_biases": False}],
     ),
 }

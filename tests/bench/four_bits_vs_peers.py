@@ -125,9 +125,12 @@ def mct_target(activation_bits):
 
 def by_mct(batches, options):
     import model_compression_toolkit as mct
+    from model_compression_toolkit.core.common.hessian import HessianInfoService
     from model_compression_toolkit.core.common.network_editors import NodeNameFilter
 
-    for bits, epochs in ((8, options.eptq_epochs[0]), (4, options.eptq_epochs[1])):
+    # By default it takes up to 100 estimates of each image's Hessians, at seconds each for a batch.
+    HessianInfoService.__init__.__defaults__ = (4,)
+    for bits in (8, 4):
         start = time.perf_counter()
         widths = mct.core.BitWidthConfig()
         widths.set_manual_activation_bit_width(NodeNameFilter(LAST_RELU.replace(".", "_")), 16)
@@ -137,7 +140,11 @@ def by_mct(batches, options):
             resnet(),
             lambda: ([batch] for batch in batches),
             core_config=mct.core.CoreConfig(bit_width_config=widths),
-            gptq_config=mct.gptq.get_pytorch_gptq_config(epochs, hessian_batch_size=BATCH_SIZE),
+            gptq_config=mct.gptq.get_pytorch_gptq_config(
+                options.eptq_epochs,
+                hessian_batch_size=BATCH_SIZE,
+                use_hessian_sample_attention=False,
+            ),
             target_platform_capabilities=mct_target(bits),
         )
         yield bits, model.eval(), time.perf_counter() - start
@@ -197,7 +204,7 @@ def main():
     parser.add_argument("--peers", nargs="+", default=["AIMET", "MCT", "NNCF"])
     parser.add_argument("--images", type=int, default=256, help="for AIMET and MCT")
     parser.add_argument("--adaround-steps", type=int, default=150, help="for each layer")
-    parser.add_argument("--eptq-epochs", type=int, nargs=2, default=[7, 7], help="at A8 and A4")
+    parser.add_argument("--eptq-epochs", type=int, default=5)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

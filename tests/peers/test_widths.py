@@ -101,6 +101,13 @@ def test_a_drop_is_measured_on_images_that_the_passes_leave_out(uneven, tmp_path
     assert packed_codes(run.output).keys() == {"expand.0", "project.0", "grouped.0"}
 
 
+def test_a_longer_float_phase_chooses_again(uneven, tmp_path):
+    for steps in (1, 2):
+        phases = [{"kind": "float", "steps": steps, "lr": 1e-5}, {"kind": "ptq"}]
+        run = train(tmp_path, uneven.recipe(phases, budget={"top1_drop": 100}))
+        assert "4 layers of 4 bits  (chosen)" in run.stderr
+
+
 def test_a_drop_that_no_widths_keep_to_says_what_they_can(uneven, tmp_path):
     recipe = uneven.recipe(budget={"top1_drop": 0}, activations={"bits": 2}, equalize=False)
     run = train(tmp_path, recipe, code=2)

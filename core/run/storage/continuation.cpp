@@ -72,7 +72,10 @@ std::string reopen(Checkpoint& checkpoint, const Recipe& recipe, const RunFolder
   const int64_t index = before - planned.begin();
   const bool was_complete = progress.phase == std::ssize(planned);
   const bool is_float = grown->kind == PhaseKind::kFloat;
-  if (is_float) progress.blocks_done = 0;
+  if (is_float) {
+    progress.blocks_done = 0;
+    progress.widths = {};
+  }
   if (is_float && progress.calibrated) {
     go_back_to_float(checkpoint, recipe, folder, group);
   } else if (was_complete) {
