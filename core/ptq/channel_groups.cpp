@@ -54,6 +54,7 @@ std::vector<ChannelGroup> find_channel_groups(const Model& model) {
     if (is_fixed[id]) groups.erase(root_of(id));
   }
   std::vector<ChannelGroup> found;
+  found.reserve(groups.size());
   for (auto& [root, group] : groups) found.push_back(std::move(group));
   return found;
 }

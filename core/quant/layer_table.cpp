@@ -27,6 +27,7 @@ std::string describe(const ActivationQuantizer& quantizer) {
 std::string describe(const std::map<int64_t, int64_t>& layers_by_bits) {
   if (layers_by_bits.size() == 1) return fmt::format("{} bits", layers_by_bits.begin()->first);
   std::vector<std::string> parts;
+  parts.reserve(layers_by_bits.size());
   for (const auto& [bits, layers] : layers_by_bits) {
     parts.push_back(parts.empty()
                         ? fmt::format("{} bits in {} layer{}", bits, layers, layers > 1 ? "s" : "")

@@ -203,7 +203,7 @@ def main():
     parser.add_argument("folder", type=Path)
     parser.add_argument("--peers", nargs="+", default=["AIMET", "MCT", "NNCF"])
     parser.add_argument("--images", type=int, default=256, help="for AIMET and MCT")
-    parser.add_argument("--adaround-steps", type=int, default=150, help="for each layer")
+    parser.add_argument("--adaround-steps", type=int, default=120, help="for each layer")
     parser.add_argument("--eptq-epochs", type=int, default=5)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
