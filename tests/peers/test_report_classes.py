@@ -12,6 +12,7 @@ import torch
 from PIL import Image
 from support import (
     FINISHED_SIZE,
+    NO_PASSES,
     evaluate,
     make_recipe,
     qat_train,
@@ -33,7 +34,7 @@ def test_the_verdict_the_matrix_and_the_mistakes_are_those_of_the_files(weights,
         root,
         model={"name": "resnet18", "weights": weights("resnet18")},
         data={"image_size": FINISHED_SIZE},
-        quantization={"weights": {"bits": 3}},
+        quantization=NO_PASSES | {"weights": {"bits": 3}},
         phases=[{"kind": "ptq"}],
         runtime={"report_images": 2},
     )
