@@ -9,9 +9,6 @@
 namespace qat::passes {
 namespace {
 
-// In steps. A weight on the edge of its code would be pushed over it by the first update.
-constexpr double kFarthestFromCode = 0.4;
-
 // Along the last axis: 1 for each of the `count` highest scores that is allowed, and else 0.
 at::Tensor choose(const at::Tensor& scores, const at::Tensor& allowed, const at::Tensor& count) {
   const at::Tensor order = scores.masked_fill(allowed.logical_not(), -kInfinity)

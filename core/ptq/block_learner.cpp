@@ -27,8 +27,6 @@ constexpr double kWarmup = 0.05;
 constexpr double kLeastCost = 0.05;  // Of the median channel's.
 // One chunk in so many is kept to judge the result.
 constexpr int64_t kChunksForEachChecked = 24;
-// In steps. A weight on the edge of its code would be pushed over it by QAT's first update.
-constexpr double kFarthestFromItsCode = 0.4;
 
 // A tensor that Adam moves. Its gradients may be off by any positive factor for each element.
 class Learned {
@@ -76,8 +74,8 @@ class LayerLearner {
     staged_ = model.weights_of(stream.workspace().staged_weights(), id)
                   .movedim(1, -1)
                   .view(layer_.weights().sizes());
-    lowest_ = lowest_steps(layer_.grids()) - kFarthestFromItsCode;
-    highest_ = highest_steps(layer_.grids()) + kFarthestFromItsCode;
+    lowest_ = lowest_steps(layer_.grids()) - kFarthestFromCode;
+    highest_ = highest_steps(layer_.grids()) + kFarthestFromCode;
     const at::Tensor kept = LayerState(floats, id).weights().ne(0) & layer_.factors().ne(0);
     if (!kept.all().item<bool>()) {
       lowest_ = lowest_ * kept;
@@ -114,7 +112,7 @@ class LayerLearner {
     layer_.scales().mul_(shares_scale_ ? stretch[0] : stretch.unsqueeze(1));
     const at::Tensor steps = positions_->value().round();
     layer_.set_positions(
-        positions_->value().clamp(steps - kFarthestFromItsCode, steps + kFarthestFromItsCode));
+        positions_->value().clamp(steps - kFarthestFromCode, steps + kFarthestFromCode));
   }
 
  private:

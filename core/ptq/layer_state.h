@@ -4,6 +4,9 @@
 
 namespace qat {
 
+// In steps. A weight on the edge of its code would be pushed over it by QAT's first update.
+inline constexpr double kFarthestFromCode = 0.4;
+
 // Whether the node has weights that are rounded just as they are, or folded.
 bool has_plain_codes(const Model& model, NodeId id);
 

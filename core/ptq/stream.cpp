@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/launch/activity.h"
 #include "core/ptq/survey.h"
 
 namespace qat {
