@@ -45,6 +45,22 @@ function(qat_proto_library name schema)
   add_dependencies(qat_generated_headers ${name})
 endfunction()
 
+# Likewise. The result is headers alone, and FlatBuffers needs no library for them.
+function(qat_flatbuffers_library name)
+  foreach(schema IN LISTS ARGN)
+    get_filename_component(stem ${schema} NAME_WE)
+    set(header ${CMAKE_CURRENT_BINARY_DIR}/generated/${stem}_generated.h)
+    add_custom_command(OUTPUT ${header} DEPENDS ${schema}
+      COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --gen-object-api
+              --force-empty --no-warnings -o generated ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
+    list(APPEND headers ${header})
+  endforeach()
+  add_library(${name} INTERFACE ${headers})
+  target_include_directories(${name} SYSTEM INTERFACE ${CMAKE_CURRENT_BINARY_DIR}/generated
+    $<TARGET_PROPERTY:flatbuffers::flatbuffers,INTERFACE_INCLUDE_DIRECTORIES>)
+  add_dependencies(qat_generated_headers ${name})
+endfunction()
+
 # PyTorch's own builds carry the headers of an old protobuf, so those of ours must be found first.
 function(qat_prefer_own_protobuf target)
   get_target_property(protobuf_folders protobuf::libprotobuf INTERFACE_INCLUDE_DIRECTORIES)

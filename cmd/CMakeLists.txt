@@ -1,6 +1,6 @@
 qat_library(qat_commands TORCH UNITY
   SOURCES bench.cpp check_data.cpp doctor.cpp eval.cpp export.cpp launch.cpp predict.cpp
-          report.cpp train.cpp
+          report.cpp trace.cpp train.cpp
   PRIVATE nlohmann_json::nlohmann_json qat_report)
 
 qat_executable(qat-train

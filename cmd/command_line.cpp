@@ -120,6 +120,19 @@ CLI::App& add_predict(CLI::App& app, PredictArguments& predict) {
   return command;
 }
 
+CLI::App& add_trace(CLI::App& app, TraceArguments& trace) {
+  CLI::App& command = add_command(
+      app, "trace", "Write every layer's codes for an image, or check a board's against them",
+      "qat-train trace runs/demo/int8.safetensors runs/demo-data/val/bag/0000.png --output trace");
+  command.add_option("model", trace.model, "A run's int8.tflite, int8.safetensors or checkpoint")
+      ->required();
+  command.add_option("image", trace.image, "An image file")->required();
+  add_overrides(command, trace.overrides, "Set a recipe key of preprocessing");
+  command.add_option("--output", trace.output, "The folder to write to");
+  command.add_option("--against", trace.against, "A folder of dumps. Exits with 1 if any differs");
+  return command;
+}
+
 CLI::App& add_export(CLI::App& app, ExportArguments& exported) {
   CLI::App& command =
       add_command(app, "export", "Write a checkpoint's model files",
@@ -236,6 +249,7 @@ int run_command_line(int argc, char** argv) {
 
   EvalArguments eval = {.launch = launch};
   PredictArguments predict;
+  TraceArguments trace;
   ExportArguments exported;
   ReportArguments report;
   BenchArguments bench = {.launch = launch};
@@ -245,6 +259,7 @@ int run_command_line(int argc, char** argv) {
       {&add_demo(app, train), [&] { return run_demo(train); }},
       {&add_eval(app, eval), [&] { return run_eval(eval); }},
       {&add_predict(app, predict), [&] { return run_predict(predict); }},
+      {&add_trace(app, trace), [&] { return run_trace(trace); }},
       {&add_export(app, exported), [&] { return run_export(exported); }},
       {&add_report(app, report), [&] { return run_report(report); }},
       {&add_bench(app, bench), [&] { return run_bench(bench); }},

@@ -54,6 +54,14 @@ struct PredictArguments {
   std::string device;
 };
 
+struct TraceArguments {
+  std::filesystem::path model;
+  std::filesystem::path image;
+  std::vector<std::string> overrides;
+  std::filesystem::path output;
+  std::filesystem::path against;
+};
+
 struct ExportArguments {
   std::filesystem::path checkpoint;
   std::filesystem::path output;
@@ -89,6 +97,7 @@ int run_train(const TrainArguments& arguments);
 int run_demo(TrainArguments arguments);
 int run_eval(const EvalArguments& arguments);
 int run_predict(const PredictArguments& arguments);
+int run_trace(const TraceArguments& arguments);
 int run_export(const ExportArguments& arguments);
 int run_report(ReportArguments arguments);
 int run_bench(const BenchArguments& arguments);

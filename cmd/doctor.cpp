@@ -53,13 +53,19 @@ std::string examine(const Rank& rank, bool& healthy) {
   note(collectives_work(rank.group, rank.device),
        fmt::format("{} collectives, as rank {} of {}", rank.device.is_cuda() ? "NCCL" : "Gloo",
                    rank.group.rank(), rank.group.size()));
+  if (rank.group.size() > 1) {
+    const double bandwidth = all_reduce_bandwidth(rank.group, rank.device);
+    const std::string transport = rank.group.transport();
+    note(true, fmt::format("all-reduce at {:.2f} GB/s, over {}", bandwidth / 1e9,
+                           transport.empty() ? "what NCCL's log says" : transport));
+  }
   return lines;
 }
 
 }  // namespace
 
 int run_doctor(const LaunchArguments& arguments) {
-  return launch(arguments, {.uses_all_gpus = true, .needs_backend = true}, [](const Rank& rank) {
+  return launch(arguments, {.uses_all_gpus = true, .examines_backend = true}, [](const Rank& rank) {
     if (rank.group.rank() == 0) print_installation(rank.cores);
     bool healthy = true;
     for (const std::string& lines : rank.group.all_gather(examine(rank, healthy))) {

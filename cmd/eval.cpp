@@ -100,7 +100,7 @@ int evaluate(const EvalArguments& arguments, const Rank& rank) {
          {left_out, warning_of_training_images(arguments.model, images)}) {
       if (!warning.empty()) console.say("warning: " + warning);
     }
-    if (!model.assumptions.empty()) console.say(model.assumptions);
+    if (!model.note.empty()) console.say(model.note);
     Validation validation(images, preprocessing, arguments.batch_size, machine.cores, rank.group,
                           console, bad_images);
     validation.keep_no_batches();

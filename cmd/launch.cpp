@@ -121,7 +121,7 @@ int launch(const LaunchArguments& arguments, const LaunchPolicy& policy,
       .device = device,
       .timeout_s = policy.timeout_s,
       .on_failure = topology.rank == 0 ? policy.on_failure : nullptr,
-      .force_backend = policy.needs_backend,
+      .examines_backend = policy.examines_backend,
       .collective_remedy = on_gpu && slurm_shows_one_gpu(topology) ? kSlurmGpuRemedy : ""};
   return run_as_rank(topology, options, [&](Group& group) {
     try {

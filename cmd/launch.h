@@ -16,8 +16,8 @@ struct Rank {
 };
 
 struct LaunchPolicy {
-  bool uses_all_gpus = false;  // Unless --nproc says otherwise.
-  bool needs_backend = false;  // Even with one rank.
+  bool uses_all_gpus = false;     // Unless --nproc says otherwise.
+  bool examines_backend = false;  // See JobOptions.
   double timeout_s = 600;
   // Called on rank 0 only. See JobOptions::on_failure.
   std::function<void(const std::string&)> on_failure;

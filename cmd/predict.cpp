@@ -86,7 +86,7 @@ int run_predict(const PredictArguments& arguments) {
   const SavedModel model = load_saved_model(arguments.model, arguments.overrides, machine);
   Console console(true);
   if (!left_out.empty()) console.say("warning: " + left_out);
-  if (!model.assumptions.empty()) console.say(model.assumptions);
+  if (!model.note.empty()) console.say(model.note);
 
   // In a larger batch, a skipped image would not be known.
   const int64_t batch_size = arguments.skip_bad_images ? 1 : kImagesAtOnce;

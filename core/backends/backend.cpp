@@ -3,7 +3,6 @@
 #include <set>
 #include <utility>
 
-#include "core/backends/onnx/builder.h"
 #include "core/backends/registry.h"
 #include "core/quant/named.h"
 
@@ -28,8 +27,11 @@ const Backend& backend_of(std::string_view target) {
 }
 
 Placement place_for_backend(const Graph& graph, const QuantizationOptions& options) {
-  return place_quantizers(graph, options,
-                          backend_of(options.target).constrain(graph, target_of(options)));
+  const Backend& backend = backend_of(options.target);
+  Placement placement =
+      place_quantizers(graph, options, backend.constrain(graph, target_of(options)));
+  backend.require_runnable(graph, placement);
+  return placement;
 }
 
 std::vector<std::string> deployed_file_names() {
@@ -42,15 +44,18 @@ std::vector<std::string> deployed_file_names() {
 }
 
 std::optional<ModelCard> card_in_deployed_file(std::string_view bytes, const std::string& source) {
-  const std::optional<OnnxMetadata> metadata = read_onnx_metadata(bytes);
-  if (!metadata) {
-    throw InputError(
-        "{}: neither a safetensors file nor an ONNX model. Give one of the model files from a "
-        "run's output folder",
-        source);
+  for (const NamedBackend& row : kBackends) {
+    const std::optional<Metadata> metadata = row.get().metadata_in(bytes, source);
+    if (!metadata) continue;
+    // Other tools' models are taken only as ONNX.
+    if (!is_own_file(*metadata) && qdq_backend().metadata_in(bytes, source)) return std::nullopt;
+    return parse_metadata(*metadata, source).card;
   }
-  if (!is_own_file(*metadata)) return std::nullopt;
-  return parse_metadata(*metadata, source).card;
+  throw InputError(
+      "{}: neither a safetensors file nor an ONNX model, nor one for LiteRT or ExecuTorch. Give "
+      "one "
+      "of the model files from a run's output folder",
+      source);
 }
 
 }  // namespace qat

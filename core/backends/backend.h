@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -11,6 +12,19 @@
 #include "core/io/output_file.h"
 
 namespace qat {
+
+using Metadata = std::map<std::string, std::string>;
+
+// What a tensor of a deployed file holds for one image, in the file's own type and layout.
+struct TracedTensor {
+  std::string name;
+  at::Tensor codes;
+  Grid grid;
+  int number = -1;  // Its place among the file's tensors, if the format has such.
+};
+
+// The input, and then each tensor of codes in the order in which they are computed.
+using Trace = std::vector<TracedTensor>;
 
 // A deployed file, opened in the library that runs it.
 class Runner {
@@ -26,6 +40,11 @@ class Runner {
   [[nodiscard]] virtual std::string library() const = 0;
   // If not, it only stands in for the target's runtime, and its speed says nothing of that one's.
   [[nodiscard]] virtual bool is_target_runtime() const = 0;
+  // A line for the log, if there is more to know of how the file runs.
+  [[nodiscard]] virtual std::string note() const { return {}; }
+
+  // From one image's pixels. Empty if the library does not show what lies within a model.
+  [[nodiscard]] virtual Trace trace(const at::Tensor& /*pixels*/) const { return {}; }
 };
 
 // All that the program knows of one runtime. No code outside core/backends asks which it is.
@@ -37,6 +56,9 @@ class Backend {
   [[nodiscard]] virtual GridConstraints constrain(const Graph& graph, const Target& target) const {
     return usual_constraints(graph, target);
   }
+
+  // Also before training. Throws InputError for what the runtime cannot express.
+  virtual void require_runnable(const Graph& /*graph*/, const Placement& /*placement*/) const {}
 
   // The trained model, in the runtime's own operations.
   [[nodiscard]] virtual LoweredModel lower(IntegerModel integers) const {
@@ -61,6 +83,12 @@ class Backend {
     return {};
   }
 
+  // The one whose files can hold a model that is not quantized.
+  [[nodiscard]] virtual const Backend& for_floats() const { return *this; }
+
+  // Nothing if the bytes are not in the format of model_file().
+  [[nodiscard]] virtual std::optional<Metadata> metadata_in(std::string_view bytes,
+                                                            const std::string& source) const = 0;
   // Throws InputError, which names `source`, if the bytes do not load.
   [[nodiscard]] virtual std::unique_ptr<Runner> open(const ModelCard& card, std::string_view bytes,
                                                      const std::string& source,
@@ -68,6 +96,10 @@ class Backend {
 
   // Whether that runner, on this CPU, must give the simulation's logits bit for bit.
   [[nodiscard]] virtual bool is_exact(const LoweredModel& /*model*/) const { return false; }
+
+  // What the tensors of model_file() should hold, from one image's pixels.
+  [[nodiscard]] virtual Trace trace(const ModelCard& card, IntegerModel integers,
+                                    const at::Tensor& pixels) const = 0;
 
   [[nodiscard]] Simulation simulate(IntegerModel integers, const Processor& processor) const;
   // The model file, and then the side files.

@@ -1,7 +1,8 @@
+#include "core/backends/layer_table.h"
+
 #include <span>
 
 #include "core/backends/json_text.h"
-#include "core/backends/qdq.h"
 #include "core/backends/registry.h"
 
 namespace qat {
@@ -37,20 +38,12 @@ OrderedJson grids_by_layer(const IntegerModel& model) {
   return table;
 }
 
-// For toolchains that have no format of their own here: a table of each layer's grids.
-class LayerTableBackend final : public QdqBackend {
- public:
-  [[nodiscard]] std::vector<std::string> side_files() const override {
-    return {"calibration.json"};
-  }
-
-  [[nodiscard]] std::vector<std::string> write_side_files(
-      const ModelCard& /*card*/, const LoweredModel& model) const override {
-    return {text_of(grids_by_layer(model.integers))};
-  }
-};
-
 }  // namespace
+
+std::vector<std::string> LayerTableBackend::write_side_files(const ModelCard& /*card*/,
+                                                             const LoweredModel& model) const {
+  return {text_of(grids_by_layer(model.integers))};
+}
 
 const Backend& layer_table_backend() {
   static const LayerTableBackend backend;

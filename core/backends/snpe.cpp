@@ -9,7 +9,7 @@ OrderedJson encodings_of(const std::vector<RangedTensor>& tensors) {
   OrderedJson encodings = OrderedJson::object();
   for (const RangedTensor& tensor : tensors) {
     for (const Grid& grid : tensor.grids) {
-      encodings[tensor.name].push_back({{"bitwidth", tensor.spec.bits},
+      encodings[tensor.name].push_back({{"bitwidth", tensor.bits()},
                                         {"min", grid.lowest_step() * grid.scale},
                                         {"max", grid.highest_step() * grid.scale},
                                         {"scale", grid.scale},
@@ -28,7 +28,9 @@ class SnpeBackend final : public QdqBackend {
 
   [[nodiscard]] std::vector<std::string> write_side_files(
       const ModelCard& card, const LoweredModel& model) const override {
-    const OnnxFile plain = to_onnx(card, model, OnnxStyle::kPlain);
+    OnnxFile plain = to_onnx(card, model, OnnxStyle::kPlain);
+    // It would otherwise give them 8 bits.
+    plain.weights.insert(plain.weights.end(), plain.biases.begin(), plain.biases.end());
     return {plain.bytes, text_of({{"activation_encodings", encodings_of(plain.activations)},
                                   {"param_encodings", encodings_of(plain.weights)}})};
   }

@@ -1,5 +1,6 @@
 #include "core/deploy/arithmetic.h"
 
+#include <ATen/Context.h>
 #include <ATen/Parallel.h>
 #include <ATen/ops/empty.h>
 #include <ATen/ops/tensor.h>
@@ -79,7 +80,9 @@ class ExactRoutines {
   Routine operator()(const op::GlobalAveragePool& /*kind*/) const { return mean(); }
 
   Routine operator()(const op::AveragePool& pool) const {
-    return pool.window.covers(model_.input_shape(op_)) ? mean() : in_float();
+    if (pool.window.covers(model_.input_shape(op_))) return mean();
+    return then_quantized([means = float_routine(model_, op_, {device_}), gain = op_.gain](
+                              Inputs inputs) { return real_values(means(inputs), gain); });
   }
 
   Routine operator()(const op::Pointwise& pointwise) const {
@@ -170,7 +173,7 @@ class ExactRoutines {
   }
 
   [[nodiscard]] Routine mean() const {
-    return [unit = input_unit(0), grid = op_.grid, rounding = rounding_](Inputs inputs) {
+    return [unit = input_unit(0) * op_.gain, grid = op_.grid, rounding = rounding_](Inputs inputs) {
       const at::Tensor& map = inputs[0];
       const auto area = static_cast<float>(map.size(1) * map.size(2));
       const at::Tensor steps =
@@ -222,7 +225,47 @@ class ExactRoutines {
   Rounding rounding_;
 };
 
+void allow(bool tf32, bool cudnn, bool nnpack) {
+  at::globalContext().setAllowTF32CuBLAS(tf32);
+  at::globalContext().setUserEnabledCuDNN(cudnn);
+  at::globalContext().setUserEnabledNNPACK(nnpack);
+}
+
 }  // namespace
+
+ExactSums::ExactSums()
+    : tf32_(at::globalContext().allowTF32CuBLAS()),
+      cudnn_(at::globalContext().userEnabledCuDNN()),
+      nnpack_(at::globalContext().userEnabledNNPACK()) {
+  allow(false, false, false);
+}
+
+ExactSums::~ExactSums() { allow(tf32_, cudnn_, nnpack_); }
+
+Routine sums_routine(const op::Conv& conv, const at::Tensor& weights, const Grid& input,
+                     const Processor& processor) {
+  const bool fits = sums_fit_float(weights, input);
+  const at::ScalarType type = fits ? at::kFloat : at::kDouble;
+  const Routine plain = [type, multiply = own_operator({.node = {.op = conv}},
+                                                       {channels_last(weights.to(type))},
+                                                       {processor.device})](Inputs inputs) {
+    const at::Tensor operand = inputs[0].to(type).contiguous();
+    return multiply({&operand, 1});
+  };
+  Kernels* const kernels = processor.device.is_cpu() ? processor.kernels : nullptr;
+  if (kernels == nullptr || kernels->dense() == nullptr || conv.groups != 1 ||
+      input.code_max - input.code_min > kMostSteps) {
+    return plain;
+  }
+  // The training kernels sum in integers, and round only the result.
+  return [=, weights = channels_last(weights)](Inputs inputs) {
+    const Operand steps = {.stored = inputs[0].contiguous(), .is_on_bytes = true};
+    const auto own = OwnConvolution::of(conv, steps, weights, kernels, /*unit=*/1);
+    if (!own || own->is_dense_in_floats()) return plain(inputs);
+    const at::Tensor sums = own->forward({}).div_(kCodeUnit * kCodeUnit);
+    return fits || sums.abs().max().item<float>() < 0x1p24F ? sums : plain(inputs);
+  };
+}
 
 // Division by a number would be multiplication by its reciprocal on a GPU.
 at::Tensor in_steps(const at::Tensor& real, const Grid& grid) {

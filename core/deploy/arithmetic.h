@@ -29,6 +29,25 @@ Routine exact_routine(const LoweredModel& model, const LoweredOp& op, const Proc
 // That float form alone: from the inputs' steps to the real result, before any rounding.
 Routine float_routine(const LoweredModel& model, const LoweredOp& op, const Processor& processor);
 
+// A convolution's exact sums, as floats or doubles. `weights` are steps, in PyTorch's shape.
+Routine sums_routine(const op::Conv& conv, const at::Tensor& weights, const Grid& input,
+                     const Processor& processor);
+
+// Routines need one. It turns off what may not give exact sums: TF32, and the Winograd and FFT
+// convolutions that cuDNN and NNPACK can choose.
+class ExactSums {
+ public:
+  ExactSums();
+  ExactSums(const ExactSums&) = delete;
+  ExactSums& operator=(const ExactSums&) = delete;
+  ~ExactSums();
+
+ private:
+  bool tf32_;
+  bool cudnn_;
+  bool nnpack_;
+};
+
 // The real value of a stored 1.
 inline float unit_of(const std::optional<Grid>& grid) { return grid ? grid->scale : 1.0F; }
 

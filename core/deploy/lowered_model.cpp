@@ -9,6 +9,12 @@ OpId LoweredModel::add(LoweredOp op) {
   return static_cast<OpId>(ops.size()) - 1;
 }
 
+at::Tensor real_biases(const LoweredModel& model, const LoweredOp& op) {
+  const IntegerNode& layer = model.integers.nodes[op.source];
+  if (layer.biases.is_floating_point()) return layer.biases;
+  return layer.weight_scales.mul(model.input_grid(op).value_or(Grid()).scale).mul(layer.biases);
+}
+
 LoweredModel lower(IntegerModel integers, const Rewrite& rewrite) {
   LoweredModel model = {std::move(integers)};
   const auto emit = [&](LoweredOp op) {

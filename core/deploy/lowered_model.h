@@ -30,6 +30,7 @@ struct LoweredOp {
   std::optional<Grid> grid;      // None: its output is float.
   int quantizer = kNoQuantizer;  // That of the grid, unless the backend brought its own.
   std::optional<Table> table;    // For a Pointwise with one input.
+  float gain = 1;                // On an average, whose divisor the runtime only comes near to.
 };
 
 // What a runtime computes. The simulation, the report's probes and the writers all read this, so
@@ -48,6 +49,9 @@ struct LoweredModel {
   }
   [[nodiscard]] bool is_last(const LoweredOp& op) const { return &op == &ops.back(); }
 };
+
+// Of an operation with weights.
+at::Tensor real_biases(const LoweredModel& model, const LoweredOp& op);
 
 // Adds `op` to the model, or others in its place, of which the last gives its output.
 using Rewrite = std::function<void(LoweredModel& model, LoweredOp op)>;

@@ -1,35 +1,10 @@
 #include "core/deploy/simulation.h"
 
-#include <ATen/Context.h>
 #include <ATen/ops/cat.h>
 
 #include <utility>
 
 namespace qat {
-namespace {
-
-// Turns off what may not give exact sums: TF32, and the Winograd and FFT convolutions that cuDNN
-// and NNPACK can choose.
-class ExactSums {
- public:
-  ExactSums() { allow(false, false, false); }
-  ExactSums(const ExactSums&) = delete;
-  ExactSums& operator=(const ExactSums&) = delete;
-  ~ExactSums() { allow(tf32_, cudnn_, nnpack_); }
-
- private:
-  static void allow(bool tf32, bool cudnn, bool nnpack) {
-    at::globalContext().setAllowTF32CuBLAS(tf32);
-    at::globalContext().setUserEnabledCuDNN(cudnn);
-    at::globalContext().setUserEnabledNNPACK(nnpack);
-  }
-
-  bool tf32_ = at::globalContext().allowTF32CuBLAS();
-  bool cudnn_ = at::globalContext().userEnabledCuDNN();
-  bool nnpack_ = at::globalContext().userEnabledNNPACK();
-};
-
-}  // namespace
 
 Simulation::Simulation(LoweredModel model, const Arithmetic& arithmetic, const Processor& processor)
     : model_(std::move(model)) {
@@ -66,6 +41,17 @@ at::Tensor Simulation::logits(const at::Tensor& images) const {
 
 at::Tensor Simulation::as_logits(const at::Tensor& last_output) const {
   return last_output.flatten(1).mul(unit_of(model_.ops.back().grid));
+}
+
+std::vector<at::Tensor> Simulation::outputs_of_operations(const at::Tensor& images) const {
+  const ExactSums exact;
+  std::vector<at::Tensor> outputs = {run_input(images)};
+  for (size_t op = 1; op < model_.ops.size(); ++op) {
+    std::vector<at::Tensor> inputs;
+    for (const OpId read : model_.ops[op].node.inputs) inputs.push_back(outputs[read]);
+    outputs.push_back(routines_[op](inputs));
+  }
+  return outputs;
 }
 
 Simulation::Values Simulation::all_values(const at::Tensor& images) const {

@@ -19,6 +19,9 @@ class Simulation {
   // From normalized float NHWC images to float logits.
   [[nodiscard]] at::Tensor logits(const at::Tensor& images) const;
 
+  // One for each lowered operation.
+  [[nodiscard]] std::vector<at::Tensor> outputs_of_operations(const at::Tensor& images) const;
+
   // These open it up layer by layer.
   [[nodiscard]] Values all_values(const at::Tensor& images) const;
   // The output of `id`, which is not the input node, from those of the nodes before it.

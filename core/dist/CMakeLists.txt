@@ -1,5 +1,6 @@
 qat_library(qat_dist TORCH UNITY
   SOURCES agreement.cpp backend_group.cpp collective_check.cpp current_failure.cpp gloo_backend.cpp
+          nccl_log.cpp
   PUBLIC qat_launch)
 
 # These need the part of qat_launch that needs OpenSSL.
@@ -9,7 +10,7 @@ endif()
 
 if(QAT_CUDA)
   target_sources(qat_dist PRIVATE nccl_backend.cpp)
-  target_link_libraries(qat_dist PRIVATE qat_cuda_deps)
+  target_link_libraries(qat_dist PRIVATE qat_cuda_deps ${NCCL_LIBRARY})
 endif()
 
 # Where libtorch comes without Gloo's headers, each one that c10d includes gets a stand-in.

@@ -1,10 +1,12 @@
 #include "core/dist/backend_group.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "core/dist/backends.h"
 #include "core/launch/activity.h"
+#include "core/launch/awake_clock.h"
 #include "core/launch/stop_signal.h"
 
 namespace qat {
@@ -23,14 +25,31 @@ auto with_peers(const auto& call) {
   }
 }
 
+std::jthread watch_for_fault(const Connection& connection, const GroupOptions& options) {
+  if (!connection.fault || options.size == 1) return {};
+  return std::jthread(
+      [fault = connection.fault, report = options.on_fault](const std::stop_token& stop) {
+        for (; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
+          if (const std::optional<std::string> cause = fault()) {
+            report(fmt::format("cannot communicate with the other ranks: {}", *cause));
+            return;
+          }
+        }
+      });
+}
+
 class BackendGroup final : public Group {
  public:
-  BackendGroup(c10::intrusive_ptr<c10d::Backend> backend, at::Device device)
-      : backend_(std::move(backend)), device_(device) {}
+  BackendGroup(const Connection& connection, const GroupOptions& options)
+      : backend_(connection.backend),
+        transport_(connection.transport),
+        device_(options.device),
+        watcher_(watch_for_fault(connection, options)) {}
   BackendGroup(const BackendGroup&) = delete;
   BackendGroup& operator=(const BackendGroup&) = delete;
 
   ~BackendGroup() override {
+    watcher_ = {};  // It reads what the shutdown frees.
     try {
       backend_->shutdown();
     } catch (const std::exception&) {
@@ -41,6 +60,7 @@ class BackendGroup final : public Group {
 
   [[nodiscard]] int rank() const override { return backend_->getRank(); }
   [[nodiscard]] int size() const override { return backend_->getSize(); }
+  [[nodiscard]] std::string transport() const override { return transport_(); }
 
   Pending start_all_reduce(const at::Tensor& tensor, Reduction reduction) override {
     if (tensor.numel() == 0) return [] {};
@@ -121,27 +141,28 @@ class BackendGroup final : public Group {
   }
 
   c10::intrusive_ptr<c10d::Backend> backend_;
+  std::function<std::string()> transport_;
   at::Device device_;
+  std::jthread watcher_;
 };
 
-auto* backend_factory(at::Device device) {
+auto* connector_for(at::Device device) {
 #ifdef QAT_CUDA
-  if (device.is_cuda()) return &make_nccl_backend;
+  if (device.is_cuda()) return &connect_nccl;
 #endif
-  if (device.is_cpu()) return &make_gloo_backend;
+  if (device.is_cpu()) return &connect_gloo;
   throw InputError("this build cannot join ranks on the device {}. Use --device cpu", device.str());
 }
 
 }  // namespace
 
 std::unique_ptr<Group> connect_group(const GroupOptions& options) {
-  auto* const make_backend = backend_factory(options.device);
+  auto* const connect = connector_for(options.device);
   // The backend's threads inherit the mask, so no signal ever interrupts their system calls.
   const StopSignalsBlocked blocked;
   return with_peers([&] {
     options.store->setTimeout(kBackendTimeout);
-    auto group =
-        std::make_unique<BackendGroup>(make_backend(options.store, options), options.device);
+    auto group = std::make_unique<BackendGroup>(connect(options), options);
     // NCCL asks its callers for a random number, which it hands out through the store.
     if (options.size > 1 && options.device.is_cpu()) group->check_links(options.password);
     return group;

@@ -29,6 +29,10 @@ struct GroupOptions {
   std::string address = kLoopback;  // Of this host, as the others reach it.
   // What only rank `from` can tell rank `to`. All have the same length.
   std::function<std::string(int from, int to)> password;
+  // A collective on a GPU cannot throw: it waits for ever. This is then called with the cause,
+  // once, from a thread of the group's.
+  std::function<void(const std::string& cause)> on_fault = [](const std::string&) {};
+  bool traces_transport = false;  // NCCL names it only in its log, which this takes over.
 };
 
 // A collective: NCCL for a CUDA device, Gloo for the CPU. Destroying the group is a collective too.

@@ -21,11 +21,11 @@ class MutedOutput {
 
 }  // namespace
 
-c10::intrusive_ptr<c10d::Backend> make_gloo_backend(const c10::intrusive_ptr<c10d::Store>& store,
-                                                    const GroupOptions& group) {
+Connection connect_gloo(const GroupOptions& group) {
   using Gloo = c10d::ProcessGroupGloo;
   c10::intrusive_ptr<Gloo::Options> options;
-  if (!group.single_host && std::getenv("GLOO_SOCKET_IFNAME") != nullptr) {
+  const char* const interface = group.single_host ? nullptr : std::getenv("GLOO_SOCKET_IFNAME");
+  if (interface != nullptr) {
     options = Gloo::Options::create_default(kBackendTimeout);
   } else {
     // Gloo's own choice is whatever the host's name resolves to, which is often loopback.
@@ -33,7 +33,10 @@ c10::intrusive_ptr<c10d::Backend> make_gloo_backend(const c10::intrusive_ptr<c10
     options->devices.push_back(Gloo::createDeviceForHostname(group.address));
   }
   const MutedOutput muted;
-  return c10::make_intrusive<Gloo>(store, group.rank, group.size, options);
+  return {.backend = c10::make_intrusive<Gloo>(group.store, group.rank, group.size, options),
+          .transport = [network = interface != nullptr ? interface : group.address] {
+            return "TCP on " + network;
+          }};
 }
 
 }  // namespace qat

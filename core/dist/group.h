@@ -23,6 +23,8 @@ class Group {
 
   [[nodiscard]] virtual int rank() const = 0;
   [[nodiscard]] virtual int size() const = 0;
+  // For people: what has carried this rank's collectives so far. Empty if that is not known.
+  [[nodiscard]] virtual std::string transport() const { return {}; }
 
   // In place, on a contiguous tensor of the group's device. Every rank gets the same bits.
   [[nodiscard]] virtual Pending start_all_reduce(const at::Tensor& tensor, Reduction reduction) = 0;

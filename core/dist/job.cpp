@@ -50,7 +50,7 @@ int run_body(const Body& body, Group& group) {
 
 int run_alone(const JobOptions& options, const Ending& ending, const Body& body) {
   try {
-    const std::unique_ptr<Group> group = options.force_backend
+    const std::unique_ptr<Group> group = options.examines_backend
                                              ? connect_group({.device = options.device})
                                              : std::make_unique<SingleProcess>();
     const int exit_code = run_body(body, *group);
@@ -74,25 +74,31 @@ int run_as_member(Membership membership, const Topology& topology, const Secret&
   const auto password = [&](int from, int to) {
     return secret.proof_of(fmt::format("link {} {} {}", membership.run_token, from, to));
   };
+  const auto failure_of_link = [&](const std::string& cause) {
+    const WaitingForPeers waiting;
+    std::this_thread::sleep_for(kWaitForFirstCause);
+    const std::string remedy =
+        options.collective_remedy.empty() ? "" : ". " + options.collective_remedy;
+    return Failure{kExitFailure, blame(topology.rank, this_host(), cause + remedy)};
+  };
   // It stays open after an error, or the other ranks would report its closing as their own error.
   std::unique_ptr<Group> group;
   try {
     report_activity("connecting to the other ranks");
-    group = connect_group({.rank = topology.rank,
-                           .size = topology.world_size,
-                           .device = options.device,
-                           .store = store,
-                           .single_host = topology.single_host(),
-                           .address = membership.address,
-                           .password = password});
+    group = connect_group(
+        {.rank = topology.rank,
+         .size = topology.world_size,
+         .device = options.device,
+         .store = store,
+         .single_host = topology.single_host(),
+         .address = membership.address,
+         .password = password,
+         .on_fault = [&](const std::string& cause) { watchdog->send(failure_of_link(cause)); },
+         .traces_transport = options.examines_backend});
     report_activity("starting");
     return watchdog->finish(run_body(body, *group));
   } catch (const CollectiveError&) {
-    const WaitingForPeers waiting;
-    std::this_thread::sleep_for(kWaitForFirstCause);
-    Failure failure = current_failure_of(topology.rank);
-    if (!options.collective_remedy.empty()) failure.message += ". " + options.collective_remedy;
-    watchdog->fail(failure);
+    watchdog->fail(failure_of_link(current_failure().message));
   } catch (...) {
     watchdog->fail(current_failure_of(topology.rank));
   }

@@ -16,8 +16,8 @@ struct JobOptions {
   // Gets the message, without "error: ", on each rank that is still alive. With several ranks it
   // may be called from another thread while the body runs, so what it uses must outlive the body.
   std::function<void(const std::string&)> on_failure;
-  // Gives a run of one process a real Gloo or NCCL group.
-  bool force_backend = false;
+  // Even a run of one process gets a real Gloo or NCCL group, and the group knows its transport.
+  bool examines_backend = false;
   // Added to the message of a collective that failed for no known cause.
   std::string collective_remedy;
 };

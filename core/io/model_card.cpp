@@ -17,7 +17,6 @@ using Json = nlohmann::json;
 
 constexpr const char* kVersionKey = "qat_train.format_version";
 constexpr const char* kKindKey = "qat_train.kind";
-constexpr const char* kModelKey = "qat_train.model";
 constexpr int64_t kMaxImageSize = 1 << 14;
 
 // In the order of each enumeration.

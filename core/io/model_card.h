@@ -10,6 +10,8 @@
 namespace qat {
 
 inline constexpr int kFormatVersion = 1;
+// The entry of a file's metadata that holds its card, as JSON.
+inline constexpr const char* kModelKey = "qat_train.model";
 
 enum class FileKind : uint8_t { kFloat, kInt8, kCheckpoint };
 

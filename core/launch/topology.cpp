@@ -14,9 +14,10 @@ namespace qat {
 namespace {
 
 constexpr int kHighestPort = 65535;
-// Below Linux's ephemeral ports, which any outgoing connection might hold, and below torchrun's.
+// Below Linux's ephemeral ports, which any outgoing connection might hold, torchrun's 29500, and
+// 28028, where NCCL listens.
 constexpr int kFirstJobPort = 20000;
-constexpr int kJobPorts = 9000;
+constexpr int kJobPorts = 8000;
 
 // A launcher's variables, in the order of Topology's fields.
 struct Variables {

@@ -16,15 +16,30 @@ constexpr const char* kFitting = "fitting blocks";
 constexpr int64_t kImagesForBiases = 64;
 constexpr int64_t kImagesForCompensation = 512;
 constexpr int64_t kImagesForCosts = 64;
+constexpr double kLeastTokenWeight = 0.05;
+
+// From so many bits on, the weights' rounding is too small to be worth the time that it takes.
+constexpr int kLeastFineBits = 7;
+
+bool weighs_tokens(const PassContext& context) {
+  const Model& model = context.model;
+  const auto attends = [&](NodeId id) { return model.graph()[id].traits().attends; };
+  const auto is_coarse = [](const NodePlacement& placed) {
+    return placed.weights && placed.weights->bits < kLeastFineBits;
+  };
+  return context.options.quantization.compensate_rounding &&
+         std::ranges::any_of(model.graph().all().ids(), attends) &&
+         std::ranges::any_of(model.placement().nodes, is_coarse);
+}
 
 int64_t images_wanted(const PassContext& context, const std::vector<NodeRange>& blocks) {
   const QuantizationOptions& options = context.options.quantization;
-  const Graph& graph = context.model.graph();
   const int64_t fitting = images_that_fit(context, blocks);
-  if (options.reconstruction_steps > 0) return fitting;
+  if (options.reconstruction_steps > 0 || weighs_tokens(context)) return fitting;
   if (!options.compensate_rounding) return std::min(fitting, kImagesForBiases);
   // Each of a transformer's tokens is a sample, in all of its layers but the head.
-  return std::min(fitting, kImagesForCompensation / (is_like_transformer(graph) ? 2 : 1));
+  return std::min(fitting,
+                  kImagesForCompensation / (is_like_transformer(context.model.graph()) ? 2 : 1));
 }
 
 // For the time left: roughly the multiplications of a block's work, or what takes as long.
@@ -70,7 +85,7 @@ class BlockFitter {
         quantized_(context, model_, Stream::Kind::kQuantized,
                    chooses_codes(options_) ? images : Chunks(),
                    reconstructs() ? Workspace::Use::kTraining : Workspace::Use::kInference) {
-    if (!reconstructs()) return;
+    if (!reconstructs() && !weighs_tokens(context_)) return;
     const int64_t count = std::ssize(images) * kImagesForCosts / images_in(context, images);
     profiles_ = measure_sensitivity(
         context, floats,
@@ -104,6 +119,13 @@ class BlockFitter {
  private:
   [[nodiscard]] bool reconstructs() const { return options_.reconstruction_steps > 0; }
 
+  // The logits feel a class token far more than the others. By its whole cost, it would leave a
+  // layer too few samples that count.
+  [[nodiscard]] at::Tensor token_weights(NodeId id) const {
+    if (!weighs_tokens(context_) || !model_.graph()[id].traits().on_tokens) return {};
+    return profiles_[id].product.places.sqrt().add_(kLeastTokenWeight);
+  }
+
   void fit_layer(NodeRange block, NodeId id) {
     const bool compensates = options_.compensate_rounding && can_compensate(model_, id);
     const bool corrects = options_.correct_biases && has_plain_codes(model_, id);
@@ -112,7 +134,8 @@ class BlockFitter {
     // the means, and biases that took them back would choke the signal, layer after layer.
     Stream& read = compensates ? quantized_ : floats_;
     const LayerMoments moments =
-        measure_layer(context_, floats_, read, block.first, id, compensates);
+        measure_layer(context_, floats_, read, block.first, id, compensates,
+                      compensates ? token_weights(id) : at::Tensor());
     if (compensates) compensate_rounding(model_, floats_.model(), id, moments, corrects);
     if (corrects) correct_biases(model_, floats_.model(), id, moments);
     quantized_.settle({id, id});

@@ -50,14 +50,16 @@ class MomentSums {
   MomentSums(Group& group, bool with_covariances)
       : group_(group), with_covariances_(with_covariances) {}
 
-  void add(const at::Tensor& inputs, const at::Tensor& errors) {
+  void add(const at::Tensor& inputs, const at::Tensor& errors, const at::Tensor& weights) {
     if (sums_.samples == 0) begin(inputs, errors);
     inputs.sub_(pivot_);
     sums_.samples += inputs.size(1) * group_.size();
-    sums_.input_mean.add_(inputs.sum(1, true));
-    sums_.error_mean.add_(errors.sum(1, true));
+    const at::Tensor weighted = weights.defined() ? inputs * weights : inputs;
+    total_.add_(weights.defined() ? weights.sum() : total_.new_full({}, inputs.size(1)));
+    sums_.input_mean.add_(weighted.sum(1, true));
+    sums_.error_mean.add_((weights.defined() ? errors * weights : errors).sum(1, true));
     if (!with_covariances_) return;
-    const at::Tensor turned = inputs.transpose(1, 2);
+    const at::Tensor turned = weighted.transpose(1, 2);
     sums_.errors.baddbmm_(turned, errors);
     for (int64_t first = 0; first < inputs.size(2); first += kBand) {
       const int64_t end = first + kBand;
@@ -68,10 +70,11 @@ class MomentSums {
   }
 
   [[nodiscard]] LayerMoments moments() && {
+    group_.all_reduce(total_, Reduction::kSum);
     for (at::Tensor* sum : {&sums_.input_mean, &sums_.error_mean, &sums_.inputs, &sums_.errors}) {
       if (!sum->defined()) continue;
       group_.all_reduce(*sum, Reduction::kSum);
-      *sum = sum->div_(sums_.samples).cpu();
+      *sum = sum->div_(total_).cpu();
     }
     if (with_covariances_) {
       const at::Tensor column = sums_.input_mean.transpose(1, 2);
@@ -88,6 +91,7 @@ class MomentSums {
   void begin(const at::Tensor& inputs, const at::Tensor& errors) {
     pivot_ = inputs.mean(1, true);
     group_.all_reduce(pivot_, Reduction::kMax);
+    total_ = inputs.new_zeros({1});
     const int64_t groups = inputs.size(0);
     sums_.input_mean = inputs.new_zeros({groups, 1, inputs.size(2)});
     sums_.error_mean = inputs.new_zeros({groups, 1, errors.size(2)});
@@ -99,6 +103,7 @@ class MomentSums {
   Group& group_;
   bool with_covariances_;
   at::Tensor pivot_;
+  at::Tensor total_;  // Of the samples' weights.
   LayerMoments sums_;
 };
 
@@ -128,7 +133,8 @@ at::Tensor gather_patches(const Operand& map, const Window& window, const at::Te
 }
 
 LayerMoments measure_layer(const PassContext& context, Stream& floats, Stream& quantized,
-                           NodeId first, NodeId id, bool with_covariances) {
+                           NodeId first, NodeId id, bool with_covariances,
+                           const at::Tensor& token_weights) {
   const Graph& graph = floats.model().graph();
   const Node& node = graph[id];
   const int64_t groups = grouped_weights(floats.model(), id).size(0);
@@ -136,11 +142,13 @@ LayerMoments measure_layer(const PassContext& context, Stream& floats, Stream& q
   const at::Tensor weights =
       (layer.weights() * layer.factors()).unflatten(0, {groups, -1}).transpose(1, 2);
 
-  const int64_t samples = with_covariances ? std::clamp(kSamplesForEachInput * graph.fan_in(id),
-                                                        kFewestSamples, kMostSamples)
-                                           : kFewestSamples;
-  const int64_t images = std::max(kFewestImages, samples / graph.shape(id).pixels());
   const Chunks& all = quantized.chunks();
+  int64_t samples = kFewestSamples;
+  if (with_covariances)
+    samples = std::clamp(kSamplesForEachInput * graph.fan_in(id), samples, kMostSamples);
+  // An image has only one of the token that counts most.
+  if (token_weights.defined()) samples = images_in(context, all) * graph.shape(id).pixels();
+  const int64_t images = std::max(kFewestImages, samples / graph.shape(id).pixels());
   const int64_t chunks =
       std::clamp<int64_t>(images * std::ssize(all) / images_in(context, all), 1, std::ssize(all));
   const int64_t each = std::max<int64_t>(samples / chunks / context.group.size(), 1);
@@ -161,7 +169,10 @@ LayerMoments measure_layer(const PassContext& context, Stream& floats, Stream& q
     if (node.residual() != kNoNode) {
       errors.add_(read(floats, node.residual(), {})).sub_(read(quantized, node.residual(), {}));
     }
-    sums.add(inputs, errors);
+    sums.add(inputs, errors,
+             token_weights.defined()
+                 ? token_weights.view({-1, 1}).index_select(0, positions % token_weights.numel())
+                 : token_weights);
   }
   return std::move(sums).moments();
 }

@@ -16,9 +16,11 @@ struct LayerMoments {
   at::Tensor errors;  // groups x fan-in x outputs
 };
 
-// Both streams stand before the node `first`. They may be one and the same.
+// Both streams stand before the node `first`. They may be one and the same. With
+// `token_weights`, it takes every token of every image, and each counts by that of its position.
 LayerMoments measure_layer(const PassContext& context, Stream& floats, Stream& quantized,
-                           NodeId first, NodeId id, bool with_covariances);
+                           NodeId first, NodeId id, bool with_covariances,
+                           const at::Tensor& token_weights = {});
 
 // The pixels of a map that a window reads for some of its positions, which count over all images:
 // positions x places in the window x channels, in real units.

@@ -27,7 +27,9 @@ class ChannelSums {
   ChannelSums(const Model& model, NodeId id)
       : pixels_(static_cast<double>(model.graph().shape(id).pixels())),
         sums_(model.parameters().new_zeros({kFields, model.graph().channels(id)}, at::kDouble)),
-        peak_(model.parameters().new_zeros({model.graph().channels(id)})) {}
+        peak_(model.parameters().new_zeros({model.graph().channels(id)})),
+        places_(
+            peak_.new_zeros({model.graph().shape(id).height, model.graph().shape(id).width, 1})) {}
 
   void add_values(const at::Tensor& rows) {
     const at::Tensor squares = rows.square();
@@ -41,15 +43,20 @@ class ChannelSums {
     peak_ = peak_.maximum(rows.amax(0)).maximum(-rows.amin(0));
   }
   void add_gradients(const at::Tensor& rows) { sums_[kGradients].add_(rows.square().sum(0)); }
+  void add_places(const at::Tensor& gradient) {
+    places_.add_(gradient.square().sum(3, true).sum(0));
+  }
 
   [[nodiscard]] ChannelProfile profile(Group& group) const {
     group.all_reduce(sums_, Reduction::kSum);
     group.all_reduce(peak_, Reduction::kMax);
+    group.all_reduce(places_, Reduction::kSum);
     const at::Tensor means = (sums_ / sums_[kCount]).cpu().nan_to_num_(0, 0, 0);
     return {.peak = peak_.to(at::kCPU, at::kDouble),
             .tail = (means[kFourths] / means[kSquares]).nan_to_num_(0, 0, 0).sqrt_(),
             .variance = (means[kSquares] - means[kSum].square()).clamp_min_(0),
-            .cost = means[kGradients] * pixels_};
+            .cost = means[kGradients] * pixels_,
+            .places = (places_ / places_.mean()).nan_to_num_(1, 1, 1)};
   }
 
  private:
@@ -58,6 +65,7 @@ class ChannelSums {
   double pixels_;
   at::Tensor sums_;
   at::Tensor peak_;
+  at::Tensor places_;
 };
 
 // No prediction depends on the mean of an image's logits.
@@ -103,6 +111,7 @@ std::vector<NodeProfile> measure_sensitivity(const PassContext& context, const M
           const NodeId id = layers[layer];
           products[id].add_gradients(sample_rows(network.product_of(id)) /
                                      stream.workspace().terms_of(floats, id).gain);
+          if (graph[id].traits().on_tokens) products[id].add_places(network.product_of(id));
         },
         [&](NodeId id, const at::Tensor& gradient) {
           outputs[id].add_gradients(sample_rows(gradient));

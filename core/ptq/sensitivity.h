@@ -14,6 +14,9 @@ struct ChannelProfile {
   at::Tensor variance;
   // What noise of variance 1 in all of its pixels adds to the mean square error of the logits.
   at::Tensor cost;
+  // Only of a product on tokens, and a float on the device for each position instead: how the cost
+  // of all channels is shared among them, with a mean of 1.
+  at::Tensor places;
 };
 
 struct NodeProfile {

@@ -224,7 +224,8 @@ class Placer {
     const Wish& wish = wishes_[id];
     if (!wish.quantized) return kNoQuantizer;
     std::optional<QuantizerSpec> spec = blaming(id, wish.rule, [&] {
-      return activation_spec(target_, wish.keeps_width ? wish.options : as_stream(id, wish.options),
+      const QuantizerOptions options = overlaid({.bits = constraints_[id].bits}, wish.options);
+      return activation_spec(target_, wish.keeps_width ? options : as_stream(id, options),
                              bounds_[id].below > 0);
     });
     if (!spec) return kNoQuantizer;

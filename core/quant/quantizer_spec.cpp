@@ -84,14 +84,17 @@ std::optional<QuantizerSpec> weight_spec(const Target& target, const QuantizerOp
   if (target.dense_weight_limit > 0 && spec.bits <= 8 && !facts.depthwise && !facts.full_range) {
     scheme.code_max = std::min(scheme.code_max, static_cast<float>(target.dense_weight_limit));
   }
-  if (target.narrow_weights) scheme.code_min = 2 * scheme.zero_point - scheme.code_max;
+  if (target.narrow_weights && spec.bits >= 8)
+    scheme.code_min = 2 * scheme.zero_point - scheme.code_max;
   return spec;
 }
 
 std::optional<QuantizerSpec> activation_spec(const Target& target, const QuantizerOptions& options,
                                              bool can_be_negative) {
   if (options.bits == kFloatBits) return std::nullopt;
-  QuantizerSpec spec = choose(target, target.activations, options, "activations");
+  SpecDefaults defaults = target.activations;
+  defaults.symmetric |= target.wide_activations_are_symmetric && options.bits > 8;
+  QuantizerSpec spec = choose(target, defaults, options, "activations");
   spec.observer = options.observer.value_or(std::string(spec.method().observer));
   if (spec.scheme.symmetric && (can_be_negative || !target.unsigned_after_relu)) {
     centre(spec.scheme, target.activations.symmetric || target.freedom == Freedom::kAny);

@@ -22,7 +22,19 @@ constexpr Target x86(std::string_view name) {
   return {.name = name,
           .weights = kPerChannel,
           .activations = {.bits = 7},
-          .coverage = {.pooling_keeps_grid = true}};
+          .coverage = {.pooling_keeps_grid = true},
+          .backend = "pytorch"};
+}
+
+constexpr Target all_integer(std::string_view name, SpecDefaults activations, bool packs) {
+  return {.name = name,
+          .weights = kPerChannel,
+          .activations = activations,
+          .narrow_weights = true,
+          .unsigned_after_relu = false,
+          .wide_activations_are_symmetric = true,
+          .takes_packed_weights = packs,
+          .backend = name};
 }
 
 constexpr auto kTargets = std::to_array<Target>({
@@ -35,12 +47,22 @@ constexpr auto kTargets = std::to_array<Target>({
      .dense_weight_limit = 64,
      .coverage = {.logits = false},
      .backend = "onnxruntime"},
+    {.name = "onnxruntime_arm",
+     .weights = up_to_16_bits(kPerChannel),
+     .activations = up_to_16_bits(kAffine),
+     .narrow_weights = true,
+     .coverage = {.logits = false},
+     .backend = "onnxruntime_arm"},
+    all_integer("litert", kAffine, /*packs=*/false),
+    all_integer("litert_micro", up_to_16_bits(kAffine), /*packs=*/true),
+    all_integer("executorch", kAffine, /*packs=*/false),
     x86("x86"),
     x86("fbgemm"),
     {.name = "qnnpack",
      .weights = kSymmetric,
      .freedom = Freedom::kPerChannel,
-     .coverage = {.pooling_keeps_grid = true}},
+     .coverage = {.pooling_keeps_grid = true},
+     .backend = "pytorch"},
     // It adds the residual within the convolution, unless a quantizer stands between them.
     {.name = "tensorrt",
      .weights = kPerChannel,
@@ -62,7 +84,8 @@ constexpr auto kTargets = std::to_array<Target>({
      .activations = kPowerOfTwo,
      .quantizer = "tqt",
      .unsigned_after_relu = false,
-     .numerics = {.rounding = Rounding::kHalfUp, .short_biases = true}},
+     .numerics = {.rounding = Rounding::kHalfUp, .short_biases = true},
+     .backend = "vitis"},
     {.name = "tidl",
      .weights = up_to_16_bits(kPowerOfTwo),
      .activations = up_to_16_bits(kPowerOfTwo),
@@ -74,16 +97,19 @@ constexpr auto kTargets = std::to_array<Target>({
                   .short_biases = true},
      .stream_bits = 16,
      .backend = "tidl"},
-    {.name = "tengine", .backend = "layer_table"},
+    {.name = "tengine", .backend = "tengine"},
     {.name = "ppl_w8a16",
      .activations = {.bits = 16, .max_bits = 16},
      .numerics = {.bias_bits = 0},
      .stream_bits = 16,
-     .backend = "layer_table"},
+     .backend = "ppl"},
+    // Its convolutions have no zero points.
     {.name = "ppl_cuda",
-     .weights = {.per_channel = true},
+     .weights = kPerChannel,
+     .activations = kSymmetric,
+     .unsigned_after_relu = false,
      .numerics = {.bias_bits = 0},
-     .backend = "layer_table"},
+     .backend = "ppl"},
     {.name = "academic",
      .weights = up_to_16_bits(kPerChannel),
      .activations = up_to_16_bits(kAffine),

@@ -52,12 +52,13 @@ struct Target {
   SpecDefaults activations;
   std::string_view quantizer = "fixed";
   Freedom freedom = Freedom::kNone;
-  bool narrow_weights = false;      // Symmetric weights leave out the lowest code.
-  bool unsigned_after_relu = true;  // Symmetric activations that cannot be negative.
+  bool narrow_weights = false;  // Symmetric weights of 8 bits or more leave out the lowest code.
+  bool unsigned_after_relu = true;              // Symmetric activations that cannot be negative.
+  bool wide_activations_are_symmetric = false;  // Those of over 8 bits.
   // The largest code of weights that some CPUs multiply with a saturating instruction. 0: any.
   int dense_weight_limit = 0;
   bool ends_keep_8_bits = false;     // The first and last layers, and what they read.
-  bool takes_packed_weights = true;  // Its reader knows ONNX's 4-bit integers, and casts them.
+  bool takes_packed_weights = true;  // Its file can hold 4-bit codes two a byte.
   Numerics numerics;
   Coverage coverage;
   // In a transformer, the width of its residual stream and of all else that no product reads.

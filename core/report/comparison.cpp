@@ -12,9 +12,8 @@ namespace {
 
 constexpr int kMistakesShown = 16;
 
-std::string exported(ModelCard card, const IntegerModel& model) {
+std::string exported(const Backend& backend, ModelCard card, const IntegerModel& model) {
   card.placement = model.placement;
-  const Backend& backend = backend_of(card.target);
   return backend.write(card, backend.lower(model));
 }
 
@@ -34,8 +33,8 @@ std::vector<Mistake> surest_of(std::vector<Mistake> mistakes) {
 Comparer::Comparer(const ModelCard& card, const IntegerModel& floats, const IntegerModel& integers,
                    int threads)
     : card_(card),
-      float_bytes_(exported(card, floats)),
-      int8_bytes_(exported(card, integers)),
+      float_bytes_(exported(backend_of(card.target).for_floats(), card, floats)),
+      int8_bytes_(exported(backend_of(card.target), card, integers)),
       threads_(threads) {}
 
 std::unique_ptr<Runner> Comparer::open(const std::string& bytes, int threads) const {
@@ -74,6 +73,7 @@ Comparison Comparer::finish(const at::Tensor& image) && {
       {{open(float_bytes_, 1), image}, {open(int8_bytes_, 1), image}}};
   const std::vector<double> latencies = median_latencies(models);
   found_.library = models[1].runner->library();
+  found_.float_library = models[0].runner->library();
   found_.is_target_runtime = models[1].runner->is_target_runtime();
   found_.mistakes = surest_of(std::move(found_.mistakes));
   found_.float_model = {float_bytes_.size(), latencies[0]};

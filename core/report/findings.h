@@ -68,6 +68,7 @@ struct Comparison {
   RuntimeFinding float_model;
   RuntimeFinding int8_model;
   std::string library;
+  std::string float_library;
   bool is_target_runtime = false;
   int64_t images = 0;
   double divergence = 0;

@@ -47,18 +47,22 @@ Html models_section(const Findings& findings) {
   }
   Html html(
       "<h2>Models</h2>{}",
-      table("models", {"Model", "Top-1", "Top-5", "Images", "At step", "ONNX size", "Latency"}, 1,
+      table("models", {"Model", "Top-1", "Top-5", "Images", "At step", "File size", "Latency"}, 1,
             rows));
   for (const std::string& sentence : findings.diagnosis.sentences) html += Html("<p>{}", sentence);
   if (!findings.comparison) return html += Html("<p>QAT has not begun, so there is no int8 model.");
   html += Html(R"(<p>{})", findings.widths);
+  const Comparison& found = *findings.comparison;
   return html += Html(R"(<p class="note">Latency is the median for one image in {}, )"
-                      "on one CPU thread of the host that wrote this report. {}",
-                      findings.comparison->library,
-                      findings.comparison->is_target_runtime
+                      "on one CPU thread of the host that wrote this report. {}{}",
+                      found.library,
+                      found.is_target_runtime
                           ? ""
-                          : "It ran this target's file node by node in float, so that figure says "
-                            "nothing of the target's own speed.");
+                          : "That only stands in for the target's runtime, so the figure says "
+                            "nothing of the target's own speed.",
+                      found.float_library == found.library
+                          ? ""
+                          : " The float model ran in " + found.float_library + ".");
 }
 
 Series series_of(const Findings& findings, const std::string& field, const std::string& model) {

@@ -74,7 +74,7 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
 OutputFiles Recorder::outputs_of(const ScoredModel& scored, int64_t step) const {
   report_activity("writing the model");
   const ModelCard& card = run_.inputs.card;
-  return scored.integers ? int8_outputs(card, *scored.integers)
+  return scored.integers ? int8_outputs(card, *scored.model, *scored.integers, step)
                          : float_outputs(card, *scored.model, step);
 }
 
@@ -161,6 +161,7 @@ Score Recorder::score_exported_file(const ScoredModel& scored) {
       (folder != nullptr ? folder->path() : run_.recipe.output) / backend.model_file();
   const std::string bytes = run_.group.broadcast(folder != nullptr ? read_file(path) : "");
   const std::shared_ptr<const Runner> runner = backend.open(card, bytes, path, run_.machine.cores);
+  if (const std::string note = runner->note(); !note.empty()) run_.console.say(note);
   const Answers answers =
       collect_answers(validation_, deployed_classifier(runner), "validating int8", compared_);
   known_.of_int8 = answers.kept;

@@ -62,7 +62,7 @@ TEST_CASE("collectives give every rank the same bits, and print nothing") {
 
 TEST_CASE("one process gets the same results with and without a real backend") {
   Run plain("do=collectives");
-  Run forced("do=collectives force_backend=1");
+  Run forced("do=collectives examines_backend=1");
   CHECK(plain.wait() == 0);
   CHECK(forced.wait() == 0);
   CHECK(common_line(plain, "sum ", 1) == common_line(forced, "sum ", 1));

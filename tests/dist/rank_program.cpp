@@ -182,7 +182,7 @@ int run_rank(const Topology& topology, const Arguments& arguments) {
   const JobOptions options = {
       .timeout_s = static_cast<double>(timeout_s),
       .on_failure = [](const std::string& message) { say("logged " + message); },
-      .force_backend = arguments.number("force_backend", 0) != 0};
+      .examines_backend = arguments.number("examines_backend", 0) != 0};
   return run_as_rank(topology, options, [&](Group& group) {
     if (scenario == "collectives") return run_collectives(group);
     if (scenario == "impostor") return meet_impostor();

@@ -1,5 +1,5 @@
-// The tests that need a GPU. They use no framework, so that they build on a host that has only
-// PyTorch. With the argument "brief" they run the kernels alone, for compute-sanitizer.
+// The tests that need a GPU, on one rank. With the argument "brief" they run the kernels alone, for
+// compute-sanitizer.
 
 #include <fmt/format.h>
 
@@ -14,34 +14,13 @@
 #include "core/graph/transformers.h"
 #include "core/kernels/element_type.h"
 #include "core/selfcheck/kernel_check.h"
+#include "tests/gpu/checks.h"
 #include "tests/support/raw_crops.h"
-#include "tests/support/small_run.h"
 
 namespace qat::testing {
 namespace {
 
-const at::Device kGpu(at::kCUDA, 0);
-
-// A block of MobileNetV2 for each quantizer and each observer.
-QuantizationOptions every_method() {
-  QuantizationOptions options = {.target = "custom", .weights = {.bits = 4}};
-  options.compensate_rounding = true;
-  options.reconstruction_steps = 4;
-  options.oscillation_dampening = 0.1;
-  options.oscillation_freezing = 0.01;
-  const auto add_rule = [&](const QuantizerOptions& weights, const QuantizerOptions& activations) {
-    options.rules.push_back({.names = {fmt::format("features.{}.*", options.rules.size() + 1)},
-                             .weights = weights,
-                             .activations = activations});
-  };
-  for (const char* name : {"lsq", "lsq_plus", "pact", "pact2", "tqt", "dsq", "dorefa"}) {
-    add_rule({.quantizer = name}, {.quantizer = name});
-  }
-  for (const char* name : {"minmax", "mse", "entropy"}) add_rule({}, {.observer = name});
-  return options;
-}
-
-class Tests {
+class Tests : public Checks {
  public:
   explicit Tests(Group& nccl) : nccl_(nccl) {}
 
@@ -119,8 +98,10 @@ class Tests {
     const IntegerModel integers = to_integer_model(replayed.model);
     const at::Tensor images = synthetic_input(8, square(64), kClasses, kGpu).images;
     const std::unique_ptr<Kernels> on_cpu = make_fused_kernels(at::kCPU);
+    constexpr auto kX86 = onnx_runtime::Family::kX86;
     const auto logits = [&](at::Device device) {
-      return Simulation(lower(integers, onnx_runtime::add_with_lookups), onnx_runtime::routine_for,
+      return Simulation(lower(integers, std::bind_front(onnx_runtime::add_with_lookups, kX86)),
+                        std::bind_front(onnx_runtime::routine_for, kX86),
                         {device, device.is_cpu() ? on_cpu.get() : nullptr})
           .logits(normalize_images(images.to(device), kNormalization))
           .cpu();
@@ -141,22 +122,9 @@ class Tests {
            "an fp16 overflow skips the step and halves the loss scale");
   }
 
-  void expect(bool passed, const std::string& what) {
-    fmt::print("{:<6} {}\n", passed ? "ok" : "FAILED", what);
-    std::fflush(stdout);
-    ++(passed ? passed_ : failed_);
-  }
-
-  [[nodiscard]] int finish() const {
-    fmt::print("{} passed, {} failed\n", passed_, failed_);
-    return failed_ == 0 ? 0 : 1;
-  }
-
  private:
   Group& nccl_;
   SingleProcess alone_;
-  int passed_ = 0;
-  int failed_ = 0;
 };
 
 int run_tests(Group& group, bool brief) {

@@ -3,9 +3,9 @@
 //   qat-convert-models [FOLDER]...
 //
 // Each FOLDER holds recipe.yaml, which names an ONNX file, and images.safetensors with `images`
-// (uint8, N x H x W x 3). It gets either `refusal`, or int8.onnx and logits.safetensors with
-// `float`, `simulated`, `exported` and `runs_exactly`. Without a folder, this lists the operators
-// that the importer knows.
+// (uint8, N x H x W x 3). It gets either `refusal`, or the target's files and logits.safetensors
+// with `float`, `simulated`, `exported` and `runs_exactly`. Without a folder, this lists the
+// operators that the importer knows.
 
 #include <ATen/Parallel.h>
 #include <ATen/ops/scalar_tensor.h>
@@ -50,8 +50,10 @@ void convert(const std::filesystem::path& folder) {
   const at::Tensor images =
       parse_safetensors(read_file(folder / "images.safetensors"), "images").tensors.at("images");
   ImportedModel imported;
+  Placement placement;
   try {
     imported = import_onnx(recipe.model.onnx, {{3, images.size(1), images.size(2)}});
+    placement = place_for_backend(imported.graph, recipe.quantization);
   } catch (const InputError& error) {
     write_file_atomically(folder / "refusal", error.what());
     return;
@@ -60,7 +62,8 @@ void convert(const std::filesystem::path& folder) {
                     .graph = imported.graph,
                     .preprocessing = recipe.data.preprocessing,
                     .target = recipe.quantization.target,
-                    .placement = place_for_backend(imported.graph, recipe.quantization)};
+                    .placement = placement,
+                    .packs_weights = recipe.quantization.target == "litert_micro"};
   for (int64_t label = 0; label < card.graph.classes(); ++label) {
     card.class_names.push_back(std::to_string(label));
   }
@@ -75,8 +78,9 @@ void convert(const std::filesystem::path& folder) {
   const IntegerModel integers = to_integer_model(model);
   const Backend& backend = backend_of(card.target);
   const LoweredModel lowered = backend.lower(integers);
-  const std::string bytes = backend.write(card, lowered);
-  write_file_atomically(folder / "int8.onnx", bytes);
+  const OutputFiles files = backend.files_for(card, integers);
+  for (const OutputFile& file : files) write_file_atomically(folder / file.name, file.bytes);
+  const std::string& bytes = files.front().bytes;
   logits["simulated"] = simulated_classifier(card, integers, {at::kCPU, kernels.get()})(images);
   logits["exported"] = deployed_classifier(backend.open(card, bytes, "export", 1))(images);
   logits["runs_exactly"] = at::scalar_tensor(backend.is_exact(lowered), at::kLong);

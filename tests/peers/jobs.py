@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Self, TypeVar
 
-from support import TIMEOUT_S, Recipe, binary, write_recipe
+from support import DEVICE, TIMEOUT_S, Recipe, binary, write_recipe
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ def free_port() -> int:
 def command(folder: Path, recipe: Recipe, *arguments: object) -> list[object]:
     """The command that support.train() runs, with its output in folder/run."""
     path = write_recipe(folder / "given.yaml", recipe)
-    return [binary("qat-train"), path, "--device", "cpu", "--output", folder / "run", *arguments]
+    return [binary("qat-train"), path, "--device", DEVICE, "--output", folder / "run", *arguments]
 
 
 def as_host(index: int, port: int, address: str = "127.0.0.1") -> list[object]:

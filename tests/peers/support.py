@@ -21,6 +21,8 @@ Recipe = dict[str, Any]
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("QAT_BUILD_DIR", REPOSITORY / "build")).resolve()
+# Where train() and evaluate() run.
+DEVICE = os.environ.get("QAT_TEST_DEVICE", "cpu")
 PHASE_KINDS = ("float", "qat", "freeze_bn", "freeze_ranges")
 CLASSES = ("ant", "bee", "cat", "dog", "eel", "fox")
 MEAN = (0.485, 0.456, 0.406)
@@ -181,14 +183,14 @@ class Run:
 def train(folder: Path, recipe: Recipe, *arguments: object, code: int | None = 0) -> Run:
     """Trains into folder/run. A second call with the same folder resumes."""
     path = write_recipe(folder / "given.yaml", recipe)
-    result = qat_train(path, "--device", "cpu", "--output", folder / "run", *arguments, code=code)
+    result = qat_train(path, "--device", DEVICE, "--output", folder / "run", *arguments, code=code)
     return Run(path, folder / "run", result.stdout, result.stderr)
 
 
 def evaluate(model: Path, data: Path, folder: Path, *arguments: object) -> tuple[Any, Tensors]:
     """What `eval` prints for --json, and what it writes for --logits."""
     logits = folder / "logits.safetensors"
-    options = ("--data", data, "--device", "cpu", "--json", "--logits", logits)
+    options = ("--data", data, "--device", DEVICE, "--json", "--logits", logits)
     return json.loads(qat_train("eval", model, *options, *arguments).stdout), read_tensors(logits)
 
 

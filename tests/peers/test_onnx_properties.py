@@ -12,7 +12,7 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
-from onnx_drawn_models import draw_model
+from drawn_cases import IMAGES, converted
 from onnx_models import distance
 from peers import onnx_runtime_logits
 from support import (
@@ -26,7 +26,6 @@ from support import (
 )
 
 SEEDS = range(*map(int, os.environ.get("QAT_ONNX_SEEDS", "0:600").split(":")))
-IMAGES = 12
 # Just above float32's rounding. GELU's two forms are 1e-4 apart.
 FLOAT_ERROR = 2e-5
 
@@ -58,46 +57,9 @@ on_avx2 = pytest.mark.skipif(
 )
 
 
-@dataclass(frozen=True)
-class Case:
-    folder: Path
-    model: onnx.ModelProto
-    quantization: dict
-    pixels: torch.Tensor
-    wanted: torch.Tensor
-
-    @property
-    def refusal(self) -> str | None:
-        return (self.folder / "refusal").read_text() if (self.folder / "refusal").exists() else None
-
-    @property
-    def logits(self) -> Tensors:
-        return read_tensors(self.folder / "logits.safetensors")
-
-
-def write_case(seed, folder):
-    size = 6 + seed % 7
-    images = random_batches(1, IMAGES, size, 2, seed)["images"][0]
-    pixels = normalized(images)
-    drawn = draw_model(seed, pixels.numpy())
-    quantization = (EXACT + INEXACT)[seed % len(EXACT + INEXACT)]
-    recipe = {
-        "model": {"onnx": folder / "model.onnx"},
-        "data": {"root": "unused", "image_size": size},
-        "quantization": quantization,
-    }
-    write_recipe(folder / "recipe.yaml", recipe)
-    write_tensors(folder / "images.safetensors", {"images": images})
-    onnx.save(drawn.model, folder / "model.onnx")
-    return Case(folder, drawn.model, quantization, pixels, torch.from_numpy(drawn.logits))
-
-
 @pytest.fixture(scope="module")
 def cases(tmp_path_factory):
-    root = tmp_path_factory.mktemp("drawn")
-    drawn = [write_case(seed, root / str(seed)) for seed in SEEDS]
-    run_program("qat-convert-models", *(case.folder for case in drawn))
-    return drawn
+    return converted(tmp_path_factory.mktemp("drawn"), SEEDS, EXACT + INEXACT)
 
 
 @pytest.fixture(scope="module")

@@ -28,7 +28,7 @@ from support import (
     write_image_folders,
 )
 
-MODEL_FILES = ("float.safetensors", "int8.safetensors", "int8.onnx")
+MODEL_FILES = ("float.safetensors", "int8.safetensors", "int8.onnx", "trained.safetensors")
 
 
 def cards_of(output: Path) -> list[dict[str, str]]:

@@ -12,6 +12,7 @@ import openvino
 import pytest
 import torch
 from onnx import numpy_helper
+from onnx_models import Export, distance, export, onnx_recipe
 from peers import pillow_images
 from qdq_files import (
     assert_within_rounding_noise,
@@ -24,6 +25,7 @@ from qdq_files import (
 )
 from replay import half_up, replay
 from support import (
+    CLASSES,
     FINISHED_SIZE,
     NO_PASSES,
     evaluate,
@@ -32,6 +34,7 @@ from support import (
     read_tensors,
     train,
 )
+from torch import nn
 from unrounding import folded_constants, wrong_constants
 
 MODELS = ("mobilenet_v2", "mobilenet_v3_small", "resnet18")
@@ -47,7 +50,7 @@ SCHEMES = {
     "tidl": ("int8", (-128, 127), False, {"int8", "uint8"}, "int32"),
     "tengine": ("uint8", (0, 255), False, {"uint8"}, "int32"),
     "ppl_w8a16": ("uint8", (0, 255), False, {"uint16"}, "float32"),
-    "ppl_cuda": ("uint8", (0, 255), True, {"uint8"}, "float32"),
+    "ppl_cuda": ("int8", (-128, 127), True, {"int8"}, "float32"),
     "academic": ("int8", (-128, 127), True, {"uint8"}, "float32"),
     "custom": ("int8", (-128, 127), True, {"uint8"}, "int32"),
 }
@@ -172,12 +175,14 @@ def test_each_target_quantizes_where_its_runtime_does(exported):
         } == targets
 
 
-def test_x86_keeps_activations_to_7_bits_and_is_fbgemm(exported):
+def test_x86_fits_ranges_to_7_bits_and_is_fbgemm(exported):
     model = onnx.load(exported("x86") / "int8.onnx")
-    constants = constants_of(model)
-    assert constants["features.0.0.output.clip.max"] == pytest.approx(
-        constants["features.0.0.output.scale"] * (127 - constants["features.0.0.output.zero_point"])
+    grids, wide = (
+        activation_grids(m) for m in (model, onnx.load(exported("qnnpack") / "int8.onnx"))
     )
+    assert grids["input.output"][0] == pytest.approx(wide["input.output"][0] * 255 / 127)
+    assert grids["features.5.block.2.fc2.output"] == (1 / 256, 0)
+    assert "Clip" not in {node.op_type for node in model.graph.node}
     assert onnx.load(exported("fbgemm") / "int8.onnx").graph == model.graph
 
 
@@ -243,9 +248,12 @@ def assert_same_model(output, plain, grids, pixels):
     )
 
 
-def test_tensorrts_ranges_make_the_plain_file_the_same_model(exported, pixels):
-    output = exported("tensorrt")
+@pytest.mark.parametrize("name", ["mobilenet_v3_small", "resnet18"])
+def test_tensorrts_ranges_make_the_plain_file_the_same_model(name, exported, pixels):
+    output = exported("tensorrt", name)
     ranges = json.loads((output / "ranges.json").read_text())["tensorrt"]["blob_range"]
+    nodes = onnx.load(output / "plain.onnx").graph.node
+    assert {node.input[0] for node in nodes if node.op_type in ("Conv", "Gemm")} <= ranges.keys()
     grids = {name: (np.float32(top / 127), np.int8(0)) for name, top in ranges.items()}
     assert_same_model(output, onnx.load(output / "plain.onnx"), grids, pixels)
 
@@ -255,10 +263,12 @@ def test_snpes_encodings_make_the_plain_file_the_same_model(exported, pixels):
     encodings = json.loads((output / "encodings.json").read_text())
     plain = onnx.load(output / "plain.onnx")
     constants = constants_of(plain)
-    assert len(encodings["param_encodings"]) == 54
+    assert len(encodings["param_encodings"]) == 2 * 54
     for name, (entry,) in encodings["param_encodings"].items():
-        codes = constants[name] / entry["scale"] - entry["offset"]
-        assert np.allclose(codes, codes.round().clip(0, 255), atol=1e-3)
+        assert entry["bitwidth"] == (32 if name.endswith("bias") else 8)
+        steps = constants[name] / entry["scale"]
+        ends = entry["offset"], entry["offset"] + 2 ** entry["bitwidth"] - 1
+        assert np.allclose(steps, steps.round().clip(*ends), atol=1e-3)
     grids = {}
     for name, (entry,) in encodings["activation_encodings"].items():
         ends = np.array([0, 2 ** entry["bitwidth"] - 1]) + entry["offset"]
@@ -285,6 +295,87 @@ def test_tis_clips_make_the_same_model(exported, pixels):
                 np.int8(0) if low else np.uint8(0),
             )
     assert_same_model(output, clipped, grids, pixels)
+
+
+def read_as_tengine(table):
+    """A name ends at a line's first space, and the zero point follows its last."""
+    rows = [line.split(" ") for line in table.splitlines()]
+    return {row[0]: (np.float32(row[1]), np.uint8(float(row[-1]))) for row in rows}
+
+
+def without_gates(plain, grids):
+    """Toolchains fuse a gate with its product, so they do not round it."""
+    gates = {node.output[0] for node in plain.graph.node if node.op_type == "HardSigmoid"}
+    return {name: grid for name, grid in grids.items() if name not in gates or ".fc2" in name}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_tengines_table_makes_the_plain_file_the_same_model(name, exported, pixels):
+    output = exported("tengine", name)
+    plain, grids = (
+        onnx.load(output / "plain.onnx"),
+        read_as_tengine((output / "table.scale").read_text()),
+    )
+    assert grids.keys() == {"images", *(node.output[0] for node in plain.graph.node)}
+    trained = constants_of(onnx.load(output / "int8.onnx"))
+    # It fits each layer's weights again, from their extremes.
+    for node in plain.graph.node:
+        if node.op_type in ("Conv", "Gemm"):
+            scale = np.ptp(constants_of(plain)[node.input[1]]) / 255
+            assert scale == pytest.approx(trained[f"{node.input[1]}.scale"], rel=1e-6)
+    assert_same_model(output, plain, without_gates(plain, grids), pixels)
+
+
+def read_as_ppl(text):
+    """Its parser copies doubles as they are, so a whole number in their place would be garbage."""
+    document = json.loads(text)
+    assert document.keys() <= {"quant_info", "op_info"}
+    scales = {}
+    for name, info in document["quant_info"].items():
+        assert info["per_channel"] == isinstance(info["tensor_max"], list)
+        top, bottom, _ = (np.array(info[key]) for key in ("tensor_max", "tensor_min", "scale"))
+        assert top.dtype == bottom.dtype == np.float64
+        assert not (top + bottom).any()
+        scales[name] = np.float32((top - bottom) / (2 ** info["bit_width"] - 1))
+    return scales, {name: info["data_type"] for name, info in document["op_info"].items()}
+
+
+@pytest.mark.parametrize("name", ["mobilenet_v3_small", "resnet18"])
+def test_ppls_file_makes_the_plain_one_the_same_model(name, exported, pixels):
+    output = exported("ppl_cuda", name)
+    plain, (scales, types) = (
+        onnx.load(output / "plain.onnx"),
+        read_as_ppl((output / "quant.json").read_text()),
+    )
+    layers = [node for node in plain.graph.node if node.op_type in ("Conv", "Gemm")]
+    assert types == {layer.name: "INT8" for layer in layers}
+    trained = constants_of(onnx.load(output / "int8.onnx"))
+    for layer in layers:
+        assert {layer.input[0], layer.output[0]} <= scales.keys()
+        assert np.array_equal(scales.pop(layer.input[1]), trained[f"{layer.input[1]}.scale"])
+    grids = {name: (scale, np.int8(0)) for name, scale in scales.items()}
+    assert_same_model(output, plain, without_gates(plain, grids), pixels)
+
+
+def test_vitis_has_the_dpus_divisors_and_slope(images, tmp_path):
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 8, 3), nn.LeakyReLU(0.1), nn.AvgPool2d(3), nn.AdaptiveAvgPool2d(1)]
+    model = nn.Sequential(*layers, nn.Flatten(), nn.Linear(8, len(CLASSES)))
+    path = export(model, tmp_path / "model.onnx", 23, Export(dynamo=False, opset=17))
+    recipe = onnx_recipe(
+        path, images, 23, quantization={"target": "vitis"}, phases=[{"kind": "ptq"}]
+    )
+    output = train(tmp_path, recipe).output
+    file = onnx.load(output / "int8.onnx")
+    gains = [gain for name, gain in constants_of(file).items() if name.endswith(".gain")]
+    assert gains == [9 * 7 / 64, 49 * 21 / 1024]
+    (leaky,) = (node for node in file.graph.node if node.op_type == "LeakyRelu")
+    assert leaky.attribute[0].f == 26 / 256
+    logits = (
+        evaluate(output / f"int8.{kind}", images, tmp_path)[1]["logits"]
+        for kind in ("onnx", "safetensors")
+    )
+    assert distance(*logits) < 0.05
 
 
 def test_the_calibration_table_has_nnis_keys(exported):

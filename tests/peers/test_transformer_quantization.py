@@ -11,6 +11,7 @@ import openvino
 import pytest
 import torch
 import yaml
+from edge_runtimes import LIBRARY, as_pixels, left_by_xnnpack, real_logits
 from jobs import Job, at_step, command
 from onnx_models import Export, distance, export, onnx_recipe
 from outcomes import CHECKPOINT, differences
@@ -105,6 +106,32 @@ def test_onnx_runtime_multiplies_integers_and_the_log_has_its_distance(
     assert distance(onnx_runtime_logits(path, pixels, 7), simulated) < noise / 2 < 0.1
     logged = re.search(r"int8.onnx are ([\d.e-]+)% from the simulation's", run.stderr)
     assert logged and float(logged[1]) < 100 * noise
+
+
+@pytest.mark.parametrize(
+    ("family", "attention"), [("outliers", False), ("distilled", True), ("convnext_atto", False)]
+)
+def test_litert_follows_its_simulation(family, attention, file_of, images, pixels, tmp_path):
+    run = quantized(file_of(family), images, tmp_path, target="litert", attention=attention)
+    simulated = logits_of(run, "int8.safetensors", images)
+    noise = distance(simulated, onnx_runtime_logits(file_of(family), pixels, 8))
+    assert distance(logits_of(run, "int8.tflite", images), simulated) < noise / 2 < 0.1
+    real = real_logits("litert", run.output, as_pixels(pixels))
+    assert distance(real, simulated) < noise
+    assert left_by_xnnpack(run.output / "int8.tflite") == set()
+    options = ("--data", images, "--logits", tmp_path / "library")
+    qat_train("eval", run.output / "int8.tflite", *options, env=LIBRARY)
+    assert torch.equal(read_tensors(tmp_path / "library")["logits"], real)
+
+
+def test_the_trained_floats_take_in_the_gelus_factors(file_of, images, pixels, tmp_path):
+    output = quantized(file_of("outliers"), images, tmp_path, **NO_PASSES).output
+    assert any(name.endswith("output_scale") for name in read_tensors(output / "int8.safetensors"))
+    assert not any(
+        name.endswith("output_scale") for name in read_tensors(output / "trained.safetensors")
+    )
+    trained = evaluate(output / "trained.safetensors", images, tmp_path)[1]["logits"]
+    assert distance(trained, onnx_runtime_logits(file_of("outliers"), pixels, 8)) < 1e-3
 
 
 @pytest.mark.parametrize("target", ["tensorrt", "openvino", "snpe", "academic"])

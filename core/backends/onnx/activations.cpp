@@ -21,6 +21,19 @@ std::string write_activation(OnnxWriter& writer, const LoweredOp& lowered, const
     onnx.set_float("alpha", alpha);
     return result;
   };
+  const auto gated = [&](const std::string& gate) {
+    if (lowered.grid) {
+      Grid grid = *lowered.grid;
+      if (grid.code_min == 0) grid.zero_point = 0;
+      grid.scale = 1 / grid.highest_step();
+      writer.file().within_activations.push_back({gate, {grid}});
+    }
+    return op("Mul", {x, gate});
+  };
+  const bool reads_own_result = lowered.node.has_weights() || lowered.node.residual() != kNoNode;
+  if (is_relu(lowered.node.activation()) && lowered.grid && reads_own_result) {
+    writer.file().within_activations.push_back({x, {*lowered.grid}});
+  }
   switch (lowered.node.activation()) {
     case Activation::kNone:
       break;
@@ -29,13 +42,13 @@ std::string write_activation(OnnxWriter& writer, const LoweredOp& lowered, const
     case Activation::kRelu6:
       return writer.clip(layer + ".relu6", x, 0, 6);
     case Activation::kHardSwish:
-      return op("Mul", {x, with_alpha("HardSigmoid", 1.0 / 6)});
+      return gated(with_alpha("HardSigmoid", 1.0 / 6));
     case Activation::kHardSigmoid:
       return with_alpha("HardSigmoid", 1.0 / 6);
     case Activation::kLeakyRelu:
       return with_alpha("LeakyRelu", lowered.node.nonlinearity()->leak);
     case Activation::kSilu:
-      return op("Mul", {x, op("Sigmoid", {x})});
+      return gated(op("Sigmoid", {x}));
     case Activation::kSigmoid:
       return op("Sigmoid", {x});
     case Activation::kTanh:

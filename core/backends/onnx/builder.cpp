@@ -4,6 +4,8 @@
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/tensor.h>
 
+#include <algorithm>
+
 #include "onnx.pb.h"
 
 namespace qat {
@@ -73,7 +75,8 @@ std::optional<OnnxMetadata> read_onnx_metadata(std::string_view bytes) {
   return metadata;
 }
 
-OnnxBuilder::OnnxBuilder() : model_(std::make_unique<onnx::Model>()) {}
+OnnxBuilder::OnnxBuilder(bool avoids_spaces)
+    : model_(std::make_unique<onnx::Model>()), avoids_spaces_(avoids_spaces) {}
 OnnxBuilder::~OnnxBuilder() = default;
 
 void OnnxBuilder::declare_input(const char* name, const std::vector<int64_t>& shape,
@@ -88,6 +91,7 @@ void OnnxBuilder::declare_output(const char* name, const std::vector<int64_t>& s
 }
 
 std::string OnnxBuilder::unique(std::string name) {
+  if (avoids_spaces_) std::ranges::replace_if(name, [](unsigned char c) { return c <= ' '; }, '_');
   while (!names_.insert(name).second) name += '_';
   return name;
 }

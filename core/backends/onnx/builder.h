@@ -27,7 +27,8 @@ std::optional<OnnxMetadata> read_onnx_metadata(std::string_view bytes);
 // unless that is taken.
 class OnnxBuilder {
  public:
-  OnnxBuilder();
+  // Some toolchains list names in lines of words.
+  explicit OnnxBuilder(bool avoids_spaces);
   OnnxBuilder(const OnnxBuilder&) = delete;
   OnnxBuilder& operator=(const OnnxBuilder&) = delete;
   ~OnnxBuilder();
@@ -64,6 +65,7 @@ class OnnxBuilder {
   std::string unique(std::string name);
 
   std::unique_ptr<onnx::Model> model_;
+  bool avoids_spaces_;
   std::set<std::string> names_;
   bool uses_new_widths_ = false;
   bool uses_layer_norm_ = false;

@@ -1,10 +1,10 @@
 #pragma once
 
+#include <bit>
 #include <string>
 #include <vector>
 
-#include "core/deploy/lowered_model.h"
-#include "core/io/model_card.h"
+#include "core/backends/backend.h"
 
 namespace qat {
 
@@ -22,18 +22,28 @@ enum class OnnxStyle : uint8_t {
 // A tensor of a plain or clipped file that the toolchain must quantize.
 struct RangedTensor {
   std::string name;
-  QuantizerSpec spec;
   std::vector<Grid> grids;  // One, or one for each output channel.
+
+  [[nodiscard]] int bits() const {
+    return std::bit_width(static_cast<uint64_t>(grids.front().code_max - grids.front().code_min));
+  }
 };
 
 struct OnnxFile {
   std::string bytes;
   std::vector<RangedTensor> activations;
+  // What a ReLU reads, and gates. A toolchain that fuses those operators has no use for these.
+  std::vector<RangedTensor> within_activations;
   std::vector<RangedTensor> weights;
+  std::vector<RangedTensor> biases;   // Those that are integers.
+  std::vector<std::string> products;  // The nodes that multiply codes by weights.
 };
 
 // Images in, as the card says, and float logits out. The last two styles always take normalized
 // floats, since their toolchains quantize the input.
 OnnxFile to_onnx(const ModelCard& card, const LoweredModel& model, OnnxStyle style);
+
+// The outputs of the QDQ file's QuantizeLinear nodes, from those of the operations.
+Trace onnx_trace(const LoweredModel& model, const std::vector<at::Tensor>& outputs);
 
 }  // namespace qat

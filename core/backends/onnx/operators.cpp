@@ -42,14 +42,14 @@ class OperatorTable {
   std::string operator()(const op::MaxPool& pool) { return write_pool("MaxPool", pool.window); }
 
   std::string operator()(const op::AveragePool& pool) {
-    return write_pool("AveragePool", pool.window);
+    return with_gain(write_pool("AveragePool", pool.window));
   }
 
   std::string operator()(const op::GlobalAveragePool& /*kind*/) {
     const LoweredModel& model = writer_.model();
     const std::optional<Grid>& input = model.input_grid(op_);
     if (!model.is_last(op_) || op_.grid || !writer_.fuses({input})) {
-      return onnx_.node("GlobalAveragePool", name_, inputs_);
+      return with_gain(onnx_.node("GlobalAveragePool", name_, inputs_));
     }
     // These are float logits. Steps are whole numbers, so their sum is the same in any order.
     const std::string steps = writer_.steps_of(name_, inputs_[0]);
@@ -134,6 +134,11 @@ class OperatorTable {
     const at::Tensor& values = model.nodes[op_.source].plain_parameters.at(index);
     return onnx_.constant(model.graph.parameters(op_.source).at(index).name,
                           writer_.is_on_tokens(op_) ? values : values.view({-1, 1, 1}));
+  }
+
+  std::string with_gain(const std::string& mean) {
+    if (op_.gain == 1) return mean;
+    return onnx_.node("Mul", name_ + ".gained", {mean, onnx_.scalar(name_ + ".gain", op_.gain)});
   }
 
   std::string integers(const char* suffix, const std::vector<int64_t>& values) {

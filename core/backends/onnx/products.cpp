@@ -17,6 +17,7 @@ class ProductWriter {
         name_(op.node.name),
         layer_(writer.model().integers.nodes[op.source]),
         spec_(writer.model().integers.placement[op.source].weights),
+        real_biases_(real_biases(writer.model(), op)),
         input_grid_(writer.model().input_grid(op)),
         gives_matrix_(writer.is_in_head(op.source)),
         reads_matrix_(writer.is_in_head(writer.model().ops[op.node.input()].source)),
@@ -43,8 +44,9 @@ class ProductWriter {
       onnx_.set_window(window);
       onnx_.set_int("group", groups);
     }
+    if (spec_ && input_grid_) writer_.file().products.push_back(value);
     if (layer_.gains.defined()) value = per_channel("Mul", ".gain", value, layer_.gains);
-    return takes_biases ? value : per_channel("Add", ".bias", value, real_biases());
+    return takes_biases ? value : per_channel("Add", ".bias", value, real_biases_);
   }
 
  private:
@@ -106,12 +108,12 @@ class ProductWriter {
         scheme.has_zero_point() ? layer_.weight_zero_points : at::zeros_like(scales, at::kInt);
     if (!writer_.is_qdq()) {
       const at::Tensor real = layer_.weight_steps().flatten(1).mul(scales.unsqueeze(1));
-      RangedTensor weights = {onnx_.constant(name, shaped(real)), spec};
+      RangedTensor weights = {onnx_.constant(name, shaped(real))};
       for (int64_t c = 0; c < (spec.per_channel ? scales.numel() : 1); ++c) {
         weights.grids.push_back({scales[c].item<float>(), zero_points[c].item<float>(),
                                  scheme.code_min, scheme.code_max});
       }
-      writer_.note_ranged_weights(weights);
+      writer_.file().weights.push_back(weights);
       return weights.name;
     }
     const at::Tensor codes = layer_.weights.to(storage_type(scheme.code_min, scheme.code_max));
@@ -145,16 +147,20 @@ class ProductWriter {
     return layer_.weight_scales.mul(input_grid_.value_or(Grid()).scale);
   }
 
-  [[nodiscard]] at::Tensor real_biases() const {
-    return layer_.biases.is_floating_point() ? layer_.biases : bias_scales().mul(layer_.biases);
-  }
-
   std::string write_biases() {
     const std::string name = name_ + ".bias";
-    if (layer_.biases.is_floating_point() || !spec_ || !writer_.is_qdq() || stays_float_) {
-      return onnx_.constant(name, real_biases());
+    if (layer_.biases.is_floating_point() || !spec_ || stays_float_) {
+      return onnx_.constant(name, real_biases_);
     }
     const at::Tensor scales = bias_scales();
+    if (!writer_.is_qdq()) {
+      RangedTensor biases = {onnx_.constant(name, real_biases_)};
+      for (int64_t c = 0; c < (spec_->per_channel ? scales.numel() : 1); ++c) {
+        // A float cannot hold INT32_MAX.
+        biases.grids.push_back({scales[c].item<float>(), 0, INT32_MIN, 0x1p31F - 512});
+      }
+      return writer_.file().biases.emplace_back(std::move(biases)).name;
+    }
     return dequantized(name, layer_.biases, scales, at::zeros_like(scales), spec_->per_channel);
   }
 
@@ -163,6 +169,7 @@ class ProductWriter {
   const std::string& name_;
   const IntegerNode& layer_;
   const std::optional<QuantizerSpec>& spec_;
+  at::Tensor real_biases_;
   const std::optional<Grid>& input_grid_;
   bool gives_matrix_;
   bool reads_matrix_;

@@ -81,6 +81,10 @@ OnnxFile OnnxWriter::write(const ModelCard& card) && {
     outputs.push_back(write_op(*this, op, std::move(inputs)));
   }
   if (!in_head_.back()) onnx_.node("Flatten", "flatten", {outputs.back()});
+  if (const std::optional<Grid>& grid = model_.ops.back().grid;
+      grid && !in_head_.back() && !is_qdq()) {
+    file_.activations.push_back({kOnnxOutput, {*grid}});
+  }
   onnx_.rename_output(kOnnxOutput);
   for (RangedTensor& tensor : file_.activations) {
     if (in_head_.back() && tensor.name == outputs.back()) tensor.name = kOnnxOutput;
@@ -133,13 +137,13 @@ std::string OnnxWriter::quantized(const LoweredOp& op, std::string value, Activa
     value = clip(op.output_name, value, grid.lowest_step() * grid.scale,
                  (grid.highest_step() + 1) * grid.scale);
   }
-  file_.activations.push_back(
-      {value, model_.integers.placement.quantizers[op.quantizer].spec, {grid}});
+  file_.activations.push_back({value, {grid}});
   return value;
 }
 
 std::string OnnxWriter::requantized(const std::string& name, const std::string& value,
                                     const std::optional<Grid>& grid) {
+  if (grid && !is_qdq()) file_.activations.push_back({value, {*grid}});
   if (!grid || !is_qdq()) return value;
   return round_trip(name, value, *grid, storage_type(grid->code_min, grid->code_max), false);
 }
@@ -154,6 +158,22 @@ std::string OnnxWriter::steps_of(const std::string& name, const std::string& val
   const Codes& codes = codes_.at(value);
   return onnx_.node("DequantizeLinear", name + ".steps",
                     {codes.values, onnx_.scalar(name + ".step", 1), codes.zero_point});
+}
+
+Trace onnx_trace(const LoweredModel& model, const std::vector<at::Tensor>& outputs) {
+  const std::vector<bool> on_tokens = find_token_operations(model);
+  Trace trace;
+  for (size_t id = 0; id < model.ops.size(); ++id) {
+    const LoweredOp& op = model.ops[id];
+    if (!op.grid || op.node.traits().moves_values) continue;
+    const at::Tensor steps =
+        on_tokens[id] ? outputs[id].flatten(1, 2) : outputs[id].permute({0, 3, 1, 2});
+    trace.push_back(
+        {op.output_name + ".codes",
+         steps.add(op.grid->zero_point).to(storage_type(op.grid->code_min, op.grid->code_max)),
+         *op.grid});
+  }
+  return trace;
 }
 
 OnnxFile to_onnx(const ModelCard& card, const LoweredModel& model, OnnxStyle style) {

@@ -45,7 +45,8 @@ class OnnxWriter {
                        float read_scale);
   // The steps behind a quantized value of a QDQ file, as floats.
   std::string steps_of(const std::string& name, const std::string& value);
-  void note_ranged_weights(RangedTensor weights) { file_.weights.push_back(std::move(weights)); }
+  // Its lists of tensors, to add to.
+  [[nodiscard]] OnnxFile& file() { return file_; }
 
  private:
   struct Codes {
@@ -64,7 +65,7 @@ class OnnxWriter {
   const LoweredModel& model_;
   OnnxStyle style_;
   bool packs_weights_ = false;
-  OnnxBuilder onnx_;
+  OnnxBuilder onnx_{style_ == OnnxStyle::kPlain};
   OnnxFile file_;
   std::string images_ = kOnnxInput;
   std::vector<bool> in_head_;

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/backends/onnx/layout.h"
-#include "core/backends/onnx_runtime/kernels.h"
 #include "core/kernels/reference/activation.h"
 
 namespace qat::onnx_runtime {
@@ -50,9 +49,10 @@ Table smooth_table(Activation activation, const Grid& input, const Grid& output)
   return rounded_at(output.scale);
 }
 
-Table table_of(Activation activation, const Grid& input, const Grid& output) {
+Table table_of(Activation activation, const Grid& input, const Grid& output, Family family) {
   if (activation != Activation::kHardSigmoid) return smooth_table(activation, input, output);
-  return {tabulate_sums(input, kThreeGrid, hard_gate_sum(output)).select(1, 1).contiguous()};
+  return {
+      tabulate_sums(input, kThreeGrid, hard_gate_sum(output), family).select(1, 1).contiguous()};
 }
 
 // x * gate(x), or kNone for any other activation.
@@ -63,7 +63,7 @@ Activation gate_of(Activation activation) {
 
 }  // namespace
 
-void add_with_lookups(LoweredModel& model, LoweredOp op) {
+void add_with_lookups(Family family, LoweredModel& model, LoweredOp op) {
   const Activation activation = op.node.activation();
   const bool can_look_up =
       is_curved(activation) && activation != Activation::kLeakyRelu && !op.node.rescales();
@@ -75,10 +75,10 @@ void add_with_lookups(LoweredModel& model, LoweredOp op) {
                                         .source = op.source,
                                         .output_name = name + ".gate",
                                         .grid = kGateGrid,
-                                        .table = table_of(gate, *input, kGateGrid)});
+                                        .table = table_of(gate, *input, kGateGrid, family)});
       op.node = {name + ".gated", {op.node.input(), looked_up}, op::Multiply()};
     } else {
-      op.table = table_of(activation, *input, *op.grid);
+      op.table = table_of(activation, *input, *op.grid, family);
     }
   }
   model.add(std::move(op));

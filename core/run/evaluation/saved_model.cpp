@@ -89,7 +89,7 @@ SavedModel load_foreign(const std::filesystem::path& path,
       assumed.push_back(key + "=" + setting.value);
   }
   if (assumed.empty()) return saved;
-  saved.assumptions =
+  saved.note =
       fmt::format("{} does not say how its images are prepared. Unless --set says otherwise: {}",
                   path.string(), fmt::join(assumed, ", "));
   return saved;
@@ -100,10 +100,14 @@ SavedModel load_tensors(const std::string& bytes, const std::string& source,
   const TensorFile file = parse_safetensors(bytes, source);
   const FileHeader header = parse_metadata(file.metadata, source);
   const ModelCard& card = header.card;
-  const auto simulated = [&](IntegerModel integers) -> SavedModel {
+  const auto simulated = [&](const IntegerModel& integers) -> SavedModel {
     return {
-        card, "simulated", nullptr,
-        simulated_classifier(card, std::move(integers), {machine.device, machine.kernels.get()})};
+        .card = card,
+        .kind = "simulated",
+        .classifier = simulated_classifier(card, integers, {machine.device, machine.kernels.get()}),
+        .trace = [card, integers](const at::Tensor& pixels) {
+          return backend_of(card.target).trace(card, integers, pixels);
+        }};
   };
   if (header.kind == FileKind::kInt8) return simulated(read_int8_file(card, file.tensors, source));
 
@@ -148,10 +152,14 @@ SavedModel load_saved_model(const std::filesystem::path& path,
   }
   const std::optional<ModelCard> card = card_in_deployed_file(bytes, source);
   if (!card) return load_foreign(path, overrides, machine.cores);
-  return overridden(
-      {*card, "int8", nullptr,
-       deployed_classifier(backend_of(card->target).open(*card, bytes, source, machine.cores))},
-      overrides, source);
+  const std::shared_ptr<const Runner> runner =
+      backend_of(card->target).open(*card, bytes, source, machine.cores);
+  return overridden({.card = *card,
+                     .kind = "int8",
+                     .classifier = deployed_classifier(runner),
+                     .note = runner->note(),
+                     .trace = [runner](const at::Tensor& pixels) { return runner->trace(pixels); }},
+                    overrides, source);
 }
 
 }  // namespace qat

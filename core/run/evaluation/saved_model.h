@@ -17,7 +17,8 @@ struct SavedModel {
   std::unique_ptr<Model> state;
   Classifier classifier;
   int64_t outputs = card.graph.classes();
-  std::string assumptions;  // What another tool's file does not say, for people.
+  std::string note;  // For people: where it runs, or what another tool's file does not say.
+  std::function<Trace(const at::Tensor& pixels)> trace;  // Empty for a float model.
 };
 
 // Tells files apart by their content. A checkpoint gives its simulation once QAT has begun, and

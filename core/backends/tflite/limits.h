@@ -1,0 +1,19 @@
+#pragma once
+
+// What the runtimes demand of a model.
+
+#include "core/backends/tflite/file.h"
+#include "core/deploy/lowered_model.h"
+
+namespace qat::tflite {
+
+GridConstraints constraints_of(const Graph& graph, const Target& target);
+
+// Throws InputError, which names the first layer that `runtime` cannot run.
+void require_runnable(const Graph& graph, const Placement& placement, Runtime runtime);
+
+// Each runtime works out a sigmoid, tanh or GELU in its own way, so a value near a tie could get
+// either of two codes. This widens the scales that they read, by the little that clears all ties.
+void clear_ties(LoweredModel& model);
+
+}  // namespace qat::tflite

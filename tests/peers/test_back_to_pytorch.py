@@ -1,0 +1,71 @@
+"""torchvision and timm load what QAT trained."""
+
+import runpy
+
+import pytest
+import torch
+from onnx_models import distance
+from outcomes import CHECKPOINT
+from peers import pillow_images, torchvision_model
+from support import (
+    CLASSES,
+    FINISHED_SIZE,
+    REPOSITORY,
+    differing,
+    evaluate,
+    make_recipe,
+    read_tensors,
+    train,
+)
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+load = runpy.run_path(str(REPOSITORY / "docs/callers/quantized.py"))["load"]
+
+
+def test_torchvision_loads_the_trained_floats(run, images, tmp_path):
+    trained = read_tensors(run.output / "trained.safetensors")
+    assert differing(trained, read_tensors(run.output / "float.safetensors"))
+    assert torch.equal(
+        trained["classifier.1.weight"], read_tensors(run.output / CHECKPOINT)["classifier.1.weight"]
+    )
+    model = torchvision_model("mobilenet_v2").eval()
+    model.load_state_dict(trained)
+    with torch.no_grad():
+        theirs = model(pillow_images(images / "val", FINISHED_SIZE)[0])
+    assert (
+        distance(
+            evaluate(run.output / "trained.safetensors", images, tmp_path)[1]["logits"], theirs
+        )
+        < 1e-4
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "target"),
+    [
+        ("resnet18", "x86"),
+        ("resnet18", "qnnpack"),
+        ("mobilenet_v2", "x86"),
+        ("mobilenet_v2", "qnnpack"),
+        ("resnet50", "fbgemm"),
+        ("mobilenet_v3_large", "qnnpack"),
+    ],
+)
+def test_torchvisions_quantized_model_follows_the_simulation(
+    name, target, images, weights, tmp_path
+):
+    recipe = make_recipe(
+        images,
+        model={"name": name, "weights": weights(name)},
+        data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
+        quantization={"target": target},
+        phases=[{"kind": "ptq"}],
+    )
+    output = train(tmp_path, recipe).output
+    model = load(output / "int8.pt", name, len(CLASSES), target)
+    theirs = model(pillow_images(images / "val", FINISHED_SIZE)[0])
+    simulated, floats = (
+        evaluate(output / f"{kind}.safetensors", images, tmp_path)[1]["logits"]
+        for kind in ("int8", "float")
+    )
+    assert distance(theirs, simulated) < distance(simulated, floats) / 2
