@@ -47,12 +47,13 @@ endfunction()
 
 # Likewise. The result is headers alone, and FlatBuffers needs no library for them.
 function(qat_flatbuffers_library name)
-  foreach(schema IN LISTS ARGN)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "SCHEMAS;OPTIONS")
+  foreach(schema IN LISTS ARG_SCHEMAS)
     get_filename_component(stem ${schema} NAME_WE)
     set(header ${CMAKE_CURRENT_BINARY_DIR}/generated/${stem}_generated.h)
     add_custom_command(OUTPUT ${header} DEPENDS ${schema}
       COMMAND flatbuffers::flatc --cpp --cpp-std c++17 --scoped-enums --gen-object-api
-              --force-empty --no-warnings -o generated ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
+              ${ARG_OPTIONS} --no-warnings -o generated ${CMAKE_CURRENT_SOURCE_DIR}/${schema})
     list(APPEND headers ${header})
   endforeach()
   add_library(${name} INTERFACE ${headers})

@@ -6,7 +6,10 @@ if(QAT_CORE_ONLY)
   return()
 endif()
 
-qat_flatbuffers_library(qat_schemas executorch/delegate.fbs executorch/program.fbs tflite/schema.fbs)
+# ExecuTorch needs its empty lists to be there, and LiteRT's tools need theirs to be left out.
+qat_flatbuffers_library(qat_executorch_schemas SCHEMAS executorch/delegate.fbs executorch/program.fbs
+  OPTIONS --force-empty)
+qat_flatbuffers_library(qat_tflite_schema SCHEMAS tflite/schema.fbs)
 
 qat_library(qat_backends TORCH UNITY
   SOURCES backend.cpp layer_table.cpp ppl.cpp pytorch.cpp qdq.cpp snpe.cpp tengine.cpp tensorrt.cpp
@@ -25,4 +28,5 @@ qat_library(qat_edge_backends TORCH UNITY
           tflite/runner.cpp tflite/float_kernels.cpp tflite/float_operators.cpp
           executorch/backend.cpp executorch/read_delegate.cpp
           executorch/write_delegate.cpp
-  PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json qat_backends qat_engine qat_schemas)
+  PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json qat_backends qat_engine
+          qat_executorch_schemas qat_tflite_schema)

@@ -1,6 +1,7 @@
+qat_library(qat_nccl_log SOURCES nccl_log.cpp PUBLIC qat_base)
+
 qat_library(qat_dist TORCH UNITY
   SOURCES agreement.cpp backend_group.cpp collective_check.cpp current_failure.cpp gloo_backend.cpp
-          nccl_log.cpp
   PUBLIC qat_launch)
 
 # These need the part of qat_launch that needs OpenSSL.
@@ -10,7 +11,7 @@ endif()
 
 if(QAT_CUDA)
   target_sources(qat_dist PRIVATE nccl_backend.cpp)
-  target_link_libraries(qat_dist PRIVATE qat_cuda_deps ${NCCL_LIBRARY})
+  target_link_libraries(qat_dist PRIVATE qat_cuda_deps qat_nccl_log ${NCCL_LIBRARY})
 endif()
 
 # Where libtorch comes without Gloo's headers, each one that c10d includes gets a stand-in.

@@ -84,7 +84,7 @@ std::optional<QuantizerSpec> weight_spec(const Target& target, const QuantizerOp
   if (target.dense_weight_limit > 0 && spec.bits <= 8 && !facts.depthwise && !facts.full_range) {
     scheme.code_max = std::min(scheme.code_max, static_cast<float>(target.dense_weight_limit));
   }
-  if (target.narrow_weights && spec.bits >= 8)
+  if (target.narrow_weights && spec.bits >= target.least_narrow_bits)
     scheme.code_min = 2 * scheme.zero_point - scheme.code_max;
   return spec;
 }

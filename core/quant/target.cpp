@@ -122,6 +122,7 @@ constexpr auto kTargets = std::to_array<Target>({
      .weights = up_to_16_bits(kPerChannel),
      .activations = up_to_16_bits(kAffine),
      .freedom = Freedom::kAny,
+     .least_narrow_bits = 0,
      .backend = "layer_table"},
 });
 

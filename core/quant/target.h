@@ -52,8 +52,9 @@ struct Target {
   SpecDefaults activations;
   std::string_view quantizer = "fixed";
   Freedom freedom = Freedom::kNone;
-  bool narrow_weights = false;  // Symmetric weights of 8 bits or more leave out the lowest code.
-  bool unsigned_after_relu = true;              // Symmetric activations that cannot be negative.
+  bool narrow_weights = false;      // Symmetric weights leave out the lowest code.
+  int least_narrow_bits = 8;        // Runtimes hold fewer in a byte, where that code does no harm.
+  bool unsigned_after_relu = true;  // Symmetric activations that cannot be negative.
   bool wide_activations_are_symmetric = false;  // Those of over 8 bits.
   // The largest code of weights that some CPUs multiply with a saturating instruction. 0: any.
   int dense_weight_limit = 0;

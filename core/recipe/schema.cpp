@@ -155,7 +155,7 @@ Keys export_keys(ExportOptions& exported) {
            "What `int8.onnx` takes: normalized NCHW floats, or NHWC pixels, which [it normalizes "
            "itself](apps.md)."},
           {"pack_weights", boolean(exported.pack_weights),
-           "Stores codes of up to 4 bits two a byte in `int8.onnx`, which then needs opset 21."}};
+           "Stores codes of up to 4 bits two a byte. `int8.onnx` then needs opset 21."}};
 }
 
 Keys runtime_keys(RuntimeOptions& runtime) {

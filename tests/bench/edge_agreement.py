@@ -6,6 +6,7 @@ that starts an aarch64 Python with numpy, ai-edge-litert and onnxruntime, such a
 """
 
 import argparse
+import os
 import shlex
 import subprocess
 import sys
@@ -26,6 +27,7 @@ from onnx_models import Export, build, export, settle
 from support import normalized
 
 SIZE, IMAGES, ON_ARM = 96, 200, 20
+NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 PRETRAINED = ["mobilenetv2_100.ra_in1k", "mobilenetv3_small_100.lamb_in1k", "resnet18.a1_in1k"]
 # With random weights. The first has squeeze-excite and grouped layers, the second concatenations.
 DRAWN = ["regnet_y_400mf", "shufflenet_v2_x0_5"]
@@ -91,7 +93,8 @@ def quantized(model, target, folder):
 
 def on_arm(python, path, inputs):
     np.save(exchanged := path.parent.parent / "arm.npy", inputs)
-    subprocess.run([*shlex.split(python), "-c", RUN_ON_ARM, path, exchanged], check=True)
+    command = [*shlex.split(python), "-c", RUN_ON_ARM, path, exchanged]
+    subprocess.run(command, check=True, env=os.environ | NO_TELEMETRY)
     return torch.from_numpy(np.load(exchanged))
 
 

@@ -6,6 +6,7 @@ options that make them take at least as long as our whole run, which also valida
 """
 
 import argparse
+import functools
 import json
 import logging
 import tempfile
@@ -123,7 +124,7 @@ def mct_target(activation_bits):
     )
 
 
-def by_mct(batches, options):
+def by_mct(batches, options, learns=True):
     import model_compression_toolkit as mct
     from model_compression_toolkit.core.common.hessian import HessianInfoService
     from model_compression_toolkit.core.common.network_editors import NodeNameFilter
@@ -136,18 +137,24 @@ def by_mct(batches, options):
         widths.set_manual_activation_bit_width(NodeNameFilter(LAST_RELU.replace(".", "_")), 16)
         for name in ("conv1_bn", "fc"):
             widths.set_manual_weights_bit_width(NodeNameFilter(name), 8, "weight")
-        model, _ = mct.gptq.pytorch_gradient_post_training_quantization(
-            resnet(),
-            lambda: ([batch] for batch in batches),
-            core_config=mct.core.CoreConfig(bit_width_config=widths),
-            gptq_config=mct.gptq.get_pytorch_gptq_config(
-                options.eptq_epochs,
-                hessian_batch_size=BATCH_SIZE,
-                use_hessian_sample_attention=False,
-            ),
-            target_platform_capabilities=mct_target(bits),
-        )
+        given = (resnet(), lambda: ([batch] for batch in batches))
+        settings = {
+            "core_config": mct.core.CoreConfig(bit_width_config=widths),
+            "target_platform_capabilities": mct_target(bits),
+        }
+        if learns:
+            config = mct.gptq.get_pytorch_gptq_config(
+                options.eptq_epochs, hessian_batch_size=BATCH_SIZE
+            )
+            model, _ = mct.gptq.pytorch_gradient_post_training_quantization(
+                *given, gptq_config=config, **settings
+            )
+        else:
+            model, _ = mct.ptq.pytorch_post_training_quantization(*given, **settings)
         yield bits, model.eval(), time.perf_counter() - start
+
+
+PEERS = {"AIMET": by_aimet, "MCT": by_mct, "MCT-PTQ": functools.partial(by_mct, learns=False)}
 
 
 class Judge:
@@ -176,7 +183,7 @@ def four_bit_peers(judge, options):
     order = torch.randperm(len(judge.training), generator=torch.Generator().manual_seed(0))
     images = Subset(judge.training, order[: options.images].tolist())
     batches = [batch for batch, _ in DataLoader(images, BATCH_SIZE)]
-    for name, peer in (("AIMET", by_aimet), ("MCT", by_mct)):
+    for name, peer in PEERS.items():
         if name not in options.peers:
             continue
 
@@ -201,10 +208,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("root", type=Path)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--peers", nargs="+", default=["AIMET", "MCT", "NNCF"])
-    parser.add_argument("--images", type=int, default=256, help="for AIMET and MCT")
-    parser.add_argument("--adaround-steps", type=int, default=120, help="for each layer")
-    parser.add_argument("--eptq-epochs", type=int, default=5)
+    parser.add_argument("--peers", nargs="+", default=[*PEERS, "NNCF"])
+    parser.add_argument("--images", type=int, default=128, help="for AIMET and MCT")
+    parser.add_argument("--adaround-steps", type=int, default=100, help="for each layer")
+    parser.add_argument("--eptq-epochs", type=int, default=10)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

@@ -5,6 +5,7 @@ want different versions of numpy and onnx, so each option names a Python that ha
 """
 
 import argparse
+import os
 import runpy
 import subprocess
 import warnings
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from edge_agreement import PRETRAINED, model_file, normalized, quantized, small_copy
+from edge_agreement import NO_TELEMETRY, PRETRAINED, model_file, normalized, quantized, small_copy
 from measuring import ROOT, print_heading, print_row
 
 FEW = 20  # The emulators take seconds an image.
@@ -55,7 +56,9 @@ np.save(sys.argv[2], [tool.inference([x[None]], data_format="nchw")[0][0] for x 
 def in_python(python, script, model, images):
     np.save(exchanged := model.parent.parent / "exchanged.npy", images)
     command = [python, "-c", script, model, exchanged]
-    result = subprocess.run(command, capture_output=True, text=True, cwd=exchanged.parent)
+    result = subprocess.run(
+        command, capture_output=True, text=True, cwd=exchanged.parent, env=os.environ | NO_TELEMETRY
+    )
     if result.returncode != 0:
         raise SystemExit(result.stdout[-2000:] + result.stderr[-2000:])
     return torch.from_numpy(np.load(exchanged))

@@ -116,7 +116,7 @@ def test_dry_run_lists_the_quantizers_and_refuses_a_stray_rule(pretrained, tmp_p
     rule = {"type": "depthwise", "weights": {"bits": 4, "quantizer": "lsq"}, "start_step": 9}
     path = write_recipe(tmp_path / "r.yaml", pretrained(quantization={"rules": [rule]}))
     rows = {line.split()[0]: line for line in qat_train(path, "--dry-run").stderr.splitlines()}
-    assert "-7..7 sym per-channel, lsq/mse, from step 9" in rows["features.1.conv.0.0"]
+    assert "-8..7 sym per-channel, lsq/mse, from step 9" in rows["features.1.conv.0.0"]
     assert "-64..64 sym per-channel, fixed/minmax " in rows["features.1.conv.1"]
     line = refusal(path, "--dry-run", "--set", "quantization.rules.0.name=feature.*")
     assert f"{path}:" in line and "quantization.rules.0" in line and "'feature.*'" in line

@@ -1,6 +1,7 @@
 """eval, export, bench, doctor and --dry-run."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -117,6 +118,12 @@ def test_a_dry_run_prints_the_recipe_and_writes_nothing(images: Path, tmp_path: 
     assert yaml.safe_load(result.stdout)["phases"][1]["lr"] == 0.003
     assert "48 training and 30 validation images" in result.stderr
     assert list(tmp_path.iterdir()) == [recipe]
+
+
+def test_doctor_times_the_ranks_link() -> None:
+    report = qat_train("doctor", "--device", "cpu", "--nproc", 2).stdout
+    rates = re.findall(r"all-reduce at ([\d.]+) GB/s, over TCP on 127.0.0.1$", report, re.M)
+    assert len(rates) == 2
 
 
 def test_doctor_names_the_libraries_and_passes_its_checks() -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -22,6 +23,7 @@ from edge_runtimes import (
     schema,
     unpacked,
 )
+from onnx_models import distance
 from peers import pillow_images
 from qdq_files import outputs_as_written
 from support import (
@@ -114,6 +116,34 @@ def test_a_file_that_is_cut_short_is_refused(target, exported, images, tmp_path)
     assert f"{cut}: cannot run it: it is damaged" in refusal("predict", cut, images / "val")
 
 
+@pytest.mark.parametrize("target", ["litert_micro", "executorch"])
+def test_no_damage_to_a_file_crashes_the_program(target, uneven, tmp_path):
+    output, image = (
+        train(tmp_path, uneven.recipe(target=target)).output,
+        next(uneven.root.glob("val/*/*")),
+    )
+    whole, random = (output / FILES[target]).read_bytes(), np.random.default_rng(0)
+    # Small whole numbers are the shapes, the indices and the offsets.
+    places = np.flatnonzero(np.frombuffer(whole, np.uint32) < 200)
+    codes = set()
+    for _ in range(int(os.environ.get("QAT_DAMAGED_FILES", 12))):
+        words = np.frombuffer(whole, np.uint32).copy()
+        words[random.choice(places, 3)] = random.choice([0, 1, 3, 70, 2**32 - 1], 3)
+        words.tofile(tmp_path / "damaged")
+        codes.add(qat_train("predict", tmp_path / "damaged", image, code=None).returncode)
+    assert {2} <= codes <= {0, 2}
+
+
+def test_the_arm_target_has_full_range_weights_and_nearly_the_same_sums(uneven, tmp_path):
+    arm = train(tmp_path / "arm", uneven.recipe(target="onnxruntime_arm")).output
+    x86 = train(tmp_path / "x86", uneven.recipe(full_range_weights=True)).output
+    assert onnx.load(arm / "int8.onnx").graph == onnx.load(x86 / "int8.onnx").graph
+    logits = (
+        evaluate(o / "int8.safetensors", uneven.root, tmp_path)[1]["logits"] for o in (arm, x86)
+    )
+    assert distance(*logits) < 1e-3
+
+
 def test_a_library_that_is_not_litert_is_refused(exported, images):
     model, env = exported("litert").output / "int8.tflite", {"QAT_LITERT_LIBRARY": "libm.so.6"}
     result = qat_train("predict", model, images / "val", env=env, code=2)
@@ -137,6 +167,13 @@ def test_micro_takes_other_widths(quantization, stored, uneven, tmp_path):
     tensors = unpacked(output / "int8.tflite").subgraphs[0].tensors
     assert sum(tensor.type == getattr(schema.TensorType, stored) for tensor in tensors) >= 7
     assert "our simulation of LiteRT Micro" in (output / "report.html").read_text()
+
+
+def test_a_budget_for_micro_is_that_of_its_own_file(uneven, tmp_path):
+    output = train(tmp_path, uneven.recipe(target="litert_micro", budget={"size_mb": 0.029})).output
+    assert (output / "int8.tflite").stat().st_size <= 29_000
+    tensors = unpacked(output / "int8.tflite").subgraphs[0].tensors
+    assert any(tensor.type == schema.TensorType.INT4 for tensor in tensors)
 
 
 PRINTS_THE_HEADER = """

@@ -35,7 +35,8 @@ std::unique_ptr<GridsT> signed_grid(const Grid& grid) {
 
 // The first of two is in the low half.
 at::Tensor in_pairs(const at::Tensor& codes) {
-  const at::Tensor pairs = at::constant_pad_nd(codes.flatten(), {0, codes.numel() % 2}).view({-1, 2});
+  const at::Tensor pairs =
+      at::constant_pad_nd(codes.flatten(), {0, codes.numel() % 2}).view({-1, 2});
   return pairs.select(1, 0).bitwise_and(0xF).bitwise_or(pairs.select(1, 1).bitwise_left_shift(4));
 }
 
@@ -101,7 +102,8 @@ ValueId Builder::codes(const std::string& name, const at::Tensor& elements,
   value.shape.assign(elements.sizes().begin(), elements.sizes().end());
   if (two_a_byte) value.type = Type::kInt4;
   const at::Tensor dense = scales.contiguous();
-  value.grids = grids_of({dense.const_data_ptr<float>(), static_cast<size_t>(dense.numel())}, 0, axis);
+  value.grids =
+      grids_of({dense.const_data_ptr<float>(), static_cast<size_t>(dense.numel())}, 0, axis);
   return newest();
 }
 
@@ -120,7 +122,7 @@ int Builder::version_of(Code code, const std::vector<ValueId>& inputs, ValueId o
   if (code == Code::Conv2D || code == Code::DepthwiseConv2D) {
     const ValueT& weights = (*this)[inputs[1]];
     if (weights.type == Type::kInt4) return 7;
-    if (code == Code::Conv2D && weights.shape.back() != input.shape.back()) return 6;
+    if (code == Code::Conv2D && weights.shape.at(3) != input.shape.at(3)) return 6;
   }
   if (code == Code::FullyConnected) return 12;
   if (code == Code::Dequantize && input.grids->scales.size() > 1) return 5;
@@ -135,7 +137,8 @@ ValueId Builder::call(Code code, std::vector<ValueId> inputs, ValueId output,
   if (kernel == file_.kernels.end()) {
     kernel = file_.kernels.insert(kernel, std::make_unique<KernelT>());
     (*kernel)->code = code;
-    (*kernel)->code_in_a_byte = static_cast<int8_t>(std::min<int>(static_cast<int>(code), INT8_MAX));
+    (*kernel)->code_in_a_byte =
+        static_cast<int8_t>(std::min<int>(static_cast<int>(code), INT8_MAX));
   }
   (*kernel)->version = std::max((*kernel)->version, version_of(code, inputs, output));
   CallT& added = *file_.subgraphs.front()->calls.emplace_back(std::make_unique<CallT>());

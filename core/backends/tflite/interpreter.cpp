@@ -28,7 +28,8 @@ Interpreter::Interpreter(const FileT& file, Runtime runtime, const Processor& pr
 at::Tensor Interpreter::operator()(std::span<const at::Tensor> inputs, const Watch& watch) const {
   const ExactSums exact;
   std::vector<at::Tensor> values(last_reads_.size());
-  for (size_t index = 0; index < inputs.size(); ++index) values.at(inputs_.at(index)) = inputs[index];
+  for (size_t index = 0; index < inputs.size(); ++index)
+    values.at(inputs_.at(index)) = inputs[index];
   for (size_t position = 0; position < steps_.size(); ++position) {
     const auto& [routine, reads, output] = steps_[position];
     std::vector<at::Tensor> operands;
@@ -36,7 +37,7 @@ at::Tensor Interpreter::operator()(std::span<const at::Tensor> inputs, const Wat
     for (const ValueId read : reads) {
       if (last_reads_[read] == position) values[read].reset();
     }
-    values[output] = routine(operands).contiguous();
+    values.at(output) = routine(operands).contiguous();
     if (watch) watch(output, values[output]);
   }
   return values[output_];
