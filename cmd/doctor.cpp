@@ -57,7 +57,7 @@ std::string examine(const Rank& rank, bool& healthy) {
     const double bandwidth = all_reduce_bandwidth(rank.group, rank.device);
     const std::string transport = rank.group.transport();
     note(true, fmt::format("all-reduce at {:.2f} GB/s, over {}", bandwidth / 1e9,
-                           transport.empty() ? "what NCCL's log says" : transport));
+                           transport.empty() ? "what NCCL_DEBUG=INFO shows" : transport));
   }
   return lines;
 }

@@ -27,6 +27,12 @@ std::string file_for(const TracedTensor& tensor) {
   return name + ".bin";
 }
 
+// As numpy names it.
+std::string type_of(const at::Tensor& codes) {
+  const char* const kind = codes.is_floating_point() ? "float" : codes.is_signed() ? "int" : "uint";
+  return fmt::format("{}{}", kind, 8 * codes.element_size());
+}
+
 Trace trace_image(const TraceArguments& arguments) {
   SingleProcess alone;
   const Machine machine = set_up_machine({.runtime = {.precision = Precision::kFp32}}, at::kCPU,
@@ -56,7 +62,7 @@ void write_trace(const Trace& trace, const fs::path& folder) {
     entry = {
         {"name", tensor.name},
         {"file", file_for(tensor)},
-        {"type", fmt::format("{}int{}", codes.is_signed() ? "" : "u", 8 * codes.element_size())},
+        {"type", type_of(codes)},
         {"shape", codes.sizes().vec()},
         {"scale", tensor.grid.scale},
         {"zero_point", static_cast<int>(tensor.grid.zero_point)}};
@@ -88,8 +94,8 @@ int compare_with_dumps(const Trace& trace, const fs::path& folder) {
   for (const TracedTensor& tensor : trace) {
     const at::Tensor dump = dump_of(tensor, folder);
     if (!dump.defined()) continue;
-    const at::Tensor expected = tensor.codes.to(at::kLong);
-    const at::Tensor errors = dump.to(at::kLong).sub(expected);
+    const at::Tensor expected = tensor.codes.to(at::kDouble);
+    const at::Tensor errors = dump.to(at::kDouble).sub(expected);
     const at::Tensor places = errors.nonzero();
     if (places.size(0) == 0) {
       ++equal;
@@ -101,9 +107,9 @@ int compare_with_dumps(const Trace& trace, const fs::path& folder) {
         "{} is the first that differs, after {} that are equal: in {} of {} codes, by up to {}. "
         "At {} it has {} for {}\n",
         printable(tensor.name), equal, places.size(0), errors.numel(),
-        errors.abs().max().item<int64_t>(),
+        errors.abs().max().item<double>(),
         std::span(first.const_data_ptr<int64_t>(), first.numel()),
-        wanted.add(errors.masked_select(errors.ne(0))[0]).item<int64_t>(), wanted.item<int64_t>());
+        wanted.add(errors.masked_select(errors.ne(0))[0]).item<double>(), wanted.item<double>());
     return kExitFailure;
   }
   if (equal == 0) {

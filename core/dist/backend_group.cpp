@@ -1,6 +1,7 @@
 #include "core/dist/backend_group.h"
 
 #include <algorithm>
+#include <mutex>
 #include <thread>
 #include <utility>
 
@@ -25,26 +26,22 @@ auto with_peers(const auto& call) {
   }
 }
 
-std::jthread watch_for_fault(const Connection& connection, const GroupOptions& options) {
-  if (!connection.fault || options.size == 1) return {};
-  return std::jthread(
-      [fault = connection.fault, report = options.on_fault](const std::stop_token& stop) {
-        for (; !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
-          if (const std::optional<std::string> cause = fault()) {
-            report(fmt::format("cannot communicate with the other ranks: {}", *cause));
-            return;
-          }
-        }
-      });
-}
-
 class BackendGroup final : public Group {
  public:
   BackendGroup(const Connection& connection, const GroupOptions& options)
       : backend_(connection.backend),
         transport_(connection.transport),
-        device_(options.device),
-        watcher_(watch_for_fault(connection, options)) {}
+        device_(options.device) {
+    if (!connection.fault || options.size == 1) return;
+    watcher_ = std::jthread([this, fault = connection.fault, report = options.on_fault](const std::stop_token& stop) {
+      std::optional<std::string> cause;
+      for (; !cause && !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
+        const std::scoped_lock lock(waiting_);
+        if (!has_failed_) cause = fault();
+      }
+      if (cause) report(fmt::format("cannot communicate with the other ranks: {}", *cause));
+    });
+  }
   BackendGroup(const BackendGroup&) = delete;
   BackendGroup& operator=(const BackendGroup&) = delete;
 
@@ -67,8 +64,8 @@ class BackendGroup final : public Group {
     std::vector<at::Tensor> tensors = {tensor};
     c10d::AllreduceOptions options;
     options.reduceOp = reduction == Reduction::kSum ? c10d::ReduceOp::SUM : c10d::ReduceOp::MAX;
-    return [work = with_peers([&] { return backend_->allreduce(tensors, options); })] {
-      with_peers([&] { work->wait(); });
+    return [this, work = with_peers([&] { return backend_->allreduce(tensors, options); })] {
+      with_peers([&] { wait_for(work); });
     };
   }
 
@@ -77,7 +74,7 @@ class BackendGroup final : public Group {
     if (length == 0) return {};
     std::vector<at::Tensor> tensors = {to_tensor(rank() == 0 ? bytes : std::string_view(), length)};
     return with_peers([&] {
-      backend_->broadcast(tensors)->wait();
+      wait_for(backend_->broadcast(tensors));
       return to_bytes(tensors[0], length);
     });
   }
@@ -110,13 +107,21 @@ class BackendGroup final : public Group {
   }
 
  private:
+  // A wait that throws has freed what the watcher reads. With NCCL, it does not block the host.
+  void wait_for(const c10::intrusive_ptr<c10d::Work>& work) {
+    const std::scoped_lock lock(waiting_);
+    const bool had_failed = std::exchange(has_failed_, true);
+    work->wait();
+    has_failed_ = had_failed;
+  }
+
   // Each rank's `row`, stacked on the CPU.
   at::Tensor gather_rows(const at::Tensor& row) {
     const at::Tensor rows = at::empty({size(), row.numel()}, row.options());
     std::vector<std::vector<at::Tensor>> outputs = {rows.unbind()};
     std::vector<at::Tensor> inputs = {row};
     return with_peers([&] {
-      backend_->allgather(outputs, inputs)->wait();
+      wait_for(backend_->allgather(outputs, inputs));
       return rows.cpu();
     });
   }
@@ -143,6 +148,8 @@ class BackendGroup final : public Group {
   c10::intrusive_ptr<c10d::Backend> backend_;
   std::function<std::string()> transport_;
   at::Device device_;
+  std::mutex waiting_;
+  bool has_failed_ = false;
   std::jthread watcher_;
 };
 

@@ -11,7 +11,7 @@ namespace qat {
 // What NCCL logs of its connections, kept in memory.
 class NcclLog {
  public:
-  // Before NCCL starts. Null if the user has asked for its log, with NCCL_DEBUG=INFO or TRACE.
+  // Before NCCL starts. Null if the user has asked for its log.
   static std::shared_ptr<NcclLog> take_over();
 
   [[nodiscard]] std::string text() const;

@@ -131,6 +131,17 @@ def make_recipe(root: Path | str = "unused", **sections: Any) -> Recipe:
     return recipe
 
 
+def one_step_for(target: str, name: str, images: Path, weights: Path) -> Recipe:
+    """Plain calibration, and a step that changes no weight."""
+    return make_recipe(
+        images,
+        model={"name": name, "weights": weights},
+        data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
+        quantization=NO_PASSES | {"target": target},
+        phases=[{"kind": "freeze_bn", "steps": 1, "lr": 0}],
+    )
+
+
 def write_recipe(path: Path, recipe: Recipe) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
     # The detour through JSON turns paths into strings and tuples into lists.

@@ -238,8 +238,9 @@ def test_balanced_rounding_cancels_the_errors_and_keeps_the_grids(
 
 
 def low_bit_steps(folder, steps, lr, **quantization):
+    narrow = {"target": "custom", "custom": {"narrow_weights": True}, "weights": {"bits": 3}}
     recipe = make_recipe(
-        quantization={"weights": {"bits": 3}, **quantization},
+        quantization=narrow | quantization,
         phases=[{"kind": "freeze_ranges", "steps": steps, "lr": lr, "optimizer": {"momentum": 0}}],
     )
     return probe(

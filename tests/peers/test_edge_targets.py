@@ -1,5 +1,6 @@
 """Whole runs for LiteRT, LiteRT Micro and ExecuTorch, judged by those runtimes."""
 
+import copy
 import functools
 import json
 import os
@@ -23,7 +24,7 @@ from edge_runtimes import (
     schema,
     unpacked,
 )
-from onnx_models import distance
+from onnx_models import Export, distance, export
 from peers import pillow_images
 from qdq_files import outputs_as_written
 from support import (
@@ -32,6 +33,7 @@ from support import (
     NO_PASSES,
     evaluate,
     make_recipe,
+    one_step_for,
     qat_train,
     read_metrics,
     refusal,
@@ -52,14 +54,7 @@ def pixels(images):
 def exported(images, weights, tmp_path_factory):
     @functools.cache
     def of(target, name="mobilenet_v3_small"):
-        recipe = make_recipe(
-            images,
-            model={"name": name, "weights": weights(name)},
-            data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
-            quantization=NO_PASSES | {"target": target},
-            phases=[{"kind": "freeze_bn", "steps": 1, "lr": 1e-6}],
-        )
-        run = train(tmp_path_factory.mktemp(target), recipe)
+        run = train(tmp_path_factory.mktemp(target), one_step_for(target, name, images, weights(name)))
         shutil.rmtree(run.output / "best")
         return run
 
@@ -167,6 +162,19 @@ def test_micro_takes_other_widths(quantization, stored, uneven, tmp_path):
     tensors = unpacked(output / "int8.tflite").subgraphs[0].tensors
     assert sum(tensor.type == getattr(schema.TensorType, stored) for tensor in tensors) >= 7
     assert "our simulation of LiteRT Micro" in (output / "report.html").read_text()
+
+
+@pytest.mark.parametrize("target", FILES)
+def test_a_layer_that_never_fires_still_runs(target, uneven, tmp_path):
+    model = copy.deepcopy(uneven.model)
+    model.depthwise[0].weight.data *= 100
+    model.depthwise[1].bias.data.fill_(-1e4)
+    recipe = uneven.recipe(target=target, **NO_PASSES)
+    recipe["model"]["onnx"] = export(model, tmp_path / "dead.onnx", SIZE, Export(False, 17, False))
+    output = train(tmp_path, recipe).output
+    logits = real_logits(target, output, as_pixels(uneven.images))
+    assert torch.equal(logits, evaluate(output / "int8.safetensors", uneven.root, tmp_path)[1]["logits"])
+    assert distance(logits, model(uneven.images).detach()) < 0.1
 
 
 def test_a_budget_for_micro_is_that_of_its_own_file(uneven, tmp_path):

@@ -143,9 +143,9 @@ def test_mse_gives_weights_the_least_error(per_channel, tmp_path):
     scales = probe(tmp_path, recipe, batches(1) | state, METADATA)["0/state/stem.weight_scale"]
     folded = (state["stem.weight"] * norm_factors(state, "stem")).view(8 if per_channel else 1, -1)
     for row, ours in zip(folded, scales, strict=False):
-        candidates = [share * row.abs().max().item() / 3 for share in SHARES]
+        candidates = [share * row.abs().max().item() / 3.5 for share in SHARES]
         errors = [
-            (torch.fake_quantize_per_tensor_affine(row, scale, 0, -3, 3) - row).norm()
+            (torch.fake_quantize_per_tensor_affine(row, scale, 0, -4, 3) - row).norm()
             for scale in candidates
         ]
         assert ours.item() == pytest.approx(candidates[np.argmin(errors)], rel=1e-5)

@@ -242,7 +242,7 @@ def test_a_run_ends_with_one_file_that_has_its_scores_sizes_and_curves(run):
     models = {row["Model"]: row for row in page.table("models")}
     for name in ("float", "simulated", "int8"):
         assert models[name]["Top-1"] == f"{top1(run.output, name):.2f}%"
-    sizes = {name: number(models[name]["ONNX size"]) * 1e6 for name in ("float", "int8")}
+    sizes = {name: number(models[name]["File size"]) * 1e6 for name in ("float", "int8")}
     assert sizes["int8"] == pytest.approx((run.output / "int8.onnx").stat().st_size, abs=5000)
     float_bytes = (run.output / "float.safetensors").stat().st_size
     assert sizes["float"] == pytest.approx(float_bytes, rel=0.05)

@@ -27,9 +27,8 @@ from replay import half_up, replay
 from support import (
     CLASSES,
     FINISHED_SIZE,
-    NO_PASSES,
     evaluate,
-    make_recipe,
+    one_step_for,
     read_metrics,
     read_tensors,
     train,
@@ -64,13 +63,7 @@ def exported(images, weights, tmp_path_factory):
 
     @functools.cache
     def of(target, name="mobilenet_v3_small"):
-        recipe = make_recipe(
-            images,
-            model={"name": name, "weights": weights(name)},
-            data={"image_size": FINISHED_SIZE, "crop_scale": [0.7, 1]},
-            quantization=NO_PASSES | {"target": target},
-            phases=[{"kind": "freeze_bn", "steps": 1, "lr": 0}],
-        )
+        recipe = one_step_for(target, name, images, weights(name))
         output = train(tmp_path_factory.mktemp(target), recipe).output
         shutil.rmtree(output / "best")
         for large in ("float", "checkpoint"):

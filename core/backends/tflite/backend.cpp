@@ -73,6 +73,7 @@ void OperatorsBackend::require_runnable(const Graph& graph, const Placement& pla
 
 LoweredModel OperatorsBackend::lower(IntegerModel integers) const {
   LoweredModel model = qat::lower(std::move(integers));
+  widen_dead_grids(model);
   clear_ties(model);
   return model;
 }

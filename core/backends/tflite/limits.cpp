@@ -8,6 +8,7 @@
 namespace qat::tflite {
 namespace {
 
+constexpr float kMostStepsForOne = 128;  // Of an output, for one of a sum. XNNPACK takes under 256.
 constexpr double kNearTie = 5e-4;  // In steps.
 // Try n widens a scale by n * n times this.
 constexpr float kLeastWidening = 0x1p-18F;
@@ -47,6 +48,23 @@ std::string_view lack_of(const Graph& graph, NodeId id, Runtime runtime, bool ha
 int input_bits(const Placement& placement) {
   const int quantizer = placement[0].output;
   return quantizer == kNoQuantizer ? kFloatBits : placement.quantizers[quantizer].spec.bits;
+}
+
+void set_grid(LoweredModel& model, int quantizer, const Grid& grid) {
+  for (LoweredOp& op : model.ops) {
+    if (op.quantizer == quantizer) op.grid = grid;
+  }
+}
+
+// The real value of one step of what an operation rounds, or of the largest such step.
+float unit_of_sums(const LoweredModel& model, const LoweredOp& op) {
+  const float first = unit_of(model.input_grid(op));
+  if (op.node.has_weights())
+    return first * model.integers.nodes[op.source].weight_scales.max().item<float>();
+  if (op.node.is<op::Multiply>()) return first * unit_of(model.input_grid(op, 1));
+  float largest = first;
+  for (const OpId read : op.node.inputs) largest = std::max(largest, unit_of(model.ops[read].grid));
+  return largest;
 }
 
 bool has_ties(const LoweredOp& op, const Grid& input) {
@@ -106,6 +124,21 @@ void require_runnable(const Graph& graph, const Placement& placement, Runtime ru
   }
 }
 
+void widen_dead_grids(LoweredModel& model) {
+  for (const LoweredOp& op : model.ops) {
+    if (!op.grid || !is_on_codes(model, op)) continue;
+    Grid grid = *op.grid;
+    grid.scale = unit_of_sums(model, op) / kMostStepsForOne;
+    if (grid.scale <= op.grid->scale || model.integers.placement.quantizers[op.quantizer].spans_bounds) continue;
+    // Integer biases count in steps of the old grid.
+    for (const LoweredOp& reader : model.ops) {
+      if (reader.node.has_weights() && model.ops[reader.node.input()].quantizer == op.quantizer)
+        model.integers.nodes[reader.source].biases = real_biases(model, reader);
+    }
+    set_grid(model, op.quantizer, grid);
+  }
+}
+
 // From the last on, since one's result may be what a later one reads.
 void clear_ties(LoweredModel& model) {
   const std::vector<ActivationQuantizer>& quantizers = model.integers.placement.quantizers;
@@ -121,9 +154,7 @@ void clear_ties(LoweredModel& model) {
       Grid grid = first;
       grid.scale *= 1 + static_cast<float>(n * n) * kLeastWidening;
       if (std::ranges::any_of(ops, [&](const LoweredOp* op) { return has_ties(*op, grid); })) continue;
-      for (LoweredOp& op : model.ops) {
-        if (op.quantizer == quantizer) op.grid = grid;
-      }
+      set_grid(model, quantizer, grid);
       break;
     }
   }

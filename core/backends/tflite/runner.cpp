@@ -5,6 +5,7 @@
 #include <ATen/ops/tensor.h>
 
 #include "core/backends/tflite/micro.h"
+#include "core/backends/tflite/translation.h"
 #include "core/engine/device.h"
 #include "core/state/normalization.h"
 
@@ -86,9 +87,11 @@ at::Tensor FileRunner::run(const at::Tensor& input) const {
 
 Trace FileRunner::trace(const at::Tensor& pixels) const {
   Trace trace;
+  // A .pte has lost the names and numbers of its tensors.
+  if (values_[input_].name != kInputName) return trace;
   static_cast<void>(simulated(input_for(pixels), [&](ValueId id, const at::Tensor& steps) {
     const ValueT& value = values_[id];
-    if (grid_of(value)) trace.push_back({value.name, as_codes(steps, value), grid_or_plain(value), id});
+    if (grid_of(value) || id == input_) trace.push_back({value.name, as_codes(steps, value), grid_or_plain(value), id});
   }));
   return trace;
 }

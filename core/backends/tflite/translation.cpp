@@ -3,14 +3,10 @@
 #include <ATen/ops/full.h>
 #include <ATen/ops/tensor.h>
 
-#include "core/base/error.h"
 #include "core/quant/narrowed_grid.h"
 
 namespace qat::tflite {
 namespace {
-
-// XNNPACK loads no layer in which one step of a sum is so many of the output.
-constexpr float kMostStepsForOne = 256;
 
 TensorShape with_padding(TensorShape map, const Window& window) {
   map.height += window.height.padding_before + window.height.padding_after;
@@ -171,13 +167,6 @@ std::pair<ValueId, Padding> Translator::padded_for(const Window& window, ValueId
 ValueId Translator::convolve(ValueId input, const Layer& layer, ValueId output, Clamp clamp) {
   const bool is_wide = file_[input].type == Type::kInt16;
   const at::Tensor units = layer.scales.mul(grid_at(input).scale);
-  if (grid_ && units.max().item<float>() >= kMostStepsForOne * grid_at(output).scale &&
-      runtime_ != Runtime::kMicro) {
-    throw RunError(
-        "'{}' gave next to nothing but zeros, and XNNPACK cannot run a layer with so narrow a "
-        "range. Check that the model has learned",
-        op_.node.name);
-  }
   at::Tensor biases = layer.biases;
   if (grid_ && biases.is_floating_point()) biases = biases.to(at::kDouble).div(units).round();
   const int64_t channels = map_of(input).channels;
