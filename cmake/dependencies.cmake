@@ -12,12 +12,17 @@ endfunction()
 
 if(QAT_CUDA)
   set(CMAKE_CUDA_STANDARD 20)
-  if(NOT CMAKE_CUDA_ARCHITECTURES)
-    # sm_89 runs the code for sm_86; GPUs newer than sm_120 compile its PTX.
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 86-real 90-real 100-real 110-real 120)
-  endif()
   set(own_architectures ${CMAKE_CUDA_ARCHITECTURES})
+  if(NOT own_architectures)
+    set(CMAKE_CUDA_ARCHITECTURES 75)  # Until the compiler's version is known.
+  endif()
   enable_language(CUDA)
+  # sm_89 runs the code for sm_86; GPUs newer than sm_120 compile its PTX.
+  if(NOT own_architectures AND CMAKE_CUDA_COMPILER_VERSION VERSION_LESS 13)
+    set(own_architectures 70-real 75-real 80-real 86-real 90-real 100-real 120)
+  elseif(NOT own_architectures)
+    set(own_architectures 75-real 80-real 86-real 90-real 100-real 110-real 120)
+  endif()
 endif()
 
 # PyTorch's own builds carry an old protoc and its headers, which must not be found. Their package

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <fstream>
 #include <nlohmann/json.hpp>
 
 #include "cmd/launch.h"
@@ -9,6 +8,7 @@
 #include "core/engine/cuda.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
+#include "core/launch/kernel_file.h"
 #include "core/ptq/passes.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/recipe_file.h"
@@ -61,15 +61,7 @@ std::unique_ptr<Teacher> random_teacher(const Recipe& recipe, const ModelCard& c
 }
 
 // Not from getrusage, which would count the memory of the process that started this one.
-double peak_rss_mb() {
-  std::ifstream status("/proc/self/status");
-  std::string word;
-  while (status >> word && word != "VmHWM:") {
-  }
-  double kibibytes = 0;
-  status >> kibibytes;
-  return kibibytes * 1024 / 1e6;
-}
+double peak_rss_mb() { return static_cast<double>(process_status("self", "VmHWM")) * 1024 / 1e6; }
 
 void print_text(const Json& result) {
   const auto images = result["images_per_step"].get<double>();
@@ -96,9 +88,10 @@ void print_text(const Json& result) {
 
 int benchmark(const BenchArguments& arguments, const Recipe& recipe, const Rank& rank) {
   const std::optional<ImageFolder> images = training_images_if_present(recipe);
-  const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
   const ModelCard card = make_card(
       recipe, images ? images->class_names() : std::vector<std::string>(kImageNetClasses));
+  const Machine machine =
+      set_up_machine(recipe, card.placement, rank.device, rank.cores, rank.group);
   const Model model = make_model(card, rank.device);
   initialize_weights(model, recipe.seed);
   const int64_t batch_size = images_per_rank(recipe, rank.group.size());

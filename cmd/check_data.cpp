@@ -20,11 +20,11 @@ DataReport inspect_with_bar(const CheckDataArguments& arguments) {
   const auto show = [&](const std::string& split, int64_t done, int64_t total) {
     if (std::exchange(label, split) != split) watch.lap();
     const double rate = static_cast<double>(done) / std::max(watch.seconds(), 1e-3);
-    console.show_bar({.label = label,
-                      .done = done,
-                      .total = total,
-                      .images_per_s = rate,
-                      .seconds_left = static_cast<double>(total - done) / rate});
+    console.show_progress({.label = label,
+                           .done = done,
+                           .total = total,
+                           .images_per_s = rate,
+                           .seconds_left = seconds_left(watch.seconds(), done, total)});
   };
   return inspect_data(arguments.root, arguments.layout, arguments.val_fraction > 0,
                       arguments.full_scale, cores_for_rank({}), show);

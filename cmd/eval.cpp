@@ -75,8 +75,7 @@ void print_score(const SavedModel& model, const Score& score) {
 int evaluate(const EvalArguments& arguments, const Rank& rank) {
   const bool keeps_logits = !arguments.logits.empty();
   if (keeps_logits) check_logits_path(arguments, rank.group.size());
-  const Machine machine = set_up_machine({.runtime = {.precision = Precision::kFp32}}, rank.device,
-                                         rank.cores, rank.group);
+  const Machine machine = machine_for_scoring(rank.device, rank.cores, &rank.group);
   SavedModel model = load_saved_model(arguments.model, arguments.overrides, machine);
   const Split split = split_to_evaluate(arguments.data, arguments.labels, arguments.columns);
   if (model.card.class_names.empty()) model.card.class_names = classes_for(model, arguments, split);

@@ -14,9 +14,10 @@ int run_export(const ExportArguments& arguments) {
   const Model model = deployed_model(checkpoint, arguments.checkpoint);
 
   const bool quantized = checkpoint.progress.calibrated;
-  const OutputFiles files =
-      quantized ? int8_outputs(card, model, to_integer_model(model), checkpoint.progress.steps)
-                : float_outputs(card, model, checkpoint.progress.steps);
+  const OutputFiles files = quantized
+                                ? int8_outputs(card, model, checkpoint.progress.pins,
+                                               to_integer_model(model), checkpoint.progress.steps)
+                                : float_outputs(card, model, checkpoint.progress.steps);
   const RunFolder folder(arguments.output);
   folder.claim_for_export(checkpoint.run_id, files);
   folder.write(files);

@@ -13,8 +13,6 @@
 namespace qat {
 namespace {
 
-constexpr int kOldestGpu = 75;
-
 constexpr const char* kSlurmGpuRemedy =
     "Each task sees one GPU, which it may share with another task or be unable to link to theirs. "
     "Ask Slurm for as many --gpus-per-node as tasks, and leave out --gpus-per-task";
@@ -39,11 +37,13 @@ at::Device gpu_of(const Topology& topology) {
   const at::Device device(at::kCUDA,
                           static_cast<at::DeviceIndex>(shown_own ? 0 : topology.local_rank));
   if (const cuda::DeviceFacts facts = cuda::facts_of(device);
-      facts.compute_capability < kOldestGpu) {
+      facts.compute_capability < cuda::oldest_capability()) {
     throw InputError(
-        "{} is sm_{}, and CUDA 13 needs sm_{} or later. Choose other GPUs with "
+        "{} is sm_{}, and this build needs sm_{} or later. {}hoose other GPUs with "
         "CUDA_VISIBLE_DEVICES, or use --device cpu",
-        facts.name, facts.compute_capability, kOldestGpu);
+        facts.name, facts.compute_capability, cuda::oldest_capability(),
+        facts.compute_capability >= cuda::kOldestOfCuda12 ? "Build with ./run build --cuda12, c"
+                                                          : "C");
   }
   return device;
 }
@@ -84,8 +84,12 @@ bool wants_cuda(const std::string& device) {
         "./run build --cuda, or --device cpu");
   }
   throw InputError(
-      "--device cuda: no GPU is visible. Check nvidia-smi (driver 580 or later), "
+      "--device cuda: no GPU is visible. Check nvidia-smi, "
       "CUDA_VISIBLE_DEVICES and, in Docker, --gpus; or use --device cpu");
+}
+
+at::Device single_device(const std::string& device) {
+  return wants_cuda(device) ? gpu_of({}) : at::kCPU;
 }
 
 int launch(const LaunchArguments& arguments, const LaunchPolicy& policy,
@@ -103,9 +107,12 @@ int launch(const LaunchArguments& arguments, const LaunchPolicy& policy,
     }
     given.reset();
   }
+  const int automatic = on_gpu && policy.uses_all_gpus ? cuda::device_count() : 1;
+  const int nproc = arguments.nproc > 0 ? arguments.nproc : automatic;
+  // Slurm shows a job's only task the GPUs that it has granted.
+  if (given && given->launcher == Launcher::kSlurm && given->world_size == 1 && nproc > 1)
+    given.reset();
   if (!given) {
-    const int automatic = on_gpu && policy.uses_all_gpus ? cuda::device_count() : 1;
-    const int nproc = arguments.nproc > 0 ? arguments.nproc : automatic;
     if (on_gpu) require_gpus(nproc);
     if (nproc > 1 || arguments.nnodes > 1 || arguments.node_rank != 0) {
       return supervise_ranks({nproc, arguments.nnodes, arguments.node_rank, arguments.master_addr,

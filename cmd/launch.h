@@ -27,6 +27,9 @@ struct LaunchPolicy {
 // and there is none.
 bool wants_cuda(const std::string& device);
 
+// The same choice, for a command that is always one process.
+at::Device single_device(const std::string& device);
+
 // Runs `body` on every rank: in processes that it starts, as one rank of a launcher's job, or in
 // this process alone. Returns the exit code.
 int launch(const LaunchArguments& arguments, const LaunchPolicy& policy,

@@ -79,10 +79,7 @@ int run_predict(const PredictArguments& arguments) {
   const ImageFolder images = find_images(arguments.images);
   const BadImages bad_images = arguments.skip_bad_images ? BadImages::kSkip : BadImages::kStop;
   const std::string left_out = account_for_left_out(images, bad_images);
-  SingleProcess alone;
-  const at::Device device = wants_cuda(arguments.device) ? at::Device(at::kCUDA, 0) : at::kCPU;
-  const Machine machine = set_up_machine({.runtime = {.precision = Precision::kFp32}}, device,
-                                         cores_for_rank({}), alone);
+  const Machine machine = machine_for_scoring(single_device(arguments.device), cores_for_rank({}));
   const SavedModel model = load_saved_model(arguments.model, arguments.overrides, machine);
   Console console(true);
   if (!left_out.empty()) console.say("warning: " + left_out);

@@ -42,7 +42,7 @@ int report_one(const ReportArguments& arguments) {
     return validation_images(arguments, checkpoint, recipe, console);
   };
   SingleProcess alone;
-  const Machine machine = set_up_machine({}, at::kCPU, cores_for_rank({}), alone);
+  const Machine machine = set_up_machine({}, {}, at::kCPU, cores_for_rank({}), alone);
   write_report(RunFolder(arguments.folders.front()), {arguments.images, machine, index_images},
                console);
   return 0;

@@ -34,9 +34,7 @@ std::string type_of(const at::Tensor& codes) {
 }
 
 Trace trace_image(const TraceArguments& arguments) {
-  SingleProcess alone;
-  const Machine machine = set_up_machine({.runtime = {.precision = Precision::kFp32}}, at::kCPU,
-                                         cores_for_rank({}), alone);
+  const Machine machine = machine_for_scoring(at::kCPU, cores_for_rank({}));
   const SavedModel model = load_saved_model(arguments.model, arguments.overrides, machine);
   ImageFolder images("");
   images.add(arguments.image.native(), 0);
@@ -60,12 +58,9 @@ void write_trace(const Trace& trace, const fs::path& folder) {
                           {static_cast<const char*>(codes.const_data_ptr()), codes.nbytes()});
     nlohmann::ordered_json& entry = index["tensors"].emplace_back();
     entry = {
-        {"name", tensor.name},
-        {"file", file_for(tensor)},
-        {"type", type_of(codes)},
-        {"shape", codes.sizes().vec()},
-        {"scale", tensor.grid.scale},
-        {"zero_point", static_cast<int>(tensor.grid.zero_point)}};
+        {"name", tensor.name},        {"file", file_for(tensor)},
+        {"type", type_of(codes)},     {"shape", codes.sizes().vec()},
+        {"scale", tensor.grid.scale}, {"zero_point", static_cast<int>(tensor.grid.zero_point)}};
     if (tensor.number >= 0) entry["number"] = tensor.number;
   }
   write_file_atomically(

@@ -4,15 +4,19 @@
 
 #include "cmd/launch.h"
 #include "core/base/error.h"
+#include "core/engine/cuda.h"
 #include "core/engine/host_memory.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
+#include "core/launch/cgroup.h"
 #include "core/launch/cores.h"
 #include "core/launch/stop_signal.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
 #include "core/report/run_report.h"
+#include "core/run/hyperparameters.h"
 #include "core/run/inputs/weights_defaults.h"
+#include "core/run/memory_need.h"
 #include "core/run/preparation.h"
 #include "core/run/storage/continuation.h"
 #include "core/run/summary.h"
@@ -41,6 +45,25 @@ void describe_run(const Preparation& run, const Batching& batching, Console& con
   }
   for (const std::string& warning : inputs.warnings) console.say("warning: " + warning);
   for (const std::string& line : run.choices) console.say(line);
+}
+
+void describe_place(const Recipe& recipe, const Machine& machine, const Rank& rank,
+                    Console& console) {
+  console.say(fmt::format("ranks: {}, on {}", rank.group.size(), describe(machine)));
+  if (machine.jpeg_device) {
+    console.say(fmt::format("the GPU decodes up to {:.0f}% of the training images, {} JPEG engines",
+                            100 * machine.gpu_share,
+                            machine.jpeg_device->has_engines() ? "with" : "without"));
+  }
+  const int wanted_cores = std::max(kFewestUsefulCores, static_cast<int>(recipe.data.workers));
+  if (const auto warning = pinning_warning(rank.topology, wanted_cores)) {
+    console.say("warning: " + *warning);
+  }
+  if (const int gpus = cuda::device_count();
+      rank.device.is_cuda() && gpus > rank.topology.local_size) {
+    console.say(fmt::format("this host shows {} GPUs, and the run uses {}: one for each rank here",
+                            gpus, rank.topology.local_size));
+  }
 }
 
 int dry_run(const GivenRecipe& given, const LaunchArguments& launch) {
@@ -113,13 +136,24 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
   auto model = std::make_unique<const Model>(make_model(inputs.card, rank.device));
   const std::string weights = checkpoint ? "" : start_model(*model, recipe, inputs);
 
-  Console console(is_first);
+  Console console(is_first, recipe.runtime.log_every_steps);
+  const auto whole_run = [&] {
+    return Run{recipe, inputs,     identity, batching,    machine,
+               *model, rank.group, console,  folder.get()};
+  };
+  std::string memory_warning;
+  if (const std::optional<int64_t> limit = cgroup_memory_limit(); limit && !complete) {
+    const MemoryNeed need =
+        estimate_memory(whole_run(), checkpoint && checkpoint->progress.calibrated);
+    memory_warning = judge_memory(need, rank.topology.local_size, *limit, recipe, batching);
+  }
   if (is_first) {
     if (!checkpoint) {
       if (!folder) folder = std::make_unique<RunFolder>(output);
       claim_folder(*folder, recipe);
     }
-    folder->begin(to_yaml(recipe), checkpoint ? checkpoint->progress.metrics_bytes : 0);
+    folder->begin(to_yaml(recipe), hyperparameters_of(recipe, inputs.card, batching),
+                  checkpoint ? checkpoint->progress.metrics_bytes : 0);
     if (!inputs.held_out.empty()) folder->write({{kHeldOutFile, list_of(inputs.validation)}});
     console.open_log(folder->path() / kLogFile);
     failure_log.file.open(folder->path() / kLogFile, std::ios::app);
@@ -127,22 +161,10 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
   }
   for (const std::string& line : changes) console.say(line);
   describe_run(prepared, batching, console);
-  console.say(fmt::format("ranks: {}, on {}", rank.group.size(), describe(machine)));
-  if (machine.jpeg_device) {
-    console.say(fmt::format("the GPU decodes up to {:.0f}% of the training images, {} JPEG engines",
-                            100 * machine.gpu_share,
-                            machine.jpeg_device->has_engines() ? "with" : "without"));
-  }
-  const int wanted_cores = std::max(kFewestUsefulCores, static_cast<int>(recipe.data.workers));
-  if (const auto warning = pinning_warning(rank.topology, wanted_cores)) {
-    console.say("warning: " + *warning);
-  }
+  describe_place(recipe, machine, rank, console);
+  if (!memory_warning.empty()) console.say(memory_warning);
 
-  const auto make_trainer = [&] {
-    return std::make_unique<Trainer>(Run{recipe, inputs, identity, batching, machine, *model,
-                                         rank.group, console, folder.get()});
-  };
-  std::unique_ptr<Trainer> trainer = make_trainer();
+  auto trainer = std::make_unique<Trainer>(whole_run());
   if (checkpoint) {
     trainer->restore(*checkpoint, !grown.empty());
     console.say(fmt::format("{} after step {}", complete ? "this run was complete" : "resuming",
@@ -157,7 +179,7 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
     trainer.reset();
     prepared.inputs.card.placement = std::move(*placement);
     model = std::make_unique<const Model>(make_model(inputs.card, rank.device));
-    trainer = make_trainer();
+    trainer = std::make_unique<Trainer>(whole_run());
     trainer->restore(share_checkpoint(rank.group, folder.get(), recipe).value_or(Checkpoint()),
                      /*was_reopened=*/true);
   }

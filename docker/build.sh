@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: docker/build.sh cpu|cuda IMAGE_ROOT
+# usage: docker/build.sh cpu|cuda|cuda12 IMAGE_ROOT
 # The build stage's last step: builds, then moves what the runtime stage needs to IMAGE_ROOT.
 # It takes the environment apart, so it is not for a working checkout.
 set -euo pipefail
@@ -16,8 +16,8 @@ programs=$(build_folder "$flavor")
 
 strip_environment() {
   local tools
-  if [[ $flavor == cuda ]]; then
-    tools=$(read_specs toolchain cuda-toolchain)
+  if [[ $flavor == cuda* ]]; then
+    tools=$(read_specs toolchain "$flavor-toolchain")
   else
     tools=$(read_specs toolchain)
   fi
@@ -42,7 +42,7 @@ check_stripped() {
   done
 }
 
-QAT_CMAKE_ARGS=-DQAT_TESTS=OFF "$root/run" build "--$flavor"
+QAT_CMAKE_ARGS=-DQAT_TESTS=OFF "$root/run" build "--${flavor/%cuda/cuda13}"
 
 mkdir -p "$image/bin" "$image/runs" "$(dirname "$2$prefix")"
 "$programs/qat-unpack-demo" "$root/data/demo" "$image/demo-data"

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# usage: docker/prepare.sh cpu|cuda
+# usage: docker/prepare.sh cpu|cuda|cuda12
 # The build stage's first step: turns a bare Debian system into one that can build.
 set -euo pipefail
 

@@ -1,21 +1,48 @@
 # shellcheck shell=bash
-# Configures and builds. Source it after environment.sh. A flavor is cpu or cuda.
+# Configures and builds. Source it after environment.sh. A flavor is cpu, cuda (13) or cuda12.
 
 : "${root:?}" "${environments:?}"
 readonly bytes_per_job=$((2 << 30))
+
+# Prints a version for each GPU, or nothing if the driver cannot say.
+ask_driver() {
+  has nvidia-smi || return 0
+  nvidia-smi --query-gpu="$1" --format=csv,noheader 2>/dev/null | grep -E '^[0-9]+\.[0-9.]+$' || true
+}
+
+# CUDA 13, unless the driver or a GPU needs 12.
+cuda_flavor() {
+  local driver capabilities usable
+  local remedy="Pass --cpu, or --cuda12 or --cuda13 to build for another host"
+  driver=$(ask_driver driver_version | sed -n '1s/\..*//p')
+  capabilities=$(ask_driver compute_cap | tr -d . | sort -n)
+  usable=$(awk '$1 >= 70 { print; exit }' <<<"$capabilities")
+  if ((${driver:-580} < 525)); then
+    fail "NVIDIA's driver is $driver, and CUDA 12 needs 525 or later. Upgrade it. $remedy"
+  fi
+  if [[ -n $capabilities && -z $usable ]]; then
+    fail "this host's GPUs are older than a V100 (sm_70). $remedy"
+  fi
+  if ((${driver:-580} < 580 || ${usable:-75} < 75)); then
+    say "building for CUDA 12, since CUDA 13 needs driver 580 and sm_75"
+    echo cuda12
+  else
+    echo cuda
+  fi
+}
 
 # A GPU with a broken driver counts too: the CUDA build then says what is wrong with it.
 default_flavor() {
   if compgen -G '/dev/nvidia[0-9]*' >/dev/null ||
     { has nvidia-smi && [[ $(nvidia-smi --list-gpus 2>/dev/null) == *"GPU 0"* ]]; }; then
-    echo cuda
+    cuda_flavor
   else
     echo cpu
   fi
 }
 
 build_folder() {
-  if [[ $1 == cuda ]]; then echo "$root/build-cuda"; else echo "$root/build"; fi
+  if [[ $1 == cuda* ]]; then echo "$root/build-cuda"; else echo "$root/build"; fi
 }
 
 # One job a core, unless memory (the host's or the container's) runs out first.
@@ -60,7 +87,7 @@ cmake_arguments() {
     "-DCMAKE_CXX_COMPILER=$tools-g++" \
     "-DCMAKE_CXX_COMPILER_LAUNCHER=$ccache" \
     "-DCMAKE_CXX_FLAGS_RELEASE=-O2 -DNDEBUG"
-  if [[ $1 == cuda ]]; then
+  if [[ $1 == cuda* ]]; then
     printf '%s\n' -DQAT_CUDA=ON \
       "-DCMAKE_CUDA_ARCHITECTURES=${QAT_CUDA_ARCHITECTURES:-}" \
       "-DCMAKE_CUDA_COMPILER=$prefix/bin/nvcc" \
@@ -79,7 +106,7 @@ configure() {
   # Packages keep their files' dates, so Ninja would not notice that the libraries changed.
   if [[ -f $folder/environment.stamp &&
     $(<"$folder/environment.stamp") != "$(environment_stamp "$flavor")" ]]; then
-    say "the $flavor environment changed, so $folder starts afresh"
+    say "$folder was built in another environment, so it starts afresh"
     rm -rf "$folder"
   fi
   if [[ -f $folder/build.ninja && -f $folder/arguments.stamp &&

@@ -37,7 +37,7 @@ read_specs() {
 environment_specs() {
   case $1 in
     cpu) read_specs cpu libraries toolchain ;;
-    cuda) read_specs cuda libraries toolchain cuda-toolchain ;;
+    cuda | cuda12) read_specs "$1" libraries toolchain "$1-toolchain" ;;
     *) read_specs "$1" ;;
   esac
 }
@@ -76,6 +76,8 @@ package_manager() {
   local program
   # The CUDA build also compiles, and trains on the CPU, where there is no driver.
   local -x CONDA_OVERRIDE_CUDA=13.0
+  # What is built here must also run on older systems.
+  local -x CONDA_OVERRIDE_GLIBC=2.28
   for program in micromamba mamba conda; do
     if has "$program"; then
       command "$program" "$@"
@@ -123,7 +125,7 @@ make_environment() {
     "$prefix/bin/python" -m pip install --quiet --no-deps --root-user-action=ignore "${wheels[@]}" \
       >&2 || fail "cannot install ${wheels[*]} in the $name environment"
   fi
-  if [[ $name == cpu || $name == cuda ]]; then use_newer_onnx_runtime "$prefix"; fi
+  if [[ $name == cpu || $name == cuda* ]]; then use_newer_onnx_runtime "$prefix"; fi
   environment_stamp "$name" >"$stamp"
 }
 

@@ -23,6 +23,7 @@ qat_prefer_own_protobuf(qat_backends)
 
 qat_library(qat_edge_backends TORCH UNITY
   SOURCES tflite/builder.cpp tflite/file.cpp tflite/integer_operators.cpp tflite/limits.cpp
+          tflite/widening.cpp
           tflite/micro.cpp tflite/translation.cpp tflite/library.cpp
           tflite/backend.cpp tflite/fixed_point.cpp tflite/interpreter.cpp tflite/kernels.cpp
           tflite/runner.cpp tflite/float_kernels.cpp tflite/float_operators.cpp

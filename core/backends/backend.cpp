@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/backends/registry.h"
+#include "core/base/seal.h"
 #include "core/quant/named.h"
 
 namespace qat {
@@ -44,6 +45,7 @@ std::vector<std::string> deployed_file_names() {
 }
 
 std::optional<ModelCard> card_in_deployed_file(std::string_view bytes, const std::string& source) {
+  require_unbroken_seal(bytes, source);
   for (const NamedBackend& row : kBackends) {
     const std::optional<Metadata> metadata = row.get().metadata_in(bytes, source);
     if (!metadata) continue;

@@ -38,7 +38,9 @@ class PplBackend final : public LayerTableBackend {
         json["quant_info"][tensor.name] = quant_info_of(tensor);
     }
     // Its open source has no wider type, and no zero points, which a model of 0.1.0 has.
-    const auto is_int8 = [](const RangedTensor& tensor) { return tensor.grids.front().code_min == INT8_MIN; };
+    const auto is_int8 = [](const RangedTensor& tensor) {
+      return tensor.grids.front().code_min == INT8_MIN;
+    };
     if (std::ranges::all_of(plain.activations, is_int8)) {
       for (const std::string& node : plain.products)
         json["op_info"][node] = {{"data_type", "INT8"}};

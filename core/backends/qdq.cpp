@@ -19,11 +19,9 @@ std::optional<Metadata> QdqBackend::metadata_in(std::string_view bytes,
 Trace QdqBackend::trace(const ModelCard& card, IntegerModel integers,
                         const at::Tensor& pixels) const {
   const LoweredModel model = lower(std::move(integers));
-  const Preprocessing& steps = card.preprocessing;
   const std::vector<at::Tensor> outputs =
       Simulation(model, std::bind_front(&Backend::arithmetic, this), {})
-          .outputs_of_operations(
-              normalize_images(pixels, {steps.mean, steps.stddev, steps.channels}));
+          .outputs_of_operations(normalize_images(pixels, normalization_of(card.preprocessing)));
   return onnx_trace(model, outputs);
 }
 

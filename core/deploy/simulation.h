@@ -24,6 +24,10 @@ class Simulation {
 
   // These open it up layer by layer.
   [[nodiscard]] Values all_values(const at::Tensor& images) const;
+  // A runtime may have changed it from the trained one.
+  [[nodiscard]] const std::optional<Grid>& grid_of(NodeId id) const {
+    return model_.ops[model_.outputs[id]].grid;
+  }
   // The output of `id`, which is not the input node, from those of the nodes before it.
   [[nodiscard]] at::Tensor run(NodeId id, const Values& values) const;
   // For each of `outputs`, the logits had that one node given it.

@@ -29,18 +29,17 @@ auto with_peers(const auto& call) {
 class BackendGroup final : public Group {
  public:
   BackendGroup(const Connection& connection, const GroupOptions& options)
-      : backend_(connection.backend),
-        transport_(connection.transport),
-        device_(options.device) {
+      : backend_(connection.backend), transport_(connection.transport), device_(options.device) {
     if (!connection.fault || options.size == 1) return;
-    watcher_ = std::jthread([this, fault = connection.fault, report = options.on_fault](const std::stop_token& stop) {
-      std::optional<std::string> cause;
-      for (; !cause && !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
-        const std::scoped_lock lock(waiting_);
-        if (!has_failed_) cause = fault();
-      }
-      if (cause) report(fmt::format("cannot communicate with the other ranks: {}", *cause));
-    });
+    watcher_ = std::jthread(
+        [this, fault = connection.fault, report = options.on_fault](const std::stop_token& stop) {
+          std::optional<std::string> cause;
+          for (; !cause && !stop.stop_requested(); std::this_thread::sleep_for(kTick)) {
+            const std::scoped_lock lock(waiting_);
+            if (!has_failed_) cause = fault();
+          }
+          if (cause) report(fmt::format("cannot communicate with the other ranks: {}", *cause));
+        });
   }
   BackendGroup(const BackendGroup&) = delete;
   BackendGroup& operator=(const BackendGroup&) = delete;

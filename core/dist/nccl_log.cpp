@@ -11,7 +11,8 @@
 namespace qat {
 
 std::shared_ptr<NcclLog> NcclLog::take_over() {
-  if (std::getenv("NCCL_DEBUG") != nullptr || std::getenv("NCCL_DEBUG_FILE") != nullptr) return nullptr;
+  if (std::getenv("NCCL_DEBUG") != nullptr || std::getenv("NCCL_DEBUG_FILE") != nullptr)
+    return nullptr;
   auto log = std::make_shared<NcclLog>();
   log->file_ = FileDescriptor(memfd_create("nccl-log", MFD_CLOEXEC));
   if (!log->file_.valid()) return nullptr;

@@ -18,6 +18,8 @@
 namespace qat::cuda {
 namespace {
 
+constexpr bool kIsCuda12 = CUDART_VERSION / 1000 == 12;
+
 struct Devices {
   cudaError_t status = cudaSuccess;
   int count = 0;
@@ -63,6 +65,8 @@ bool is_built_in() { return true; }
 
 int device_count() { return devices().count; }
 
+int oldest_capability() { return kIsCuda12 ? kOldestOfCuda12 : 75; }
+
 std::optional<std::string> unusable_cause() {
   const cudaError_t status = devices().status;
   if (status == cudaSuccess || user_hides_all_gpus()) return std::nullopt;
@@ -79,8 +83,9 @@ std::optional<std::string> unusable_cause() {
   if (status == cudaErrorInsufficientDriver) {
     return fmt::format(
         "NVIDIA's driver is too old: it runs CUDA {}, and this build has CUDA {}. Install driver "
-        "580 or later",
-        dotted(driver), dotted(CUDART_VERSION));
+        "{} or later{}",
+        dotted(driver), dotted(CUDART_VERSION), kIsCuda12 ? 525 : 580,
+        driver / 1000 == 12 ? ", or build with ./run build --cuda12" : "");
   }
   return fmt::format("CUDA cannot start: {} ({}). Check the driver with nvidia-smi",
                      cudaGetErrorString(status), cudaGetErrorName(status));

@@ -20,6 +20,10 @@ int device_count();
 // Why this host's GPUs cannot be used, with the remedy. Nothing if they can, or if it has none.
 std::optional<std::string> unusable_cause();
 
+// The compute capability of the oldest GPUs that this build runs on.
+int oldest_capability();
+inline constexpr int kOldestOfCuda12 = 70;
+
 struct DeviceFacts {
   std::string name;
   int compute_capability = 0;  // 90 for sm_90.

@@ -13,6 +13,7 @@ namespace {
 bool is_built_in() { return false; }
 int device_count() { return 0; }
 std::optional<std::string> unusable_cause() { return std::nullopt; }
+int oldest_capability() { return 0; }
 std::string versions() { return "not built in"; }
 DeviceFacts facts_of(c10::Device /*device*/) { refuse(); }
 void select(c10::Device /*device*/) { refuse(); }

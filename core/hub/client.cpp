@@ -22,31 +22,61 @@ namespace fs = std::filesystem;
 
 constexpr int kAttempts = 5;
 constexpr double kFirstWaitS = 0.5;
-constexpr double kLongestWaitS = 300;
+constexpr int64_t kLongestWaitS = 300;
+constexpr long kTooManyRequests = 429;
 constexpr int64_t kMaxFileBytes = 100'000'000'000;
 
 // Below zero if `text` is no count.
 int64_t to_count(std::string_view text) { return to_number<int64_t>(text).value_or(-1); }
 
-[[noreturn]] void fail_for_now(const Response& response) {
-  throw TransferError(fmt::format("HTTP status {}", response.status),
-                      static_cast<double>(to_count(response.header("retry-after"))));
+// Below zero if the server does not say. The hub writes RateLimit: "resolvers";r=0;t=SECONDS.
+int64_t asked_wait_s(const Response& response) {
+  int64_t wait_s = to_count(response.header("retry-after"));
+  if (response.status != kTooManyRequests) return wait_s;
+  const std::string limits = response.header("ratelimit");
+  for (const std::string_view limit : split(limits, ',')) {
+    std::vector<std::string_view> fields = split(limit, ';');
+    std::ranges::transform(fields, fields.begin(), [](auto field) { return trim(field); });
+    if (std::ranges::count(fields, "r=0") == 0) continue;
+    for (const std::string_view field : fields) {
+      // It is rounded down.
+      const int64_t seconds = field.starts_with("t=") ? to_count(field.substr(2)) : -1;
+      if (seconds >= 0) wait_s = std::max(wait_s, std::min(seconds, kLongestWaitS) + 1);
+    }
+  }
+  return wait_s;
 }
+
+[[noreturn]] void fail_for_now(const Response& response) {
+  const char* meaning = response.status == kTooManyRequests
+                            ? " (too many requests; the limit is higher with HF_TOKEN)"
+                            : "";
+  throw TransferError(fmt::format("HTTP status {}{}", response.status, meaning),
+                      static_cast<double>(asked_wait_s(response)));
+}
+
+// The hub will not show the repository, though it may have done so before.
+struct Denied : InputError {
+  using InputError::InputError;
+};
 
 [[noreturn]] void refuse(const Response& response, const Reference& reference, bool has_token) {
   const std::string code = response.header("x-error-code");
   if (code == "RevisionNotFound") {
-    throw InputError("hf:{} has no revision '{}'. Give a branch, a tag or a commit",
-                     reference.repository, reference.revision);
+    throw InputError(
+        "hf:{} has no revision '{}'. Give a branch, a tag, a commit or refs/pr/NUMBER, with %2F "
+        "for a slash in a name",
+        reference.repository, reference.revision);
   }
   if (code == "GatedRepo") {
-    throw InputError("hf:{} is gated. Accept its terms on the hub, and set HF_TOKEN",
-                     reference.repository);
+    throw Denied("hf:{} is gated. Accept its terms on the hub, and set HF_TOKEN",
+                 reference.repository);
   }
-  throw InputError(
+  throw Denied(
       "hf:{} does not exist, or is not open to you (HTTP status {}). Check the name, and {}",
       reference.repository, response.status,
-      has_token ? "that your token is valid and may read it" : "set HF_TOKEN if it is private");
+      has_token ? "that your token has not expired and may read it"
+                : "set HF_TOKEN if it is private");
 }
 
 // In a redirect, etag and content-length describe the redirect's own body, so only the x-linked
@@ -91,22 +121,28 @@ std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& file
   }
   // The files of a commit never change, so the hub need not be asked again.
   if (cached && !commit_.empty()) return cached;
+  const auto fall_back = [&](const std::string& file, std::string_view cause) {
+    print_line(fmt::format("warning: using the cached {}, since the hub failed: {}", label_of(file),
+                           cause));
+    settings_.offline = true;
+    return find_first(files);
+  };
   for (const std::string& file : files) {
     if (cache_.is_absent(commit_, file)) continue;
+    // The cached copy will do only if the hub never named a commit. If it did, a download began
+    // because the copy is old or damaged.
+    const auto may_fall_back = [&] { return cached && commit_.empty(); };
     try {
       if (auto path = fetch_with_retries(file, cached ? 1 : kAttempts)) {
         cache_.note_commit(reference_.revision, commit_);
         return path;
       }
+      if (!is_surely_absent(file) && find_first({file})) return fall_back(file, "HTTP status 404");
+    } catch (const Denied& error) {
+      if (may_fall_back()) return fall_back(file, error.what());
+      throw;
     } catch (const TransferError& error) {
-      // The cached copy will do only if the hub never answered. If it named a commit, a download
-      // began because the copy is old or damaged.
-      if (cached && commit_.empty()) {
-        print_line(fmt::format("warning: using the cached {}, since the hub failed: {}",
-                               label_of(file), error.what()));
-        settings_.offline = true;
-        return cached;
-      }
+      if (may_fall_back()) return fall_back(file, error.what());
       throw RunError(
           "{}: cannot download it from {}: {}. Check the network, any proxy and HF_ENDPOINT, then "
           "run again",
@@ -114,6 +150,11 @@ std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& file
     }
   }
   return std::nullopt;
+}
+
+bool Client::is_surely_absent(const std::string& file) const {
+  return absent_.contains(file) ||
+         cache_.is_absent(commit_.empty() ? cache_.commit_of(reference_.revision) : commit_, file);
 }
 
 std::optional<fs::path> Client::fetch_with_retries(const std::string& file, int attempts) {
@@ -127,7 +168,8 @@ std::optional<fs::path> Client::fetch_with_retries(const std::string& file, int 
       if (furthest_byte_ > before) failures = 0;
       if (failures >= (commit_.empty() ? attempts : kAttempts)) throw;
       const double usual_s = failures == 0 ? 0 : std::ldexp(kFirstWaitS, failures - 1);
-      const double wait_s = error.wait_s < 0 ? usual_s : std::min(error.wait_s, kLongestWaitS);
+      const double wait_s =
+          error.wait_s < 0 ? usual_s : std::min<double>(error.wait_s, kLongestWaitS + 1);
       print_line(fmt::format("warning: {}: {}. Trying again in {} s", label_of(file), error.what(),
                              wait_s));
       std::this_thread::sleep_for(std::chrono::duration<double>(wait_s));
@@ -156,14 +198,17 @@ std::optional<fs::path> Client::fetch_once(const std::string& file) {
 std::optional<Blob> Client::look_up(const std::string& file) {
   const Response response = head(settings_, url_of(file));
   const long status = response.status;
-  if (status == 408 || status == 429 || status >= 500) fail_for_now(response);
+  if (status == 408 || status == kTooManyRequests || status >= 500) fail_for_now(response);
   const std::string commit = response.header("x-repo-commit");
   if (commit_.empty() && is_commit(commit)) commit_ = commit;
   const std::string code = response.header("x-error-code");
-  if (status == 404 && (code.empty() || code == "EntryNotFound")) {
+  if (status == 404 && code == "EntryNotFound") {
+    absent_.insert(file);
     if (!commit_.empty()) cache_.note_absent(commit_, file);
     return std::nullopt;
   }
+  // A mirror or a proxy may say this of a file that exists, and the cache would keep it for good.
+  if (status == 404 && code.empty()) return std::nullopt;
   if (status >= 400) refuse(response, reference_, !settings_.token.empty());
   Blob blob = describe_blob(response);
   // The commit and the etag become file names in the cache, so they must be safe as such.
@@ -214,7 +259,7 @@ void Client::download(const std::string& file, const Blob& blob) {
 
 std::string Client::url_of(const std::string& file) const {
   return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, reference_.repository,
-                     commit_.empty() ? reference_.revision : commit_, file);
+                     commit_.empty() ? escaped(reference_.revision) : commit_, file);
 }
 
 std::string Client::label_of(const std::string& file) const {

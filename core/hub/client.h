@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,9 @@ class Client {
   [[nodiscard]] std::optional<std::filesystem::path> find_first(
       const std::vector<std::string>& files) const;
 
+  // Whether the hub itself has said that the repository lacks it. A plain 404 says less.
+  [[nodiscard]] bool is_surely_absent(const std::string& file) const;
+
   [[nodiscard]] bool offline() const { return settings_.offline; }
 
  private:
@@ -39,6 +43,7 @@ class Client {
   Reference reference_;
   Cache cache_;
   std::string commit_;  // Empty until it is known.
+  std::set<std::string> absent_;
   int64_t furthest_byte_ = 0;
 };
 

@@ -51,7 +51,14 @@ void fetch_model(const fs::path& weights, bool needs_config, Recipe& recipe) {
   hub::apply_model_config(
       [&](const std::string& name) {
         const std::vector files = {name};
-        return optional ? client.find_first(files) : client.fetch_first(files);
+        std::optional<fs::path> path =
+            optional ? client.find_first(files) : client.fetch_first(files);
+        if (path || !needs_config || client.is_surely_absent(name)) return path;
+        throw InputError(
+            "hf:{}/{}: the server does not have it, though the repository may, so the model's "
+            "preprocessing is not known. Run again, check HF_ENDPOINT, or give the path of the "
+            "weights and set data.mean and data.std",
+            reference->repository, name);
       },
       recipe);
 }

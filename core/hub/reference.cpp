@@ -8,6 +8,7 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
+#include "core/hub/url.h"
 
 namespace qat::hub {
 
@@ -23,11 +24,17 @@ std::optional<Reference> parse_reference(std::string_view text) {
   std::vector<std::string_view> parts = split(rest, '/');
   Reference reference;
   if (parts.size() >= 2 && parts[1].find('@') != text.npos) {
-    reference.revision = parts[1].substr(parts[1].find('@') + 1);
+    reference.revision = unescaped(parts[1].substr(parts[1].find('@') + 1));
     parts[1] = parts[1].substr(0, parts[1].find('@'));
   }
+  // Such as refs/pr/3. Any other revision's slash is written %2F, or it would begin the file.
+  if (reference.revision == "refs" && parts.size() >= 4) {
+    reference.revision = fmt::format("refs/{}/{}", parts[2], parts[3]);
+    parts.erase(parts.begin() + 2, parts.begin() + 4);
+  }
   if (parts.size() < 2 || !std::ranges::all_of(parts, is_plain_name) ||
-      !is_plain_name(reference.revision)) {
+      reference.revision.empty() ||
+      !std::ranges::all_of(split(reference.revision, '/'), is_plain_name)) {
     throw InputError(
         "{}: a model on the hub is written hf:OWNER/NAME, as in hf:timm/resnet18.tv_in1k, and may "
         "go on with @REVISION and /FILE",

@@ -6,7 +6,8 @@
 
 namespace qat::hub {
 
-// hf:OWNER/NAME[@REVISION][/FILE]. Each part is safe in a path and in a URL.
+// hf:OWNER/NAME[@REVISION][/FILE]. Each part is safe in a path and in a URL, and the
+// revision and the file may have slashes.
 struct Reference {
   std::string repository;
   std::string revision = "main";

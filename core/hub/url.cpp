@@ -9,6 +9,8 @@
 
 namespace qat::hub {
 
+using CurlText = std::unique_ptr<char, void (*)(void*)>;
+
 std::string origin_of(const std::string& url) {
   const std::unique_ptr<CURLU, void (*)(CURLU*)> parsed(curl_url(), curl_url_cleanup);
   if (curl_url_set(parsed.get(), CURLUPART_URL, url.c_str(), 0) != CURLUE_OK) return "";
@@ -20,6 +22,19 @@ std::string origin_of(const std::string& url) {
     curl_free(text);
   }
   return origin;
+}
+
+std::string escaped(std::string_view text) {
+  const CurlText result(curl_easy_escape(nullptr, text.data(), static_cast<int>(text.size())),
+                        curl_free);
+  return result.get();
+}
+
+std::string unescaped(std::string_view text) {
+  int size = 0;
+  const CurlText result(curl_easy_unescape(nullptr, std::string(text).c_str(), 0, &size),
+                        curl_free);
+  return {result.get(), static_cast<size_t>(size)};
 }
 
 std::string without_password(std::string_view url) {

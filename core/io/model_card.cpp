@@ -6,6 +6,7 @@
 #include <set>
 
 #include "core/base/error.h"
+#include "core/base/seal.h"
 #include "core/io/graph_json.h"
 #include "core/io/json_names.h"
 #include "core/io/placement_json.h"
@@ -112,8 +113,6 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
                 {"target", card.target},
                 {"full_range_weights", card.full_range_weights},
                 {"placement", placement_to_json(card.placement)}};
-  // Format 1 has this field, though the target says as much.
-  model["placement"]["arithmetic"]["onnx_kernels"] = card.target == "onnxruntime";
   if (const op::Input& input = card.graph.input(); input.normalizes()) {
     model.update({{"input_scales", input.scales}, {"input_shifts", input.shifts}});
   }
@@ -123,6 +122,12 @@ std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& c
   return {{kVersionKey, std::to_string(kFormatVersion)},
           {kKindKey, name_in(kKindNames, kind)},
           {kModelKey, model.dump()}};
+}
+
+std::map<std::string, std::string> to_deployed_metadata(const ModelCard& card) {
+  std::map<std::string, std::string> metadata = to_metadata(FileKind::kInt8, card);
+  metadata[kChecksumKey] = blank_seal();
+  return metadata;
 }
 
 bool is_own_file(const std::map<std::string, std::string>& metadata) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/quant/placement.h"
+#include "core/state/normalization.h"
 #include "data/preprocessing.h"
 
 namespace qat {
@@ -34,6 +35,10 @@ inline TensorShape input_shape(const Preprocessing& steps) {
   return {count_of(steps.channels), steps.image_size.height, steps.image_size.width};
 }
 
+inline Normalization normalization_of(const Preprocessing& steps) {
+  return {steps.mean, steps.stddev, steps.channels};
+}
+
 struct FileHeader {
   FileKind kind = FileKind::kFloat;
   ModelCard card;
@@ -41,6 +46,9 @@ struct FileHeader {
 
 // As the string pairs that safetensors and ONNX both store.
 std::map<std::string, std::string> to_metadata(FileKind kind, const ModelCard& card);
+
+// For a deployed file, whose bytes then go through sealed().
+std::map<std::string, std::string> to_deployed_metadata(const ModelCard& card);
 
 bool is_own_file(const std::map<std::string, std::string>& metadata);
 

@@ -11,7 +11,7 @@ namespace {
 TensorFile with_header(FileKind kind, const ModelCard& card, NamedTensors tensors) {
   TensorFile file = {std::move(tensors), to_metadata(kind, card)};
   file.metadata["format"] = "pt";  // Hugging Face's loaders ask for it.
-  return file;
+  return with_checksum(std::move(file));
 }
 
 class TensorSource {

@@ -8,7 +8,7 @@
 #include <nlohmann/json.hpp>
 #include <utility>
 
-#include "core/base/digest.h"
+#include "core/base/seal.h"
 #include "core/io/load_tensor.h"
 #include "core/io/tensor_files/safetensors_reader.h"
 
@@ -36,6 +36,16 @@ std::string_view type_name(const at::Tensor& tensor) {
   const auto found = std::ranges::find(kTypes, tensor.scalar_type(), &NamedType::second);
   TORCH_CHECK(found != kTypes.end(), "safetensors cannot hold ", tensor.scalar_type());
   return found->first;
+}
+
+ContentDigest content_digest(const NamedTensors& tensors) {
+  ContentDigest digest;
+  for (const auto& [name, tensor] : tensors) {
+    const at::Tensor dense = tensor.contiguous().cpu();
+    digest.add(name, type_name(dense), dense.sizes().vec(),
+               {static_cast<const char*>(dense.const_data_ptr()), dense.nbytes()});
+  }
+  return digest;
 }
 
 }  // namespace
@@ -94,16 +104,11 @@ TensorFile parse_safetensors(std::string_view bytes, const std::string& source) 
   return file;
 }
 
-std::string digest_of(const NamedTensors& tensors) {
-  Digest digest;
-  for (const auto& [name, tensor] : tensors) {
-    const at::Tensor dense = tensor.contiguous().cpu();
-    digest.add(name)
-        .add(type_name(dense))
-        .add(dense.sizes().data(), dense.dim() * sizeof(int64_t))
-        .add(dense.const_data_ptr(), dense.nbytes());
-  }
-  return digest.hex();
+std::string digest_of(const NamedTensors& tensors) { return content_digest(tensors).of_tensors(); }
+
+TensorFile with_checksum(TensorFile file) {
+  file.metadata[kChecksumKey] = content_digest(file.tensors).with(file.metadata);
+  return file;
 }
 
 }  // namespace qat

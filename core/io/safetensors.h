@@ -31,4 +31,7 @@ bool looks_like_safetensors(std::string_view bytes);
 // A checksum of the names, types, shapes and values.
 std::string digest_of(const NamedTensors& tensors);
 
+// With a checksum of all the rest in its metadata, which every reader of ours then checks.
+TensorFile with_checksum(TensorFile file);
+
 }  // namespace qat

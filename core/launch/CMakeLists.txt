@@ -1,6 +1,6 @@
 qat_library(qat_launch
-  SOURCES activity.cpp cores.cpp rank_names.cpp roster.cpp slurm.cpp sockets.cpp stop_signal.cpp
-          topology.cpp
+  SOURCES activity.cpp cgroup.cpp cores.cpp rank_names.cpp roster.cpp slurm.cpp sockets.cpp
+          stop_signal.cpp topology.cpp
   PUBLIC qat_base)
 
 # Ranks that talk to each other need OpenSSL and nlohmann_json, which a bare GPU host may lack.

@@ -5,21 +5,15 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdint>
 #include <fstream>
-#include <sstream>
 #include <tuple>
+
+#include "core/launch/cgroup.h"
+#include "core/launch/kernel_file.h"
 
 namespace qat {
 namespace fs = std::filesystem;
 namespace {
-
-// Empty if the kernel does not offer this file.
-std::string kernel_file(const fs::path& path) {
-  std::ostringstream text;
-  text << std::ifstream(path).rdbuf();
-  return text.str();
-}
 
 std::vector<int> affinity_of(pid_t process) {
   cpu_set_t mask;
@@ -37,22 +31,9 @@ pid_t launcher_process(Launcher launcher) {
   pid_t process = getppid();
   while (('\0' + kernel_file(fmt::format("/proc/{}/environ", process))).find(entry) !=
          std::string::npos) {
-    const std::string status = kernel_file(fmt::format("/proc/{}/status", process));
-    const std::string label = "\nPPid:";
-    const size_t found = status.find(label);
-    if (found == std::string::npos) break;
-    process = std::stoi(status.substr(found + label.size()));
+    process = static_cast<pid_t>(process_status(std::to_string(process), "PPid"));
   }
   return process;
-}
-
-// From "QUOTA PERIOD" in microseconds. No limit reads "max" in cgroup v2, and -1 in v1.
-std::optional<int> parse_quota(const std::string& text) {
-  int64_t quota = 0;
-  int64_t period = 0;
-  std::istringstream(text) >> quota >> period;
-  if (quota <= 0 || period <= 0) return std::nullopt;
-  return static_cast<int>(std::max<int64_t>(1, quota / period));
 }
 
 int fair_share(const Topology& topology, const CoreLimits& limits) {
@@ -124,28 +105,6 @@ std::vector<int> share_of_cores(const std::vector<int>& cores, int index, int ra
   const std::ptrdiff_t share = std::ssize(cores) / ranks;
   if (share == 0) return cores;
   return {cores.begin() + index * share, cores.begin() + (index + 1) * share};
-}
-
-std::optional<int> cgroup_core_quota(const fs::path& root) {
-  const fs::path mount = root / "sys/fs/cgroup";
-  std::optional<int> tightest;
-  std::istringstream lines(kernel_file(root / "proc/self/cgroup"));
-  // Each line is "ID:CONTROLLERS:PATH"; v2 lists no controllers.
-  for (std::string id, controllers, path; std::getline(lines, id, ':') &&
-                                          std::getline(lines, controllers, ':') &&
-                                          std::getline(lines, path);) {
-    const bool v2 = controllers.empty();
-    if (!v2 && fmt::format(",{},", controllers).find(",cpu,") == std::string::npos) continue;
-    for (fs::path group = fs::path(path).relative_path();; group = group.parent_path()) {
-      const fs::path folder = v2 ? mount / group : mount / "cpu" / group;
-      const auto quota = parse_quota(v2 ? kernel_file(folder / "cpu.max")
-                                        : kernel_file(folder / "cpu.cfs_quota_us") +
-                                              kernel_file(folder / "cpu.cfs_period_us"));
-      if (quota) tightest = std::min(*quota, tightest.value_or(*quota));
-      if (group.empty()) break;
-    }
-  }
-  return tightest;
 }
 
 }  // namespace qat

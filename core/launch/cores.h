@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,8 +31,5 @@ std::vector<int> allowed_cores();
 
 // An equal share of `cores` for one of `ranks`, or all of them if there are too few to go round.
 std::vector<int> share_of_cores(const std::vector<int>& cores, int index, int ranks);
-
-// The tightest CPU quota of this process's cgroups, in whole cores. Paths start at `root`.
-std::optional<int> cgroup_core_quota(const std::filesystem::path& root = "/");
 
 }  // namespace qat

@@ -69,6 +69,13 @@ bool is_loopback(const std::string& host) {
   return host == "localhost" || host == "::1" || host.starts_with("127.");
 }
 
+bool is_known_host(const std::string& host) {
+  addrinfo* found = nullptr;
+  const int error = getaddrinfo(host.c_str(), nullptr, nullptr, &found);
+  if (error == 0) freeaddrinfo(found);
+  return error == 0;
+}
+
 std::string listening_host(bool single_host, const std::string& master_addr) {
   if (single_host || master_addr == "localhost") return kLoopback;
   return is_loopback(master_addr) ? master_addr : "";

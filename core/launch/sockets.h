@@ -14,6 +14,7 @@ struct Endpoint {
 };
 
 bool is_loopback(const std::string& host);
+bool is_known_host(const std::string& host);
 
 // Where the servers of a run listen: on loopback if all ranks are on this host, or else on every
 // interface, which is the empty host.

@@ -36,11 +36,6 @@ constexpr Variables kOpenMpiVariables = {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORL
 constexpr Variables kHydraVariables = {"PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID",
                                        "MPI_LOCALNRANKS"};
 
-std::string text_of(const Environment& environment, const std::string& name) {
-  const auto found = environment.find(name);
-  return found == environment.end() ? "" : found->second;
-}
-
 int number_of(const Environment& environment, const std::string& name,
               std::optional<int> fallback = std::nullopt) {
   const std::string text = text_of(environment, name);
@@ -62,8 +57,7 @@ Launcher detect_launcher(const Environment& environment) {
   if (has(kOpenMpiVariables.rank)) return Launcher::kOpenMpi;
   // Not PMI_RANK, which srun can set too.
   if (has(kHydraVariables.local_rank)) return Launcher::kHydra;
-  // A batch script has SLURM_PROCID too, but no step.
-  if (has("SLURM_PROCID") && has("SLURM_STEP_NODELIST")) return Launcher::kSlurm;
+  if (is_slurm_task(environment)) return Launcher::kSlurm;
   return Launcher::kNone;
 }
 
@@ -159,7 +153,7 @@ int default_port(const Topology& topology, const Environment& environment) {
 std::string default_address(const Topology& topology, const Environment& environment) {
   if (topology.single_host()) return Topology().master_addr;
   if (topology.launcher == Launcher::kSlurm) {
-    return first_slurm_host(text_of(environment, "SLURM_STEP_NODELIST"));
+    return slurm_node_address(first_slurm_host(text_of(environment, "SLURM_STEP_NODELIST")));
   }
   throw InputError(
       "the {} ranks span several hosts, but nothing says where rank 0 is. Give --master-addr HOST",
@@ -167,6 +161,11 @@ std::string default_address(const Topology& topology, const Environment& environ
 }
 
 }  // namespace
+
+std::string text_of(const Environment& environment, const std::string& name) {
+  const auto found = environment.find(name);
+  return found == environment.end() ? "" : found->second;
+}
 
 Environment process_environment() {
   Environment environment;

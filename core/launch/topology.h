@@ -41,6 +41,8 @@ struct MasterFlags {
 using Environment = std::map<std::string, std::string>;
 
 Environment process_environment();
+// Empty if the variable is not set.
+std::string text_of(const Environment& environment, const std::string& name);
 
 // Nothing if no launcher started this process. Throws InputError if the launcher's variables make
 // no sense, or if the ranks span hosts and nothing says where rank 0 is.

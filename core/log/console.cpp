@@ -17,6 +17,7 @@ namespace qat {
 namespace {
 
 constexpr double kRedrawSeconds = 0.1;
+constexpr double kLongestSilenceSeconds = 30;
 constexpr int kMaxBarCells = 30;
 constexpr std::string_view kEraseLine = "\r\x1b[K";
 
@@ -32,6 +33,18 @@ int terminal_columns() {
   return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+std::string figures_of(const BarState& state) {
+  return fmt::format(
+      "{}/{}{}{}  {} left", state.done, state.total,
+      state.loss ? fmt::format("  loss {:.3f}", *state.loss) : "",
+      state.images_per_s > 0 ? fmt::format("  {:.0f} images/s", state.images_per_s) : "",
+      format_duration(state.seconds_left));
+}
+
+std::string line_of(const BarState& state) {
+  return fmt::format("{}: {}", state.label, figures_of(state));
+}
+
 }  // namespace
 
 std::string format_duration(double seconds) {
@@ -42,11 +55,7 @@ std::string format_duration(double seconds) {
 }
 
 std::string format_bar(const BarState& state, int columns) {
-  const std::string figures = fmt::format(
-      "{}/{}{}{}  {} left", state.done, state.total,
-      state.loss ? fmt::format("  loss {:.3f}", *state.loss) : "",
-      state.images_per_s > 0 ? fmt::format("  {:.0f} images/s", state.images_per_s) : "",
-      format_duration(state.seconds_left));
+  const std::string figures = figures_of(state);
   const int room = columns - static_cast<int>(state.label.size() + figures.size()) - 5;
   const int64_t cells = std::clamp(room, 0, kMaxBarCells);
   const int64_t filled = std::min(cells, cells * state.done / std::max<int64_t>(state.total, 1));
@@ -60,7 +69,8 @@ std::string log_line(std::string_view line) {
   return fmt::format("{:%FT%T}Z {}", now, printable(line));
 }
 
-Console::Console(bool speaks) : speaks_(speaks), on_terminal_(speaks && is_terminal()) {}
+Console::Console(bool speaks, int64_t line_every)
+    : speaks_(speaks), on_terminal_(speaks && is_terminal()), line_every_(line_every) {}
 
 Console::~Console() { erase_bar(); }
 
@@ -81,14 +91,28 @@ void Console::say(std::string_view line) {
   erase_bar();
   print_line(line);
   log(line);
+  since_line_.lap();
 }
 
 void Console::say_progress(std::string_view line) {
   if (on_terminal_) {
     log(line);
+    since_line_.lap();
   } else {
     say(line);
   }
+}
+
+void Console::show_progress(const BarState& state) {
+  if (state.done > 0 && since_line_.seconds() >= kLongestSilenceSeconds)
+    say_progress(line_of(state));
+  show_bar(state);
+}
+
+void Console::show_batches(const BarState& state) {
+  if (line_every_ > 0 && state.done % line_every_ == 0 && state.done < state.total)
+    say_progress(line_of(state));
+  show_progress(state);
 }
 
 void Console::show_bar(const BarState& state) {

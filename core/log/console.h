@@ -25,7 +25,8 @@ struct BarState {
 class Console {
  public:
   // A console that does not speak, as on every rank but the first, drops everything.
-  explicit Console(bool speaks);
+  // Long work gets a line at every `line_every` of its batches, if that is not 0.
+  explicit Console(bool speaks, int64_t line_every = 0);
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
   ~Console();
@@ -37,6 +38,10 @@ class Console {
   // file.
   void say_progress(std::string_view line);
   void show_bar(const BarState& state);
+  // The bar, and now and then the same as a line of progress. Work that is counted in batches has
+  // its lines by their number too.
+  void show_progress(const BarState& state);
+  void show_batches(const BarState& state);
 
  private:
   void erase_bar();
@@ -44,10 +49,17 @@ class Console {
 
   bool speaks_;
   bool on_terminal_;
+  int64_t line_every_;
   bool bar_shown_ = false;
   Stopwatch since_bar_;
+  Stopwatch since_line_;
   std::unique_ptr<AppendFile> log_;
 };
+
+// Of work that has taken `seconds` so far.
+inline double seconds_left(double seconds, int64_t done, int64_t total) {
+  return done > 0 ? seconds * static_cast<double>(total - done) / static_cast<double>(done) : 0;
+}
 
 // With a time stamp, as train.log has it.
 std::string log_line(std::string_view line);

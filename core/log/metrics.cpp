@@ -37,6 +37,7 @@ std::string to_text(const Moment& moment) {
 std::string to_json(const TrainRow& row) {
   return row_of("train", row.moment,
                 {{"loss", row.loss},
+                 {"gradient_norm", row.gradient_norm},
                  {"lr", row.lr},
                  {"step_ms", row.step_ms},
                  {"data_ms", row.data_ms},
@@ -51,7 +52,13 @@ std::string to_json(const EvalRow& row) {
   Json& by_class = json["class_top1"] = Json::array();
   for (const ClassScore& own : class_scores(row.score, row.classes))
     by_class.push_back(top1_of(own));
-  return json.dump();
+  for (const QuantizerFigures& own : row.quantizers) {
+    json["quantizers"].push_back({{"name", own.name},
+                                  {"low", own.low},
+                                  {"high", own.high},
+                                  {"clipped_share", own.clipped_share}});
+  }
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
 std::string to_json(const Score& score, const std::vector<std::string>& class_names) {
@@ -71,6 +78,12 @@ std::vector<LoggedRow> parse_rows(std::string_view lines) {
     LoggedRow row = {json["phase"], json["step"], json["model"].is_string() ? json["model"] : ""};
     for (const auto& [field, value] : json.items()) {
       if (value.is_number() && field != "step" && field != "epoch") row.figures[field] = value;
+    }
+    for (Json& own : json["quantizers"]) {
+      if (own.is_object() && own["name"].is_string() && own["low"].is_number() &&
+          own["high"].is_number() && own["clipped_share"].is_number()) {
+        row.quantizers.push_back({own["name"], own["low"], own["high"], own["clipped_share"]});
+      }
     }
     rows.push_back(std::move(row));
   }

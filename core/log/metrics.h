@@ -23,10 +23,19 @@ struct Moment {
 struct TrainRow {
   Moment moment;
   double loss = 0;
-  double lr = 0;       // Of the last of them.
-  double step_ms = 0;  // Without data_ms.
+  double gradient_norm = 0;  // Before clipping. NaN if none was finite.
+  double lr = 0;             // Of the last of them.
+  double step_ms = 0;        // Without data_ms.
   double data_ms = 0;
   double images_per_s = 0;
+};
+
+// An activation's grid, from its lowest value to its highest.
+struct QuantizerFigures {
+  std::string name;
+  double low = 0;
+  double high = 0;
+  double clipped_share = 0;
 };
 
 struct EvalRow {
@@ -34,6 +43,7 @@ struct EvalRow {
   std::string_view model;  // "float", "unquantized", "simulated" or "int8".
   Score score;
   int64_t classes = 0;
+  std::vector<QuantizerFigures> quantizers;
 };
 
 std::string to_json(const TrainRow& row);
@@ -46,6 +56,7 @@ struct LoggedRow {
   int64_t step = 0;
   std::string model;                      // Empty in a training row.
   std::map<std::string, double> figures;  // Its other numbers, by field.
+  std::vector<QuantizerFigures> quantizers;
 };
 
 // Passes over any line that is not a row.

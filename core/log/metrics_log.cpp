@@ -5,8 +5,8 @@
 namespace qat {
 
 MetricsLog::MetricsLog(const std::filesystem::path& path, int64_t kept_bytes,
-                       const std::filesystem::path& events)
-    : rows_(path), events_(events, parse_rows(read_log(path).substr(0, kept_bytes))) {
+                       const std::filesystem::path& events, const Hyperparameters& settings)
+    : rows_(path), events_(events, settings, parse_rows(read_log(path).substr(0, kept_bytes))) {
   rows_.cut_to(kept_bytes);
 }
 

@@ -12,7 +12,7 @@ class MetricsLog {
  public:
   // Goes on after the first `kept_bytes` of `path`, and drops the rest from both files.
   MetricsLog(const std::filesystem::path& path, int64_t kept_bytes,
-             const std::filesystem::path& events);
+             const std::filesystem::path& events, const Hyperparameters& settings);
 
   void append(const std::string& json) const;
   // Makes the rows durable, and returns their bytes. Lost events are written anew from the rows.

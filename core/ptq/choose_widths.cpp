@@ -54,9 +54,9 @@ std::map<NodeId, double> round_each_alone(const PassContext& context, const Mode
                                           const Model& narrow, const Layers& layers) {
   const Model trial = floats.copy_on(floats.device());
   const std::vector<NodeRange> blocks = find_blocks(floats.graph());
-  Stream stream(
-      context, trial, Stream::Kind::kFloat,
-      read_chunks(context, std::min(kImagesForRounding, images_that_fit(context, blocks))));
+  Stream stream(context, trial, Stream::Kind::kFloat,
+                read_chunks(context, std::min(kImagesForRounding, images_that_fit(floats.graph()) *
+                                                                      context.group.size())));
   const at::Tensor logits = stream.logits(0, kChunksForCosts);
   std::map<NodeId, double> costs;
   context.show_progress(kChoosing, 0, "");

@@ -14,8 +14,6 @@
 namespace qat {
 namespace {
 
-// The covariance of so many inputs takes 256 MB.
-constexpr int64_t kMostInputs = 8192;
 constexpr int64_t kInputsAtOnce = 64;
 // The share by which each input's own power is raised, even with endless samples.
 constexpr double kLeastDamping = 0.01;
@@ -172,7 +170,7 @@ at::Tensor least_scales(const Model& model, NodeId id, const LayerState& floats)
 }  // namespace
 
 bool can_compensate(const Model& model, NodeId id) {
-  return has_plain_codes(model, id) && model.graph().fan_in(id) <= kMostInputs;
+  return has_plain_codes(model, id) && model.graph().fan_in(id) <= kMostCompensatedInputs;
 }
 
 void compensate_rounding(const Model& model, const Model& floats, NodeId id, LayerMoments moments,

@@ -5,6 +5,9 @@
 
 namespace qat {
 
+// The covariance of so many inputs takes 256 MB.
+inline constexpr int64_t kMostCompensatedInputs = 8192;
+
 bool can_compensate(const Model& model, NodeId id);
 
 // Gives a layer of `model` the grids and codes with which its output is nearest to that in

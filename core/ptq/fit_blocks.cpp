@@ -18,28 +18,10 @@ constexpr int64_t kImagesForCompensation = 512;
 constexpr int64_t kImagesForCosts = 64;
 constexpr double kLeastTokenWeight = 0.05;
 
-// From so many bits on, the weights' rounding is too small to be worth the time that it takes.
-constexpr int kLeastFineBits = 7;
-
-bool weighs_tokens(const PassContext& context) {
-  const Model& model = context.model;
+bool weighs_tokens(const Model& model, const QuantizationOptions& options) {
   const auto attends = [&](NodeId id) { return model.graph()[id].traits().attends; };
-  const auto is_coarse = [](const NodePlacement& placed) {
-    return placed.weights && placed.weights->bits < kLeastFineBits;
-  };
-  return context.options.quantization.compensate_rounding &&
-         std::ranges::any_of(model.graph().all().ids(), attends) &&
-         std::ranges::any_of(model.placement().nodes, is_coarse);
-}
-
-int64_t images_wanted(const PassContext& context, const std::vector<NodeRange>& blocks) {
-  const QuantizationOptions& options = context.options.quantization;
-  const int64_t fitting = images_that_fit(context, blocks);
-  if (options.reconstruction_steps > 0 || weighs_tokens(context)) return fitting;
-  if (!options.compensate_rounding) return std::min(fitting, kImagesForBiases);
-  // Each of a transformer's tokens is a sample, in all of its layers but the head.
-  return std::min(fitting,
-                  kImagesForCompensation / (is_like_transformer(context.model.graph()) ? 2 : 1));
+  return options.compensate_rounding && std::ranges::any_of(model.graph().all().ids(), attends) &&
+         std::ranges::any_of(model.placement().nodes, has_coarse_weights);
 }
 
 // For the time left: roughly the multiplications of a block's work, or what takes as long.
@@ -85,7 +67,7 @@ class BlockFitter {
         quantized_(context, model_, Stream::Kind::kQuantized,
                    chooses_codes(options_) ? images : Chunks(),
                    reconstructs() ? Workspace::Use::kTraining : Workspace::Use::kInference) {
-    if (!reconstructs() && !weighs_tokens(context_)) return;
+    if (!reconstructs() && !weighs_tokens(context_.model, context_.options.quantization)) return;
     const int64_t count = std::ssize(images) * kImagesForCosts / images_in(context, images);
     profiles_ = measure_sensitivity(
         context, floats,
@@ -122,7 +104,9 @@ class BlockFitter {
   // The logits feel a class token far more than the others. By its whole cost, it would leave a
   // layer too few samples that count.
   [[nodiscard]] at::Tensor token_weights(NodeId id) const {
-    if (!weighs_tokens(context_) || !model_.graph()[id].traits().on_tokens) return {};
+    if (!weighs_tokens(context_.model, context_.options.quantization) ||
+        !model_.graph()[id].traits().on_tokens)
+      return {};
     return profiles_[id].product.places.sqrt().add_(kLeastTokenWeight);
   }
 
@@ -168,12 +152,22 @@ std::string describe_work(const QuantizationOptions& options) {
 
 }  // namespace
 
+int64_t images_to_fit_on(const Model& model, const QuantizationOptions& options, int ranks) {
+  const int64_t fitting = images_that_fit(model.graph()) * ranks;
+  if (options.reconstruction_steps > 0 || weighs_tokens(model, options)) return fitting;
+  if (!options.compensate_rounding)
+    return options.correct_biases ? std::min(fitting, kImagesForBiases) : 0;
+  // Each of a transformer's tokens is a sample, in all of its layers but the head.
+  return std::min(fitting, kImagesForCompensation / (is_like_transformer(model.graph()) ? 2 : 1));
+}
+
 void fit_blocks(const PassContext& context, const Model& floats) {
   const QuantizationOptions& options = context.options.quantization;
   if (!chooses_codes(options) && !options.correct_biases) return;
   const Graph& graph = context.model.graph();
   const std::vector<NodeRange> blocks = find_blocks(graph);
-  Chunks images = read_chunks(context, images_wanted(context, blocks));
+  Chunks images =
+      read_chunks(context, images_to_fit_on(context.model, options, context.group.size()));
   const int64_t count = images_in(context, images);
   BlockFitter fitter(context, floats, std::exchange(images, {}));
 
@@ -187,7 +181,7 @@ void fit_blocks(const PassContext& context, const Model& floats) {
     }
   }
   double done = 0;
-  if (chooses_codes(options)) context.show_progress(kFitting, 0, "");
+  context.show_progress(kFitting, 0, "");
   for (int64_t index = first; index < std::ssize(blocks); ++index) {
     const double own = work_of(context, blocks[index], count) / all_work;
     const std::string result = fitter.fit(blocks[index], [&](int64_t steps) {
@@ -197,7 +191,10 @@ void fit_blocks(const PassContext& context, const Model& floats) {
                             "");
     });
     done += own;
-    if (!chooses_codes(options)) continue;
+    if (!chooses_codes(options)) {
+      context.show_progress(kFitting, done, "");
+      continue;
+    }
     remember(context, floats, index + 1);
     context.show_progress(kFitting, done,
                           fmt::format("block {} of {}, up to {}{}", index + 1, blocks.size(),

@@ -10,6 +10,18 @@ bool has_plain_codes(const Model& model, NodeId id) {
   return spec && !spec->method().tanh_weights;
 }
 
+Model with_usable_floats(const Model& model, Pins pins) {
+  Model copy = model.copy_on(at::kCPU);
+  for (const NodeId id : model.graph().all().ids()) {
+    if (!pins.weights || !has_plain_codes(model, id) || !has_coarse_weights(model.placement()[id]))
+      continue;
+    const LayerState layer(copy, id);
+    const at::Tensor values = layer.steps() * (layer.scales() / layer.fold());
+    layer.weights().copy_(values.where(values.isfinite(), layer.weights()));
+  }
+  return copy;
+}
+
 LayerState::LayerState(const Model& model, NodeId id)
     : norm_(model.graph()[id].norm()),
       folds_(model.placement().numerics.folds_norm),

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/state/model.h"
+#include "core/step/phase_rules.h"
 
 namespace qat {
 
@@ -9,6 +10,17 @@ inline constexpr double kFarthestFromCode = 0.4;
 
 // Whether the node has weights that are rounded just as they are, or folded.
 bool has_plain_codes(const Model& model, NodeId id);
+
+// From so many bits on, the weights' rounding is small beside the activations'.
+inline constexpr int kLeastFineBits = 7;
+
+inline bool has_coarse_weights(const NodePlacement& placed) {
+  return placed.weights && placed.weights->bits < kLeastFineBits;
+}
+
+// Coarse codes that a pass chose make up for each other's errors, so the floats that merely round
+// to them are no working model. This is a copy on the CPU in which they are the codes' values.
+Model with_usable_floats(const Model& model, Pins pins);
 
 // Of grids whose fields are along the last axis, which these keep with a size of one.
 inline at::Tensor lowest_steps(const at::Tensor& grids) {

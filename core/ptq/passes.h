@@ -36,6 +36,9 @@ struct PassContext {
   // For slow work: the share of it that is done, and perhaps a line for the log.
   std::function<void(const char* work, double share, const std::string& line)> show_progress =
       [](const char*, double, const std::string&) {};
+  // For a sweep over the batches, which has taken `seconds` so far.
+  std::function<void(const char* work, int64_t done, int64_t total, double seconds)> show_batches =
+      [](const char*, int64_t, int64_t, double) {};
   // If there is one, the passes go on from it, and call `remembered` whenever they have changed it.
   PassMemory* memory = nullptr;
   std::function<void()> remembered = [] {};
@@ -76,6 +79,8 @@ void balance_rounding(const PassContext& context);
 // blocks before it really deliver. As the options ask, it compensates each layer's rounding,
 // corrects its biases, and reconstructs the block. It needs no labels.
 void fit_blocks(const PassContext& context, const Model& floats);
+// The most that it takes, over all ranks.
+int64_t images_to_fit_on(const Model& model, const QuantizationOptions& options, int ranks);
 
 }  // namespace passes
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/graph/blocks.h"
 #include "core/ptq/survey.h"
 
 namespace qat {
@@ -37,14 +38,16 @@ Chunks read_chunks(const PassContext& context, int64_t most) {
   return chunks;
 }
 
-int64_t images_that_fit(const PassContext& context, const std::vector<NodeRange>& blocks) {
-  constexpr int64_t kMostValues = (int64_t{2} << 30) / (2 * sizeof(float));
-  const Graph& graph = context.model.graph();
+int64_t stream_bytes_an_image(const Graph& graph) {
   int64_t widest = graph.shape(0).pixels();
-  for (const NodeRange block : blocks) {
+  for (const NodeRange block : find_blocks(graph)) {
     widest = std::max(widest, graph.channels(block.last) * graph.shape(block.last).pixels());
   }
-  return std::max<int64_t>(kMostValues / widest, 1) * context.group.size();
+  return 2 * widest * int64_t{sizeof(float)};
+}
+
+int64_t images_that_fit(const Graph& graph) {
+  return std::max<int64_t>((int64_t{2} << 30) / stream_bytes_an_image(graph), 1);
 }
 
 int64_t images_in(const PassContext& context, const Chunks& chunks) {

@@ -12,8 +12,9 @@ using Chunks = std::vector<at::Tensor>;
 
 // The first of a pass's images, up to about `most` of all ranks together. Every rank gets as many.
 Chunks read_chunks(const PassContext& context, int64_t most);
-// As many as two streams can take through `blocks` within 2 GB a rank.
-int64_t images_that_fit(const PassContext& context, const std::vector<NodeRange>& blocks);
+// What a float and a quantized stream hold at the widest cut, and the images that make that 2 GB.
+int64_t stream_bytes_an_image(const Graph& graph);
+int64_t images_that_fit(const Graph& graph);
 // Of all ranks together.
 int64_t images_in(const PassContext& context, const Chunks& chunks);
 

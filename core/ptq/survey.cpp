@@ -1,5 +1,6 @@
 #include "core/ptq/survey.h"
 
+#include "core/base/stopwatch.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
 #include "core/step/stepper.h"
@@ -19,7 +20,8 @@ int64_t Survey::run(const char* activity, const std::function<void(int64_t)>& af
   const Tally& tally = workspace_.tally();
   int64_t batches = 0;
   int64_t images = 0;
-  context_.source.start(context_.sweep);
+  const Stopwatch watch;
+  const int64_t total = context_.source.start(context_.sweep);
   while (const std::optional<StepInput> batch = context_.source.next()) {
     report_activity(activity);
     tally.maxima.zero_();
@@ -31,7 +33,8 @@ int64_t Survey::run(const char* activity, const std::function<void(int64_t)>& af
     const WaitingForPeers waiting;
     if (const int signal = tally.request.item<int>(); signal != 0) throw Stopped{signal};
     images += batch->images.size(0) * context_.group.size();
-    if (after) after(++batches);
+    context_.show_batches(activity, ++batches, total, watch.seconds());
+    if (after) after(batches);
   }
   return images;
 }

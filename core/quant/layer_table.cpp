@@ -20,7 +20,10 @@ std::string describe(const QuantizerSpec& spec, const std::string& range) {
 }
 
 std::string describe(const ActivationQuantizer& quantizer) {
-  return describe(quantizer.spec, quantizer.spans_bounds ? "0..1" : quantizer.spec.observer);
+  const auto [below, above] = quantizer.bounds;
+  return describe(quantizer.spec, quantizer.spans_bounds
+                                      ? fmt::format("{:.3g}..{:.3g}", 0 - below, above)
+                                      : quantizer.spec.observer);
 }
 
 // Such as "4 bits in 19 layers and 8 in 2".

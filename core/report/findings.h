@@ -95,6 +95,7 @@ struct Findings {
   std::vector<std::string> chosen_rules;  // As YAML: the recipe's own, and then the budget's.
   std::optional<Comparison> comparison;
   int64_t probed_images = 0;
+  bool lacks_float_weights = false;  // Some are only the values of their codes.
   std::vector<LayerFinding> layers;  // The costliest first.
   std::vector<std::string> rules;    // As YAML: the recipe's own, and then the suggested ones.
 };

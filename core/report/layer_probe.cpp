@@ -119,7 +119,7 @@ LayerProbe::LayerProbe(const Backend& backend, IntegerModel integers, const Mode
 }
 
 std::optional<Grid> LayerProbe::own_grid(NodeId id) const {
-  return integers_.placement[id].borrows_output ? std::nullopt : integers_.nodes[id].output;
+  return integers_.placement[id].borrows_output ? std::nullopt : whole_.grid_of(id);
 }
 
 at::Tensor LayerProbe::quantized_alone(NodeId id, const Simulation::Values& floats) const {
@@ -168,8 +168,7 @@ std::vector<LayerFinding> LayerProbe::examine() const {
         measured[id] = alone;
       }
       meter.alone.add(floats[id], alone);
-      meter.in_model.add(floats[id],
-                         steps[id].mul(integers_.nodes[id].output.value_or(Grid()).scale));
+      meter.in_model.add(floats[id], steps[id].mul(whole_.grid_of(id).value_or(Grid()).scale));
       meter.note_output(floats[id], own_grid(id));
     }
     for (const auto& [id, logits] : none_.logits_with_each(measured, floats)) {

@@ -166,8 +166,12 @@ Html layers_section(const Findings& findings) {
       "trained model. Cost is its share of the squared error that this gives the logits, and est. "
       "marks an estimate. "
       "Signal-to-noise ratios (SNR) are in dB: of its weights, of its output from float "
-      "inputs, and of its output within the whole quantized model.</p>{}",
+      "inputs, and of its output within the whole quantized model.{}</p>{}",
       rules_part(findings), findings.probed_images,
+      findings.lacks_float_weights
+          ? " The passes chose the codes of the weights under 7 bits, so these costs leave those "
+            "weights out. quantization.budget measures which of them need more bits."
+          : "",
       table("layers",
             {"Layer", "Type", "Bits of weights / output", "Cost", "KL", "Range", "Values seen",
              "Clipped", "SNR of weights", "SNR alone", "SNR in model"},

@@ -13,6 +13,7 @@
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
+#include "core/ptq/layer_state.h"
 #include "core/quant/layer_table.h"
 #include "core/recipe/recipe_file.h"
 #include "core/report/comparison.h"
@@ -38,11 +39,10 @@ ProgressSeen shown_on(Console& console, const char* activity) {
   return [&console, activity, watch = Stopwatch()](int64_t done, int64_t total) {
     if (const int signal = requested_stop_signal(); signal != 0) throw Stopped{signal};
     report_activity(activity);
-    const double each_s = watch.seconds() / static_cast<double>(std::max<int64_t>(done, 1));
-    console.show_bar({.label = activity,
-                      .done = done,
-                      .total = total,
-                      .seconds_left = each_s * static_cast<double>(total - done)});
+    console.show_progress({.label = activity,
+                           .done = done,
+                           .total = total,
+                           .seconds_left = seconds_left(watch.seconds(), done, total)});
   };
 }
 
@@ -158,7 +158,9 @@ void examine_int8_model(const fs::path& folder, Checkpoint checkpoint, const Rec
   std::optional<Model> model = deployed_model(checkpoint, folder / kCheckpointFile);
   checkpoint.tensors.clear();
   IntegerModel integers = to_integer_model(*model);
-  const Model unquantized = read_float_model(card.graph, model->float_state(), "the model");
+  const Pins pins = checkpoint.progress.pins;
+  const Model unquantized =
+      read_float_model(card.graph, with_usable_floats(*model, pins).float_state(), "the model");
   model.reset();
   give_back_freed_memory();
   const at::Tensor sample =
@@ -176,6 +178,11 @@ void examine_int8_model(const fs::path& folder, Checkpoint checkpoint, const Rec
       with_chosen_widths(card.graph, recipe.quantization, findings.budget);
   for (const Rule& rule : chosen.rules) findings.chosen_rules.push_back(to_yaml(rule));
   rank_layers(probe, card.graph, chosen, findings);
+  findings.lacks_float_weights =
+      pins.weights && std::ranges::any_of(card.placement.nodes, has_coarse_weights);
+  for (LayerFinding& layer : findings.layers) {
+    if (pins.weights && layer.weight_bits < kLeastFineBits) layer.weight_snr.reset();
+  }
 }
 
 }  // namespace

@@ -60,6 +60,12 @@ int64_t images_per_epoch(const Recipe& recipe, const ImageFolder& train) {
       std::llround(recipe.data.epoch_fraction * static_cast<double>(train.size())), 1);
 }
 
+int64_t steps_done_in(const Phase& phase, const Progress& progress, const Batching& batching) {
+  if (phase.steps > 0) return progress.steps_in_phase;
+  return progress.epochs_in_phase * batching.steps_per_epoch +
+         progress.images_in_epoch / batching.images_per_step;
+}
+
 Batching plan_batching(const Recipe& recipe, const ImageFolder& train, int ranks,
                        int64_t earlier_images_per_step) {
   Batching batching = {.images_per_step = images_per_rank(recipe, ranks) * ranks,

@@ -3,6 +3,7 @@
 // How many images make a step and an epoch.
 
 #include "core/recipe/recipe.h"
+#include "core/run/storage/checkpoint.h"
 #include "data/index/image_folder.h"
 
 namespace qat {
@@ -19,6 +20,13 @@ struct Batching {
   int64_t passes = 0;
   int64_t steps_per_epoch = 0;
 };
+
+inline int64_t steps_of(const Phase& phase, const Batching& batching) {
+  return phase.steps + phase.epochs * batching.steps_per_epoch;
+}
+
+// As far as its schedule has come.
+int64_t steps_done_in(const Phase& phase, const Progress& progress, const Batching& batching);
 
 // A resumed run keeps its `earlier_images_per_step` on any number of ranks; a new one passes 0.
 // Throws InputError if they do not divide among the ranks, or `train` is too small for one step.

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/run/recorder.h"
+#include "core/run/run.h"
 #include "core/step/stepper.h"
 
 namespace qat {

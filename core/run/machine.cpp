@@ -9,7 +9,6 @@
 #include "core/kernels/element_type.h"
 #include "core/kernels/reference/reference_kernels.h"
 #include "core/launch/activity.h"
-#include "core/quant/quantizer_spec.h"
 #include "core/selfcheck/kernel_check.h"
 #include "core/sources/mixing.h"
 
@@ -22,28 +21,25 @@ bool true_on_all_ranks(Group& group, bool own) {
   return std::ranges::count(group.all_gather(own ? "true" : ""), "") == 0;
 }
 
-bool asks_for_wide_codes(const QuantizationOptions& options) {
-  const auto is_wide = [](const QuantizerOptions& spec) {
-    return spec.bits > 8 && spec.bits != kFloatBits;
-  };
-  return is_wide(options.weights) ||
-         is_wide(overlaid({.bits = find_target(options.target).activations.bits},
-                          options.activations)) ||
-         std::ranges::any_of(options.rules, [&](const Rule& rule) {
-           return is_wide(rule.weights) || is_wide(rule.activations) || is_wide(rule.inputs);
+bool has_wide_codes(const Placement& placement) {
+  const auto is_wide = [](const QuantizerSpec& spec) { return spec.bits > 8; };
+  return std::ranges::any_of(placement.quantizers, is_wide, &ActivationQuantizer::spec) ||
+         std::ranges::any_of(placement.nodes, [&](const NodePlacement& placed) {
+           return placed.weights && is_wide(*placed.weights);
          });
 }
 
 // The CPU stores fp32 whatever is asked for, so that one recipe runs on both. GPUs of different
 // ages must agree, since only fp16 scales its gradients.
-Precision resolve(const Recipe& recipe, at::Device device, Group& group) {
+Precision resolve(const Recipe& recipe, const Placement& placement, at::Device device,
+                  Group& group) {
   const Precision wanted = recipe.runtime.precision;
   if (device.is_cpu()) return Precision::kFp32;
   const cuda::DeviceFacts facts = cuda::facts_of(device);
   const bool has_bf16 = facts.compute_capability >= kFirstWithBf16;
   const bool all_have_bf16 = true_on_all_ranks(group, has_bf16);
   // Sums of such codes overflow fp16, and bf16 cannot hold them.
-  if (asks_for_wide_codes(recipe.quantization)) {
+  if (has_wide_codes(placement)) {
     if (wanted == Precision::kFp16) {
       throw InputError("runtime.precision: fp16 cannot sum codes of over 8 bits. Use bf16 or fp32");
     }
@@ -88,11 +84,12 @@ FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine,
 
 }  // namespace
 
-Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group) {
+Machine set_up_machine(const Recipe& recipe, const Placement& placement, at::Device device,
+                       int cores, Group& group) {
   const auto given_or = [](int64_t given, int automatic) {
     return given > 0 ? static_cast<int>(given) : std::max(automatic, 1);
   };
-  const Precision precision = resolve(recipe, device, group);
+  const Precision precision = resolve(recipe, placement, device, group);
   // A GPU needs one thread to feed it, and all the decoding that it can get.
   Machine machine = {
       .device = device,
@@ -121,6 +118,12 @@ Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group
     throw InputError("data.decoder: this program was built without nvJPEG. Set it to cpu");
   }
   return machine;
+}
+
+Machine machine_for_scoring(at::Device device, int cores, Group* group) {
+  SingleProcess alone;
+  return set_up_machine({.runtime = {.precision = Precision::kFp32}}, {}, device, cores,
+                        group != nullptr ? *group : alone);
 }
 
 std::string describe(const Machine& machine) {

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/dist/group.h"
+#include "core/io/model_card.h"
 #include "core/kernels/kernels.h"
 #include "core/recipe/recipe.h"
 #include "core/sources/folder_source.h"
@@ -28,13 +29,12 @@ struct Machine {
 
 // A collective. Prepares `device`, and checks the fused kernels on it briefly. If they are wrong on
 // any rank, that one warns, and all take the reference ones, since the two round differently.
-Machine set_up_machine(const Recipe& recipe, at::Device device, int cores, Group& group);
+Machine set_up_machine(const Recipe& recipe, const Placement& placement, at::Device device,
+                       int cores, Group& group);
+// In fp32, for one process unless there is a group.
+Machine machine_for_scoring(at::Device device, int cores, Group* group = nullptr);
 
 std::string describe(const Machine& machine);
-
-inline Normalization normalization_of(const Preprocessing& preprocessing) {
-  return {preprocessing.mean, preprocessing.stddev, preprocessing.channels};
-}
 
 StepOptions step_options(const Recipe& recipe, const Machine& machine);
 

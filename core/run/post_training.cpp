@@ -30,6 +30,13 @@ PassContext PostTraining::context_for(const Model& model, int64_t batches) {
           .sweep = {.epoch = kCalibrationEpoch, .max_batches = batches},
           .say = [this](const std::string& line) { run_.console.say(line); },
           .show_progress = std::bind_front(&PostTraining::show_progress, this),
+          .show_batches =
+              [this](const char* work, int64_t done, int64_t total, double seconds) {
+                run_.console.show_batches({.label = work,
+                                           .done = done,
+                                           .total = total,
+                                           .seconds_left = seconds_left(seconds, done, total)});
+              },
           .memory = &memory_,
           .remembered =
               [this] {
@@ -49,7 +56,7 @@ void PostTraining::show_progress(const char* work, double share, const std::stri
   const double left = share > 0 ? since_start_.seconds() * std::max(1 - share, 0.0) / share : 0;
   if (!line.empty())
     run_.console.say_progress(fmt::format("{}; {} left", line, format_duration(left)));
-  run_.console.show_bar(
+  run_.console.show_progress(
       {.label = work, .done = std::llround(share * kWhole), .total = kWhole, .seconds_left = left});
 }
 

@@ -2,7 +2,7 @@
 
 #include "core/base/stopwatch.h"
 #include "core/ptq/passes.h"
-#include "core/run/recorder.h"
+#include "core/run/run.h"
 
 namespace qat {
 

@@ -96,7 +96,8 @@ Preparation prepare_resume(const GivenRecipe& given, const Checkpoint& resumed,
   Recipe recipe = follow_plan(plain, with_weights_defaults(plain, given), resumed.plan);
   Inputs inputs = read_inputs(recipe, &resumed, place.cores);
   require_same_run(place.group, recipe, inputs);
-  Machine machine = set_up_machine(recipe, place.device, place.cores, place.group);
+  Machine machine =
+      set_up_machine(recipe, inputs.card.placement, place.device, place.cores, place.group);
   return {std::move(plain), std::move(recipe), std::move(inputs), std::move(machine), saved};
 }
 
@@ -108,7 +109,8 @@ Preparation prepare_run(const GivenRecipe& given, const Checkpoint* resumed, con
   Preparation run = {.inputs = read_inputs(given.for_new_run, nullptr, place.cores)};
   require_same_run(place.group, given.for_new_run, run.inputs);
   require_reachable_size(given.for_new_run, run.inputs.card);
-  run.machine = set_up_machine(given.for_new_run, place.device, place.cores, place.group);
+  run.machine = set_up_machine(given.for_new_run, run.inputs.card.placement, place.device,
+                               place.cores, place.group);
   std::optional<FeatureProbe> probe;
   if (has_default_training(given.plain)) {
     const DataFacts facts = facts_of(run.inputs, place);

@@ -7,6 +7,7 @@
 #include "core/engine/host_memory.h"
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
+#include "core/ptq/layer_state.h"
 #include "core/recipe/recipe_file.h"
 
 namespace qat {
@@ -17,6 +18,7 @@ Recorder::Recorder(const Run& run, Progress& progress)
       validation_(run.inputs.validation, run.recipe.data.preprocessing,
                   run.recipe.data.eval_batch_size, run.machine.workers, run.group, run.console,
                   run.recipe.data.bad_images),
+      clipping_(run.inputs.validation, run.recipe.data.preprocessing),
       compared_(compared_images(run.inputs.validation.size(),
                                 std::max<int64_t>(run.recipe.runtime.report_images, 1))) {}
 
@@ -39,10 +41,11 @@ double Recorder::merit(const Score& score) const {
   return run_.recipe.training.class_weights.in_use() ? score.balanced_top1 : score.top1();
 }
 
-void Recorder::note(const Moment& moment, const char* model, const Score& score) {
+void Recorder::note(const Moment& moment, const char* model, const Score& score,
+                    const std::vector<QuantizerFigures>& quantizers) {
   if (beats_best(model, score)) progress_.best_scores[model] = score.without_images();
   progress_.last_scores[model] = score;
-  const EvalRow row = {moment, model, score, run_.model.graph().classes()};
+  const EvalRow row = {moment, model, score, run_.model.graph().classes(), quantizers};
   log(row);
   run_.console.say(to_text(row));
 }
@@ -68,13 +71,15 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
                       simulated_classifier(run_.inputs.card, integers,
                                            {run_.machine.device, run_.machine.kernels.get()}),
                       "validating simulated", compared_);
-  return {&model, std::move(integers), std::move(answers)};
+  std::vector<QuantizerFigures> quantizers;
+  if (run_.folder != nullptr) quantizers = clipping_.measure(model, *run_.machine.kernels);
+  return {&model, std::move(integers), std::move(answers), std::move(quantizers)};
 }
 
 OutputFiles Recorder::outputs_of(const ScoredModel& scored, int64_t step) const {
   report_activity("writing the model");
   const ModelCard& card = run_.inputs.card;
-  return scored.integers ? int8_outputs(card, *scored.model, *scored.integers, step)
+  return scored.integers ? int8_outputs(card, *scored.model, progress_.pins, *scored.integers, step)
                          : float_outputs(card, *scored.model, step);
 }
 
@@ -97,7 +102,7 @@ void Recorder::keep_as_best(const ScoredModel& scored, int64_t step) {
 void Recorder::record_start(const Moment& moment, const ScoredModel& scored) {
   if (run_.folder != nullptr) run_.folder->write(outputs_of(scored, moment.step), kBestFolder);
   keep_as_best(scored, moment.step);
-  note(moment, scored.name(), scored.answers.score);
+  note(moment, scored.name(), scored.answers.score, scored.quantizers);
   if (scored.integers) progress_.last_scores["calibrated"] = scored.answers.score.without_images();
 }
 
@@ -116,8 +121,10 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   const bool ends_stage = end == EpochEnd::kStage;
   std::optional<Score> unquantized;
   if (ends_stage && progress_.quantized_steps > 0) {
+    const Model floats =
+        with_usable_floats(*last.model, progress_.pins).copy_on(run_.machine.device);
     unquantized =
-        float_answers(*last.model, run_.inputs.card.preprocessing, "validating unquantized").score;
+        float_answers(floats, run_.inputs.card.preprocessing, "validating unquantized").score;
   }
   const std::optional<ScoredModel> better = ends_stage ? clearly_better_than(last) : std::nullopt;
   const ScoredModel& handed = better ? *better : last;
@@ -136,7 +143,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   if (is_best) keep_as_best(last, moment.step);
   if (ends_stage) has_best_ = false;
   if (unquantized) note(moment, "unquantized", *unquantized);
-  note(moment, name, last.answers.score);
+  note(moment, name, last.answers.score, last.quantizers);
   progress_.losses[name].push_back(last.answers.score.loss);
   if (progress_.calibrated && progress_.quantized_steps == 0) {
     progress_.last_scores["calibrated"] = last.answers.score.without_images();
@@ -145,7 +152,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
     progress_.passed_over[name] = last.answers.score.without_images();
     run_.console.say(fmt::format("that is clearly worse than step {}, whose model takes its place",
                                  kept_step(name)));
-    note(moment, name, better->answers.score);
+    note(moment, name, better->answers.score, better->quantizers);
   }
   if (exported) note(moment, "int8", *exported);
   if (ends_stage) give_back_freed_memory();

@@ -2,25 +2,11 @@
 
 #include <optional>
 
-#include "core/run/batching.h"
 #include "core/run/evaluation/answers.h"
-#include "core/run/machine.h"
-#include "core/run/storage/resume.h"
+#include "core/run/evaluation/clipping.h"
+#include "core/run/run.h"
 
 namespace qat {
-
-// What a run is made of. It all outlives the trainer.
-struct Run {
-  const Recipe& recipe;
-  const Inputs& inputs;
-  const RunIdentity& identity;
-  const Batching& batching;
-  const Machine& machine;
-  const Model& model;
-  Group& group;
-  Console& console;
-  const RunFolder* folder;  // Null on every rank but the first.
-};
 
 // The float phase, or all the phases that quantize.
 enum class Stage : uint8_t { kFloat, kQat };
@@ -30,6 +16,7 @@ struct ScoredModel {
   const Model* model = nullptr;
   std::optional<IntegerModel> integers;
   Answers answers;
+  std::vector<QuantizerFigures> quantizers;  // On rank 0.
 
   [[nodiscard]] const char* name() const { return integers ? "simulated" : "float"; }
 };
@@ -72,13 +59,15 @@ class Recorder {
   [[nodiscard]] OutputFiles outputs_of(const ScoredModel& scored, int64_t step) const;
   [[nodiscard]] int64_t kept_step(const char* model) const;
   void keep_as_best(const ScoredModel& scored, int64_t step);
-  void note(const Moment& moment, const char* model, const Score& score);
+  void note(const Moment& moment, const char* model, const Score& score,
+            const std::vector<QuantizerFigures>& quantizers = {});
   [[nodiscard]] double merit(const Score& score) const;
   void require_finite(const NamedTensors& tensors) const;
 
   Run run_;
   Progress& progress_;
   Validation validation_;
+  ClippingProbe clipping_;
   std::set<int64_t> compared_;
   KnownLogits known_;
   std::optional<Model> best_;

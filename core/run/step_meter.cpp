@@ -25,7 +25,12 @@ void StepMeter::add_step(double data_s, double step_s) {
   sums_.step_s += step_s;
 }
 
-void StepMeter::add_loss(double loss) {
+void StepMeter::add_report(double loss, double gradient_norm) {
+  // In fp16, a step that overflows is skipped.
+  if (std::isfinite(gradient_norm)) {
+    sums_.norms += 1;
+    sums_.gradient_norm += gradient_norm;
+  }
   sums_.losses += 1;
   sums_.loss += loss;
   smoothed_loss_ = std::lerp(smoothed_loss_.value_or(loss), loss, kLossSmoothing);
@@ -44,7 +49,7 @@ BarState StepMeter::bar(std::string_view label) const {
           .total = steps_,
           .loss = smoothed_loss_,
           .images_per_s = images_per_step_ / seconds_per_step,
-          .seconds_left = seconds_per_step * static_cast<double>(steps_ - steps_done_)};
+          .seconds_left = seconds_left(watch_.seconds(), steps_done_, steps_)};
 }
 
 std::optional<TrainRow> StepMeter::take_row(const Moment& moment, double learning_rate) {
@@ -52,6 +57,7 @@ std::optional<TrainRow> StepMeter::take_row(const Moment& moment, double learnin
   const Sums sums = std::exchange(sums_, {});
   return TrainRow{.moment = moment,
                   .loss = sums.loss / sums.losses,
+                  .gradient_norm = sums.gradient_norm / sums.norms,
                   .lr = learning_rate,
                   .step_ms = 1000 * sums.step_s / sums.steps,
                   .data_ms = 1000 * sums.data_s / sums.steps,

@@ -15,7 +15,7 @@ class StepMeter {
 
   void add_step(double data_s, double step_s);
   // A GPU reports a step's loss after the next one has started.
-  void add_loss(double loss);
+  void add_report(double loss, double gradient_norm);
 
   [[nodiscard]] BarState bar(std::string_view label) const;
   // The means since the last row, or nothing if no loss has come in since.
@@ -30,6 +30,8 @@ class StepMeter {
     double step_s = 0;
     double losses = 0;
     double loss = 0;
+    double norms = 0;
+    double gradient_norm = 0;
   };
 
   int64_t steps_;

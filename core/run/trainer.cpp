@@ -8,6 +8,7 @@
 #include "core/io/model_files.h"
 #include "core/launch/activity.h"
 #include "core/launch/stop_signal.h"
+#include "core/run/inputs/class_weights.h"
 #include "core/run/inputs/weights_defaults.h"
 #include "core/run/schedule.h"
 
@@ -42,7 +43,8 @@ Trainer::Trainer(const Run& run)
       skipped_("training", run.inputs.train),
       recorder_(run, progress_),
       post_training_(run, progress_, stepper_.options(), *source_, [this] { save_if_due(); }),
-      budget_(run, progress_.widths, post_training_) {
+      budget_(run, progress_.widths, post_training_),
+      forecast_(run, progress_) {
   progress_.images_per_step = batching_.images_per_step;
 }
 
@@ -151,6 +153,7 @@ void Trainer::begin_qat() {
     post_training_.forget();
     follow_budget();
   }
+  progress_.pins = outcome.pins;
   // A ptq phase scores the calibrated model itself.
   if (phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated")) {
     recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
@@ -165,7 +168,6 @@ void Trainer::begin_qat() {
   if (outcome.rescaled) stepper_.optimizer().reset();
   deployed_.restart_average();  // The passes may have moved the weights.
   progress_.calibrated = true;
-  progress_.pins = outcome.pins;
   progress_.loss = {};
 }
 
@@ -197,8 +199,7 @@ void Trainer::train_epoch() {
     }
     const double step_s = watch.lap();
     meter.add_step(data_s, step_s);
-    if (const std::string line = forecast_.add_step(data_s + step_s, run_, progress_);
-        !line.empty())
+    if (const std::string line = forecast_.add_step(data_s + step_s); !line.empty())
       run_.console.say(line);
 
     const bool stops = request > kSaveRequest;
@@ -223,7 +224,7 @@ int Trainer::account_for(const std::optional<StepReport>& report, StepMeter& met
   }
   progress_.loss.add(report->loss, run_.model.graph().classes());
   require_sane_loss(false);
-  meter.add_loss(report->loss);
+  meter.add_report(report->loss, report->gradient_norm);
   return report->request;
 }
 
@@ -239,7 +240,7 @@ void Trainer::require_sane_loss(bool at_end_of_phase) const {
 void Trainer::log_steps(StepMeter& meter, double rate) {
   if (const std::optional<TrainRow> row = meter.take_row(moment(), rate)) {
     recorder_.log(*row);
-    run_.console.say_progress(to_text(*row));
+    run_.console.say_progress(fmt::format("{}  {}", to_text(*row), forecast_.standing()));
   }
   if (const std::optional<double> share = meter.starved_share(); share && !warned_of_data_) {
     warned_of_data_ = true;
@@ -302,8 +303,7 @@ NamedTensors Trainer::resumable_state() const {
 int64_t Trainer::quantized_steps() const {
   int64_t steps = 0;
   for (const Phase& each : run_.recipe.phases) {
-    if (each.kind != PhaseKind::kFloat)
-      steps += each.steps + each.epochs * batching_.steps_per_epoch;
+    if (each.kind != PhaseKind::kFloat) steps += steps_of(each, batching_);
   }
   return steps;
 }
@@ -346,10 +346,7 @@ int64_t Trainer::start_rest_of_epoch() {
 }
 
 double Trainer::next_learning_rate() const {
-  const int64_t steps = phase().steps > 0
-                            ? progress_.steps_in_phase
-                            : progress_.epochs_in_phase * batching_.steps_per_epoch +
-                                  progress_.images_in_epoch / batching_.images_per_step;
+  const int64_t steps = steps_done_in(phase(), progress_, batching_);
   return learning_rate(run_.recipe.phases, progress_.phase,
                        static_cast<double>(steps) / static_cast<double>(batching_.steps_per_epoch),
                        batching_.steps_per_epoch);

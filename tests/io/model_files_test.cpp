@@ -6,6 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/files.h"
 #include "core/base/random.h"
+#include "core/base/seal.h"
 #include "core/io/model_files.h"
 #include "core/run/evaluation/saved_model.h"
 #include "core/run/storage/checkpoint.h"
@@ -51,6 +52,26 @@ TEST_CASE("a checkpoint with any byte changed or cut off is refused") {
   }
 }
 
+TEST_CASE("any change to any one byte of a file with a checksum is refused by name") {
+  const auto refuses_every_change = [](const std::string& whole, const auto& read) {
+    read(whole);
+    for (size_t position = 0; position < whole.size(); ++position) {
+      for (const int bits : {0x01, 0x20, 0x29, 0x80, 0xFF}) {
+        std::string bytes = whole;
+        bytes[position] = static_cast<char>(bytes[position] ^ bits);
+        CAPTURE(position, bits);
+        REQUIRE_THROWS_WITH(read(bytes), ContainsSubstring("my.file: "));
+      }
+    }
+  };
+  const TensorFile file = {{{"a", at::arange(3, at::kFloat)}, {"b", at::arange(1, at::kInt)}},
+                           {{"format", "pt"}}};
+  refuses_every_change(to_safetensors(with_checksum(file)),
+                       [](const std::string& bytes) { parse_safetensors(bytes, "my.file"); });
+  refuses_every_change(sealed("before" + blank_seal() + "after"),
+                       [](const std::string& bytes) { require_unbroken_seal(bytes, "my.file"); });
+}
+
 TEST_CASE("a file of a later format version is refused by name") {
   Metadata metadata = read_version1("int8.safetensors").metadata;
   metadata["qat_train.format_version"] = std::to_string(kFormatVersion + 1);
@@ -63,7 +84,7 @@ TEST_CASE("a file of a later format version is refused by name") {
 TEST_CASE("files of format version 1 give the logits that they gave when they were written") {
   const NamedTensors expected = read_version1("expected.safetensors").tensors;
   SingleProcess alone;
-  const Machine machine = set_up_machine({}, at::kCPU, 1, alone);
+  const Machine machine = set_up_machine({}, {}, at::kCPU, 1, alone);
   const auto logits = [&](const char* name) {
     return load_saved_model(kVersion1 / name, {}, machine).classifier(expected.at("images"));
   };

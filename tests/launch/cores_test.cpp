@@ -4,6 +4,7 @@
 #include <catch2/matchers/catch_matchers_string.hpp>
 
 #include "core/base/files.h"
+#include "core/launch/cgroup.h"
 #include "tests/support/temporary_folder.h"
 
 namespace qat {
@@ -44,7 +45,7 @@ TEST_CASE("shares of cores are equal and apart, unless there are too few") {
   CHECK(share_of_cores(cores, 5, 6) == cores);
 }
 
-TEST_CASE("the tightest cgroup quota counts") {
+TEST_CASE("the tightest cgroup limit counts") {
   const testing::TemporaryFolder root;
   const auto write = [&](const char* path, const char* text) {
     make_folder((root / path).parent_path());
@@ -58,12 +59,21 @@ TEST_CASE("the tightest cgroup quota counts") {
     write("sys/fs/cgroup/pod/cpu.max", "350000 100000\n");
     write("sys/fs/cgroup/cpu.max", "800000 100000\n");
     CHECK(cgroup_core_quota(root.path()) == 3);
+    write("sys/fs/cgroup/pod/job/memory.max", "max\n");
+    CHECK_FALSE(cgroup_memory_limit(root.path()));
+    write("sys/fs/cgroup/pod/memory.max", "8589934592\n");
+    write("sys/fs/cgroup/memory.max", "17179869184\n");
+    CHECK(cgroup_memory_limit(root.path()) == 8589934592);
   }
   SECTION("version 1, in a container that sees only its own group") {
-    write("proc/self/cgroup", "3:cpuset:/\n2:cpu,cpuacct:/docker/abc\n");
+    write("proc/self/cgroup", "4:memory:/docker/abc\n3:cpuset:/\n2:cpu,cpuacct:/docker/abc\n");
     write("sys/fs/cgroup/cpu/cpu.cfs_quota_us", "50000\n");
     write("sys/fs/cgroup/cpu/cpu.cfs_period_us", "100000\n");
     CHECK(cgroup_core_quota(root.path()) == 1);
+    write("sys/fs/cgroup/memory/memory.limit_in_bytes", "9223372036854771712\n");
+    CHECK_FALSE(cgroup_memory_limit(root.path()));
+    write("sys/fs/cgroup/memory/memory.limit_in_bytes", "1073741824\n");
+    CHECK(cgroup_memory_limit(root.path()) == 1073741824);
   }
 }
 

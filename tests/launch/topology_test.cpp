@@ -1,5 +1,7 @@
 #include "core/launch/topology.h"
 
+#include <unistd.h>
+
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/matchers/catch_matchers_string.hpp>
 
@@ -32,7 +34,7 @@ const Environment kSrun = with(kBatchScript, {{"SLURM_PROCID", "9"},
                                               {"SLURM_LOCALID", "1"},
                                               {"SLURM_NODEID", "2"},
                                               {"SLURM_STEP_ID", "0"},
-                                              {"SLURM_STEP_NODELIST", "gpu[007-008,021]"},
+                                              {"SLURM_STEP_NODELIST", "127.0.0.[7-8,21]"},
                                               {"PMI_RANK", "9"}});
 
 Topology read(const Environment& environment, const MasterFlags& flags = {}) {
@@ -51,10 +53,16 @@ TEST_CASE("a shell or a batch script is not a launch") {
   CHECK_FALSE(topology_from_environment({}, kBatchScript));
 }
 
+TEST_CASE("in the shell of a step, only its own task is launched") {
+  const Environment shell = with(kSrun, {{"SLURM_PTY_PORT", "40001"}});
+  CHECK_FALSE(topology_from_environment({}, shell));
+  CHECK(read(with(shell, {{"SLURM_TASK_PID", std::to_string(getpid())}})).rank == 9);
+}
+
 TEST_CASE("each launcher's variables are read") {
   CHECK(place(read(kTorchrun)) == "5/8 1/4 head");
   CHECK(place(read(kOpenMpi)) == "1/2 1/2 127.0.0.1");
-  CHECK(place(read(kSrun)) == "9/11 1/3 gpu007");
+  CHECK(place(read(kSrun)) == "9/11 1/3 127.0.0.7");
   CHECK(place(read({{"PMI_RANK", "2"},
                     {"PMI_SIZE", "3"},
                     {"MPI_LOCALRANKID", "2"},

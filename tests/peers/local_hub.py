@@ -101,7 +101,7 @@ class LocalHub:
             return Reply(307, {"Location": f"/{REPOSITORY}/{route}/{revision}/{file}"})
         if f"{owner}/{name}" != REPOSITORY:
             return Reply(401, {"X-Error-Code": "RepoNotFound"})
-        if revision not in ("main", "v1", self.commit):
+        if revision not in ("main", "v1", "refs%2Fpr%2F3", "my%2Fbranch", self.commit):
             return Reply(404, {"X-Error-Code": "RevisionNotFound"})
         headers = {"X-Repo-Commit": self.commit}
         if file not in self.files:

@@ -50,7 +50,7 @@ void keep_outputs(NamedTensors& results, const Model& model, const Machine& mach
 }
 
 NamedTensors probe(const Recipe& recipe, const TensorFile& file, const Rank& rank) {
-  const Machine machine = set_up_machine(recipe, rank.device, rank.cores, rank.group);
+  const Machine machine = set_up_machine(recipe, {}, rank.device, rank.cores, rank.group);
   const auto classes = file.metadata.find("classes");
   const Graph graph =
       classes != file.metadata.end()

@@ -160,6 +160,8 @@ def read_metadata(path: Path) -> dict[str, str]:
 
 
 def write_tensors(path: Path, tensors: Tensors, metadata: dict[str, str] | None = None) -> Path:
+    """Leaves out any checksum, as someone must who changes a file of ours."""
+    metadata = metadata and {k: v for k, v in metadata.items() if k != "qat_train.checksum"}
     dense = {name: tensor.detach().contiguous().clone() for name, tensor in tensors.items()}
     save_file(dense, path, metadata)
     return path

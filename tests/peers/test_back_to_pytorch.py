@@ -40,6 +40,22 @@ def test_torchvision_loads_the_trained_floats(run, images, tmp_path):
     )
 
 
+def test_chosen_four_bit_codes_are_handed_over_as_a_working_float_model(uneven, tmp_path):
+    output = train(tmp_path, uneven.recipe(None, weights={"bits": 4})).output
+    trained, integers = (
+        evaluate(output / name, uneven.root, tmp_path)[1]["logits"]
+        for name in ("trained.safetensors", "int8.safetensors")
+    )
+    assert distance(trained, integers) < 0.03
+    floats, codes = (read_tensors(output / f"{name}.safetensors") for name in ("trained", "int8"))
+    layers = [name for name in codes if f"{name}_scale" in codes and name.endswith(".weight")]
+    assert layers
+    for name in layers:
+        rows, steps = floats[name].flatten(1), codes[name].flatten(1).float()
+        scales = (rows * steps).sum(1, True) / steps.square().sum(1, True).clamp_min(1)
+        torch.testing.assert_close(rows, scales * steps)
+
+
 @pytest.mark.parametrize(
     ("name", "target"),
     [

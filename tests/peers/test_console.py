@@ -61,7 +61,10 @@ def test_a_dumb_terminal_gets_plain_lines(program: Path, images: Path, tmp_path:
 def test_a_pipe_gets_the_lines_of_the_log(run: Run) -> None:
     assert run.stdout == ""
     assert "\x1b" not in run.stderr
-    assert len(re.findall(r"step \d +loss .* images/s\n", run.stderr)) == 8
+    steps = re.findall(r"step (\d) +loss .* images/s  \1/8  \d\w+ left\n", run.stderr)
+    assert steps == list("12345678")
+    for work in ("calibrating", "validating float", "validating simulated", "validating int8"):
+        assert re.search(rf"^{work}: 1/\d .* \d\w+ left$", run.stderr, re.MULTILINE), work
     logged = (run.output / "train.log").read_text().splitlines()
     assert [line.partition(" ")[2] for line in logged] == run.stderr.splitlines()
 

@@ -6,7 +6,17 @@ from pathlib import Path
 import onnx
 import pytest
 import torch
-from support import Run, qat_train, read_metadata, read_tensors, refusal, write_tensors
+from safetensors.torch import save_file
+from support import (
+    Run,
+    make_recipe,
+    qat_train,
+    read_metadata,
+    read_tensors,
+    refusal,
+    write_recipe,
+    write_tensors,
+)
 
 
 def refusal_of(path: Path, images: Path) -> str:
@@ -30,6 +40,41 @@ def test_a_checkpoint_with_one_wrong_bit(run: Run, images: Path, tmp_path: Path)
     assert "checksum" in refusal_of(path, images)
     assert "checksum" in refusal("export", path, "--output", tmp_path / "new")
     assert not (tmp_path / "new").exists()
+
+
+@pytest.mark.parametrize("file", ["float", "trained", "int8", "checkpoint", "int8.onnx"])
+def test_one_wrong_bit_is_refused_wherever_a_model_is_read(file, run, images, tmp_path):
+    path = tmp_path / (file if "." in file else f"{file}.safetensors")
+    content = bytearray((run.output / path.name).read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+    model = {"onnx" if "." in file else "weights": path}
+    for arguments in (
+        ["eval", path, "--data", images],
+        ["predict", path, images / "val/cat"],
+        [write_recipe(tmp_path / "own.yaml", make_recipe(images) | {"model": model})],
+    ):
+        assert f"{path}: damaged: its contents do not match" in refusal(*arguments, cwd=tmp_path)
+
+
+def test_a_file_that_its_library_saves_again_keeps_its_checksum(run, images, tmp_path):
+    source = run.output / "int8.safetensors"
+    save_file(read_tensors(source), tmp_path / source.name, read_metadata(source))
+    onnx.save(onnx.load(run.output / "int8.onnx"), tmp_path / "int8.onnx")
+    for name in ("int8.safetensors", "int8.onnx"):
+        assert b"qat_train.checksum" in (tmp_path / name).read_bytes()
+        assert "top-1" in qat_train("eval", tmp_path / name, "--data", images).stdout
+
+
+def test_an_edited_onnx_file_opens_without_its_checksum(run, images, tmp_path):
+    model, path = onnx.load(run.output / "int8.onnx"), tmp_path / "edited.onnx"
+    model.doc_string = "edited"
+    onnx.save(model, path)
+    assert "take qat_train.checksum out" in refusal_of(path, images)
+    kept = {e.key: e.value for e in model.metadata_props if e.key != "qat_train.checksum"}
+    onnx.helper.set_model_props(model, kept)
+    onnx.save(model, path)
+    assert qat_train("eval", path, "--data", images).stdout.startswith("int8: top-1")
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,7 @@ SEEDS = range(*map(int, os.environ.get("QAT_EDGE_SEEDS", "0:400").split(":")))
 QUANTIZATIONS = [
     *[{"target": "litert"}, {"target": "litert_micro"}, {"target": "executorch"}] * 2,
     {"target": "litert", "weights": {"per_channel": False}, "activations": {"symmetric": True}},
+    {"target": "litert", "activations": {"power_of_two": True}},
     {"target": "litert_micro", "weights": {"bits": 4}},
     {"target": "litert_micro", "activations": {"bits": 16}},
 ]

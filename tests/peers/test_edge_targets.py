@@ -45,6 +45,10 @@ from uneven_model import SIZE
 MODELS = ("mobilenet_v2", "mobilenet_v3_small", "resnet18")
 
 
+def without_seal(content):
+    return content.replace(b"qat-seal", b"unsealed")
+
+
 @pytest.fixture(scope="module")
 def pixels(images):
     return as_pixels(pillow_images(images / "val", FINISHED_SIZE)[0])
@@ -54,7 +58,9 @@ def pixels(images):
 def exported(images, weights, tmp_path_factory):
     @functools.cache
     def of(target, name="mobilenet_v3_small"):
-        run = train(tmp_path_factory.mktemp(target), one_step_for(target, name, images, weights(name)))
+        run = train(
+            tmp_path_factory.mktemp(target), one_step_for(target, name, images, weights(name))
+        )
         shutil.rmtree(run.output / "best")
         return run
 
@@ -105,10 +111,12 @@ def test_eval_opens_both_files_of_a_run(exported, images, tmp_path):
 
 
 @pytest.mark.parametrize("target", ["litert", "executorch"])
-def test_a_file_that_is_cut_short_is_refused(target, exported, images, tmp_path):
-    cut = tmp_path / FILES[target]
-    cut.write_bytes((exported(target).output / FILES[target]).read_bytes()[:100_000])
-    assert f"{cut}: cannot run it: it is damaged" in refusal("predict", cut, images / "val")
+def test_a_file_that_is_cut_short_or_has_a_wrong_bit_is_refused(target, exported, images, tmp_path):
+    path, whole = tmp_path / FILES[target], (exported(target).output / FILES[target]).read_bytes()
+    path.write_bytes(without_seal(whole)[:100_000])
+    assert f"{path}: cannot run it: it is damaged" in refusal("predict", path, images / "val")
+    path.write_bytes(whole[:100_000] + bytes([whole[100_000] ^ 1]) + whole[100_001:])
+    assert "do not match their checksum" in refusal("predict", path, images / "val")
 
 
 @pytest.mark.parametrize("target", ["litert_micro", "executorch"])
@@ -117,7 +125,7 @@ def test_no_damage_to_a_file_crashes_the_program(target, uneven, tmp_path):
         train(tmp_path, uneven.recipe(target=target)).output,
         next(uneven.root.glob("val/*/*")),
     )
-    whole, random = (output / FILES[target]).read_bytes(), np.random.default_rng(0)
+    whole, random = without_seal((output / FILES[target]).read_bytes()), np.random.default_rng(0)
     # Small whole numbers are the shapes, the indices and the offsets.
     places = np.flatnonzero(np.frombuffer(whole, np.uint32) < 200)
     codes = set()
@@ -173,8 +181,29 @@ def test_a_layer_that_never_fires_still_runs(target, uneven, tmp_path):
     recipe["model"]["onnx"] = export(model, tmp_path / "dead.onnx", SIZE, Export(False, 17, False))
     output = train(tmp_path, recipe).output
     logits = real_logits(target, output, as_pixels(uneven.images))
-    assert torch.equal(logits, evaluate(output / "int8.safetensors", uneven.root, tmp_path)[1]["logits"])
+    assert torch.equal(
+        logits, evaluate(output / "int8.safetensors", uneven.root, tmp_path)[1]["logits"]
+    )
     assert distance(logits, model(uneven.images).detach()) < 0.1
+
+
+@pytest.mark.parametrize("target", FILES)
+def test_a_hardsigmoid_stops_at_1_on_a_grid_that_goes_further(target, images, tmp_path):
+    torch.manual_seed(0)
+    nn = torch.nn
+    layers = [nn.Conv2d(3, 8, 3), nn.Hardsigmoid(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
+    model = nn.Sequential(*layers, nn.Linear(8, 6)).eval()
+    model[0].weight.data *= 20
+    path = tmp_path / "gate.onnx"
+    torch.onnx.export(model, torch.zeros(1, 3, 32, 32), path, dynamo=False)
+    quantization = {"target": target, "activations": {"power_of_two": True}}
+    recipe = make_recipe(images, quantization=NO_PASSES | quantization, phases=[{"kind": "ptq"}])
+    output = train(tmp_path, recipe | {"model": {"onnx": path, "head": "keep"}}).output
+    floats, own = (
+        evaluate(output / name, images, tmp_path)[1]["logits"]
+        for name in ("float.safetensors", FILES[target])
+    )
+    assert distance(own, floats) < 0.05
 
 
 def test_a_budget_for_micro_is_that_of_its_own_file(uneven, tmp_path):
@@ -251,8 +280,10 @@ def test_trace_finds_one_changed_code_in_litert_s_dumps(model, exported, images,
     assert "would replace the dumps" in refusal(*against, "--output", tmp_path)
 
 
-def test_trace_gives_an_onnx_file_s_codes(uneven, tmp_path):
-    output, image = train(tmp_path, uneven.recipe()).output, sorted(uneven.root.glob("val/*/*"))[0]
+@pytest.mark.parametrize(("bits", "observer"), [(8, "moving_average"), (4, "percentile")])
+def test_trace_gives_an_onnx_file_s_codes(bits, observer, uneven, tmp_path):
+    recipe = uneven.recipe(activations={"bits": bits, "observer": observer}, percentile=80)
+    output, image = train(tmp_path, recipe).output, sorted(uneven.root.glob("val/*/*"))[0]
     qat_train("trace", output / "int8.safetensors", image, "--output", tmp_path)
     tensors = json.loads((tmp_path / "trace.json").read_text())["tensors"]
     model = onnx.load(output / "int8.onnx")

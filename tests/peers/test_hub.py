@@ -235,6 +235,54 @@ def test_the_cache_stands_in_for_a_hub_that_is_down(
     assert "warning: using the cached" in log
 
 
+@pytest.mark.parametrize(
+    "fault",
+    [error(401), error(403, X_Error_Code="GatedRepo"), error(404), error(429, Retry_After="200")],
+)
+def test_the_cache_stands_in_for_a_hub_that_refuses(fault, model_hub, images, tmp_path):
+    first, _ = dry_run(tmp_path, images)
+    model_hub.hub_faults.extend([fault] * 20)
+    second, log = dry_run(tmp_path, images)
+    assert second == first
+    assert "warning: using the cached" in log
+
+
+def test_an_expired_token_blocks_only_what_is_not_cached(model_hub, images, tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "expired")
+    model_hub.hub_faults.append(error(401))
+    assert "token has not expired" in refusal(hub_recipe(tmp_path, images))
+    taught = {"share": 0.5, "teacher": {"weights": NAME, "head": "keep"}}
+    recipe = make_recipe(images, model={"weights": NAME, "head": "keep"}, distillation=taught)
+    train(tmp_path, recipe)
+    model_hub.hub_faults.extend([error(401)] * 20)
+    assert "resuming after" in train(tmp_path, recipe, "--set=phases.3.steps=4").stderr
+
+
+def test_a_rate_limit_is_waited_out(hub, tmp_path):
+    hub.hub_faults.append(error(429, RateLimit='"api";r=7;t=200, "resolvers"; r=0; t=1'))
+    assert "Trying again in 2 s" in fetch(tmp_path)
+
+
+def test_a_pull_request_is_cached_as_huggingface_hub_does_it(hub, tmp_path):
+    fetch(tmp_path, f"{NAME}@refs/pr/3")
+    script = f"import huggingface_hub as h; h.hf_hub_download({REPOSITORY!r}, 'model.safetensors',"
+    script += " revision='refs/pr/3', local_files_only=True)"
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=TIMEOUT_S)
+
+
+def test_only_the_hubs_own_404_is_recorded_or_believed(model_hub, images, tmp_path):
+    def absent():
+        return [path.name for path in tmp_path.glob("home/hub/*/.no_exist/*/*")]
+
+    plain = error(404, X_Repo_Commit=model_hub.commit)
+    model_hub.hub_faults.extend([lambda reply: reply, plain])
+    assert "config.json: the server does not" in refusal(hub_recipe(tmp_path, images), "--dry-run")
+    assert absent() == []
+    assert dry_run(tmp_path, images)[0]["image_size"] == 48
+    fetch(tmp_path, f"{NAME}/other.bin", code=2)
+    assert absent() == ["other.bin"]
+
+
 def test_offline_never_guesses_the_preprocessing(
     model_hub: LocalHub, images: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch
 ) -> None:
@@ -323,6 +371,11 @@ def test_endless_redirects_end(hub: LocalHub, tmp_path: Path) -> None:
         (f"{NAME}/best.pth", "has no best.pth"),
         ("hf:name", "hf:OWNER/NAME"),
         (f"{NAME}/../x", "hf:OWNER/NAME"),
+        (f"{NAME}@refs/pr/4", "no revision 'refs/pr/4'"),
+        (f"{NAME}@refs/../..", "hf:OWNER/NAME"),
+        (f"{NAME}@..%2F..%2Fx", "hf:OWNER/NAME"),
+        (f"{NAME}@%2Fx", "hf:OWNER/NAME"),
+        (f"{NAME}@x%00", "hf:OWNER/NAME"),
     ],
 )
 def test_a_wrong_name_is_explained(name: str, words: str, hub: LocalHub, tmp_path: Path) -> None:
@@ -337,6 +390,10 @@ def test_a_wrong_name_is_explained(name: str, words: str, hub: LocalHub, tmp_pat
         (f"hf-hub:{REPOSITORY}", "pytorch_model.bin"),
         (f"hf://{REPOSITORY}", "pytorch_model.bin"),
         (f"{NAME}@v1/runs/best.pth", "runs/best.pth"),
+        (f"{NAME}@refs/pr/3", "pytorch_model.bin"),
+        (f"{NAME}@refs/pr/3/runs/best.pth", "runs/best.pth"),
+        (f"{NAME}@refs%2Fpr%2F3/best.pth", "best.pth"),
+        (f"{NAME}@my%2Fbranch", "pytorch_model.bin"),
     ],
 )
 def test_other_files_and_names(name: str, file: str, hub: LocalHub, tmp_path: Path) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import yaml
+from glibc_versions import newest_glibc
 from PIL import Image
 from support import (
     BUILD,
@@ -133,6 +134,41 @@ def test_the_package_trains_the_demo_with_nothing_of_the_checkout(unpacked, tmp_
         path.name for path in (REPOSITORY / "configs").iterdir()
     }
     assert "libtorch " in (unpacked / "share/doc/qat-train/licences/README.txt").read_text()
+
+
+def test_the_package_needs_no_glibc_above_2_28(unpacked):
+    assert newest_glibc(unpacked) <= (2, 28)
+
+
+@pytest.mark.parametrize(
+    ("driver", "capabilities", "chosen"),
+    [
+        ("580.65.06", "9.0 9.0", "cuda"),
+        ("590.1", "12.0 6.1", "cuda"),
+        ("575.57.08", "9.0", "cuda12"),
+        ("580.65.06", "8.0 7.0", "cuda12"),
+        ("535.1", "[N/A]", "cuda12"),
+        ("Failed to initialize NVML", "", "cuda"),
+        ("470.256.02", "", "needs 525 or later"),
+        ("580.65.06", "6.1", "older than a V100"),
+    ],
+)
+def test_the_build_suits_the_driver_and_the_gpus(driver, capabilities, chosen, tmp_path):
+    (tmp_path / "nvidia-smi").write_text(f"""#!/bin/sh
+        case $1 in
+          --list-gpus) echo 'GPU 0: NVIDIA' ;;
+          *=driver_version) echo '{driver}' ;;
+          *=compute_cap) echo '{capabilities}' | tr ' ' '\\n' ;;
+        esac""")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    env = {"PATH": f"{tmp_path}:{SYSTEM_PATH}", "QAT_ENV_DIR": "not absolute"}
+    if chosen.startswith("cuda"):
+        scripts = "root=$PWD; . scripts/environment.sh; . scripts/build.sh; set -o pipefail"
+        assert shell(f"{scripts}; default_flavor", REPOSITORY, env).stdout.strip() == chosen
+        return
+    for flag in ("", "--cuda"):
+        (line,) = shell(f"! ./run build {flag}", REPOSITORY, env).stderr.splitlines()
+        assert chosen in line
 
 
 def test_no_library_comes_from_the_working_folder(unpacked, tmp_path):

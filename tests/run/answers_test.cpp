@@ -105,7 +105,7 @@ TEST_CASE("a run fails if its file is not the model that it simulated") {
   const Inputs inputs = {images, images, card};
   const RunIdentity identity;
   const Batching batching;
-  const Machine machine = set_up_machine(recipe, at::kCPU, 1, group);
+  const Machine machine = set_up_machine(recipe, {}, at::kCPU, 1, group);
   Console console(false);
   Progress progress = {.calibrated = true};
   Recorder recorder(

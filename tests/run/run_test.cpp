@@ -112,9 +112,9 @@ TEST_CASE("ranks whose states differ in one bit are told where") {
 
 TEST_CASE("if one rank's kernels fail their check, all take the reference ones") {
   EchoingGroup group;
-  CHECK(set_up_machine({}, at::kCPU, 1, group).fused);
+  CHECK(set_up_machine({}, {}, at::kCPU, 1, group).fused);
   group.echo = "";
-  CHECK_FALSE(set_up_machine({}, at::kCPU, 1, group).fused);
+  CHECK_FALSE(set_up_machine({}, {}, at::kCPU, 1, group).fused);
 }
 
 TEST_CASE("steady steps reuse their memory") {

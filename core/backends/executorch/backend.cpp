@@ -8,6 +8,7 @@
 #include "core/backends/registry.h"
 #include "core/backends/tflite/runner.h"
 #include "core/backends/tflite/translation.h"
+#include "core/base/seal.h"
 #include "program_generated.h"
 
 namespace qat {
@@ -19,7 +20,8 @@ bool is_program(std::string_view bytes) {
 
 pte::ProgramT unpack_program(std::string_view bytes) {
   flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
-  if (!pte::VerifyProgramBuffer(verifier)) throw std::invalid_argument("it is damaged or cut short");
+  if (!pte::VerifyProgramBuffer(verifier))
+    throw std::invalid_argument("it is damaged or cut short");
   pte::ProgramT program;
   pte::GetProgram(bytes.data())->UnPackTo(&program);
   return program;
@@ -76,14 +78,14 @@ class ExecuTorchBackend final : public tflite::OperatorsBackend {
     program.constants->offsets = {0};
     append(program.segments);
     add_forward(program, translate(model, runtime()));
-    for (const auto& [name, text] : to_metadata(FileKind::kInt8, card)) {
+    for (const auto& [name, text] : to_deployed_metadata(card)) {
       pte::MethodT& method = add_method(program, name);
       append(method.slots).content.Set(pte::TextSlotT{.text = text});
       method.outputs = {0};
     }
     flatbuffers::FlatBufferBuilder builder;
     FinishProgramBuffer(builder, pte::Program::Pack(builder, &program));
-    return {reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()};
+    return sealed({reinterpret_cast<const char*>(builder.GetBufferPointer()), builder.GetSize()});
   }
 
   [[nodiscard]] std::optional<Metadata> metadata_in(std::string_view bytes,
@@ -93,13 +95,15 @@ class ExecuTorchBackend final : public tflite::OperatorsBackend {
     Metadata metadata;
     for (const auto& method : program.methods) {
       if (method->slots.size() != 1) continue;
-      if (const auto* slot = method->slots.front()->content.AsTextSlot()) metadata[method->name] = slot->text;
+      if (const auto* slot = method->slots.front()->content.AsTextSlot())
+        metadata[method->name] = slot->text;
     }
     return metadata;
   }
 
   [[nodiscard]] std::unique_ptr<Runner> open(const ModelCard& card, std::string_view bytes,
-                                             const std::string& source, int threads) const override {
+                                             const std::string& source,
+                                             int threads) const override {
     if (!is_program(bytes)) return QdqBackend::open(card, bytes, source, threads);
     return tflite::reading(source, [&] {
       return std::make_unique<tflite::FileRunner>(

@@ -55,7 +55,8 @@ class DelegateReader {
   explicit DelegateReader(std::span<const uint8_t> payload) {
     DelegateHeader header;
     std::memcpy(&header, part_of(payload, 0, sizeof header).data(), sizeof header);
-    const std::span<const uint8_t> bytes = part_of(payload, header.network_offset, header.network_size);
+    const std::span<const uint8_t> bytes =
+        part_of(payload, header.network_offset, header.network_size);
     flatbuffers::Verifier verifier(bytes.data(), bytes.size());
     if (!xnn::VerifyNetworkBuffer(verifier)) throw std::invalid_argument("its graph is damaged");
     xnn::GetNetwork(bytes.data())->UnPackTo(&network_);
@@ -65,7 +66,8 @@ class DelegateReader {
   tflite::FileT read() && {
     for (const auto& value : network_.values) declare(present(value->any.AsCoded()));
     for (const auto& step : network_.steps) add_call(*step);
-    return std::move(file_).finish({ids_.at(network_.inputs.at(0))}, ids_.at(network_.outputs.at(0)));
+    return std::move(file_).finish({ids_.at(network_.inputs.at(0))},
+                                   ids_.at(network_.outputs.at(0)));
   }
 
  private:
@@ -125,7 +127,8 @@ class DelegateReader {
       const auto& own = present(static_cast<const xnn::JoinedT*>(any.value));
       std::vector<uint32_t> parts = {own.first, own.second, own.third, own.fourth};
       parts.resize(count);
-      call(Code::Concatenation, parts, own.output, ConcatOptionsT{.axis = static_cast<int>(own.axis)});
+      call(Code::Concatenation, parts, own.output,
+           ConcatOptionsT{.axis = static_cast<int>(own.axis)});
     };
     if (any.type == Operation::Conv) {
       convolution(Code::Conv2D, ConvOptionsT());

@@ -77,7 +77,8 @@ class DelegateWriter {
       elements.constant = network_.constants.size();
       network_.constants.push_back(std::make_unique<xnn::ExtentT>(
           xnn::ExtentT{.offset = append_aligned(constants_, bytes), .size = bytes.size()}));
-      coded.coding.Set(xnn::ChannelScalesT{.scales = value.grids->scales, .axis = value.grids->axis});
+      coded.coding.Set(
+          xnn::ChannelScalesT{.scales = value.grids->scales, .axis = value.grids->axis});
     } else {
       const Grid grid = grid_of(value).value_or(Grid());
       elements.kind = xnn::Kind::kCodes;
@@ -112,17 +113,19 @@ class DelegateWriter {
     auto& fields = step<Fields>(operation, call);
     const Window window = window_of(file_, call);
     const auto numbers = [](const Axis& axis) {
-      return std::tuple(axis.size, axis.stride, axis.dilation, axis.padding_before, axis.padding_after);
+      return std::tuple(axis.size, axis.stride, axis.dilation, axis.padding_before,
+                        axis.padding_after);
     };
     std::tie(fields.height, fields.stride_down, fields.dilation_down, fields.top, fields.bottom) =
         numbers(window.height);
-    std::tie(fields.width, fields.stride_across, fields.dilation_across, fields.left, fields.right) =
-        numbers(window.width);
+    std::tie(fields.width, fields.stride_across, fields.dilation_across, fields.left,
+             fields.right) = numbers(window.width);
     return fields;
   }
 
   void add_convolution(const tflite::CallT& call, bool is_depthwise) {
-    auto& fields = slid_step<xnn::ConvolvedT>(is_depthwise ? Operation::Depthwise : Operation::Conv, call);
+    auto& fields =
+        slid_step<xnn::ConvolvedT>(is_depthwise ? Operation::Depthwise : Operation::Conv, call);
     fields.weights = call.inputs[1];
     fields.biases = call.inputs[2];
     fields.inputs_of_group = is_depthwise ? 1 : shape_at(call.inputs[1]).back();

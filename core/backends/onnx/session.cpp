@@ -54,7 +54,7 @@ class OnnxSession final : public Runner {
     read_signature();
     const Preprocessing steps =
         is_grey() ? preprocessing.in_channels(Channels::kGrey) : preprocessing;
-    normalization_ = {steps.mean, steps.stddev, steps.channels};
+    normalization_ = normalization_of(steps);
   }
 
   [[nodiscard]] ImageSize image_size() const {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/backends/onnx/layout.h"
+#include "core/base/seal.h"
 
 namespace qat {
 namespace {
@@ -89,7 +90,7 @@ OnnxFile OnnxWriter::write(const ModelCard& card) && {
   for (RangedTensor& tensor : file_.activations) {
     if (in_head_.back() && tensor.name == outputs.back()) tensor.name = kOnnxOutput;
   }
-  file_.bytes = onnx_.serialize(card.architecture, to_metadata(FileKind::kInt8, card));
+  file_.bytes = sealed(onnx_.serialize(card.architecture, to_deployed_metadata(card)));
   return std::move(file_);
 }
 
@@ -116,7 +117,12 @@ std::string OnnxWriter::round_trip(const std::string& name, std::string value, c
       onnx_.scalar(name + (read_scale > 0 ? ".write_scale" : ".scale"), grid.scale);
   const std::string zero_point = onnx_.scalar(name + ".zero_point", grid.zero_point, type);
   value = onnx_.node("QuantizeLinear", name + ".codes", {value, scale, zero_point});
-  if (clips_codes) value = clip(name + ".clip", value, grid.code_min, grid.code_max, type);
+  if (clips_codes) {
+    // The tensor of this name has the codes that a trace gives.
+    onnx_.rename_output(name + ".unclipped");
+    clip(name + ".clip", name + ".unclipped", grid.code_min, grid.code_max, type);
+    onnx_.rename_output(value);
+  }
   std::string real = onnx_.node(
       "DequantizeLinear", name,
       {value, read_scale > 0 ? onnx_.scalar(name + ".scale", read_scale) : scale, zero_point});

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/backends/onnx/layout.h"
+#include "core/backends/tie_widenings.h"
 #include "core/kernels/reference/activation.h"
 
 namespace qat::onnx_runtime {
@@ -15,10 +16,6 @@ constexpr Grid kGateGrid = {1.0F / 255, 0, 0, 255};
 // Twice the largest error of ONNX Runtime's functions, as a share of a value's size or of 1.
 constexpr double kSigmoidError = 4e-7;
 constexpr double kCurveError = 1.4e-6;
-
-// Try n widens the scale by n * n times this. Nine tables in ten need no widening.
-constexpr float kLeastWidening = 0x1p-18F;
-constexpr int kTries = 24;
 
 // Math libraries differ in their last bits, so a value near a tie could get either of two codes.
 // The scale that values are rounded at is therefore widened, by the little that clears all ties.
@@ -42,8 +39,8 @@ Table smooth_table(Activation activation, const Grid& input, const Grid& output)
     return Table{steps_of(values), scale,
                  steps_of(values.sub(errors)).equal(steps_of(values.add(errors)))};
   };
-  for (int n = 0; n < kTries; ++n) {
-    Table table = rounded_at(output.scale * (1 + static_cast<float>(n * n) * kLeastWidening));
+  for (const float widening : kTieWidenings) {
+    Table table = rounded_at(output.scale * widening);
     if (table.is_clear_of_ties) return table;
   }
   return rounded_at(output.scale);

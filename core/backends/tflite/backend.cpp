@@ -6,6 +6,8 @@
 #include "core/backends/tflite/micro.h"
 #include "core/backends/tflite/runner.h"
 #include "core/backends/tflite/translation.h"
+#include "core/backends/tflite/widening.h"
+#include "core/base/seal.h"
 
 namespace qat {
 namespace tflite {
@@ -16,9 +18,10 @@ std::string description_for_apps(const ModelCard& card, const FileT& file) {
   const Grid logits = grid_of(value_of(file, graph_of(file).outputs.at(0))).value_or(Grid());
   OrderedJson codes;
   for (const at::Tensor& row : pixel_codes(card, file).unbind()) {
-    codes.push_back(row.is_floating_point()
-                        ? OrderedJson(std::span(row.const_data_ptr<float>(), row.numel()))
-                        : OrderedJson(std::span(row.to(at::kInt).const_data_ptr<int32_t>(), row.numel())));
+    codes.push_back(
+        row.is_floating_point()
+            ? OrderedJson(std::span(row.const_data_ptr<float>(), row.numel()))
+            : OrderedJson(std::span(row.to(at::kInt).const_data_ptr<int32_t>(), row.numel())));
   }
   const OrderedJson own = OrderedJson::parse(to_metadata(FileKind::kInt8, card).at(kModelKey));
   return OrderedJson({{"class_names", own["class_names"]},
@@ -39,8 +42,8 @@ class LiteRtBackend final : public OperatorsBackend {
 
   [[nodiscard]] std::string write(const ModelCard& card, const LoweredModel& model) const override {
     FileT file = translate(model, runtime(), card.packs_weights);
-    add_metadata(file, to_metadata(FileKind::kInt8, card));
-    return pack(file);
+    add_metadata(file, to_deployed_metadata(card));
+    return sealed(pack(file));
   }
 
   [[nodiscard]] std::optional<Metadata> metadata_in(std::string_view bytes,
@@ -50,7 +53,8 @@ class LiteRtBackend final : public OperatorsBackend {
   }
 
   [[nodiscard]] std::unique_ptr<Runner> open(const ModelCard& card, std::string_view bytes,
-                                             const std::string& source, int threads) const override {
+                                             const std::string& source,
+                                             int threads) const override {
     if (!is_tflite(bytes)) return QdqBackend::open(card, bytes, source, threads);
     return reading(source, [&] {
       return std::make_unique<FileRunner>(
@@ -86,7 +90,8 @@ Routine OperatorsBackend::arithmetic(const LoweredModel& model, const LoweredOp&
 }
 
 bool OperatorsBackend::is_exact(const LoweredModel& model) const {
-  return std::ranges::all_of(std::span(model.ops).subspan(1), std::bind_front(is_on_codes, std::cref(model)));
+  return std::ranges::all_of(std::span(model.ops).subspan(1),
+                             std::bind_front(is_on_codes, std::cref(model)));
 }
 
 const Backend& OperatorsBackend::for_floats() const { return qdq_backend(); }

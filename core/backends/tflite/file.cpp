@@ -145,7 +145,9 @@ Window window_of(const FileT& file, const CallT& call) {
 
 Clamp clamp_of(const CallT& call) {
   Clamp clamp = Clamp::kNone;
-  const auto take = [&](const auto*... options) { ((clamp = options ? options->clamp : clamp), ...); };
+  const auto take = [&](const auto*... options) {
+    ((clamp = options ? options->clamp : clamp), ...);
+  };
   const OptionsUnion& any = call.options;
   take(any.AsConvOptions(), any.AsDepthwiseOptions(), any.AsPoolOptions(), any.AsConcatOptions(),
        any.AsAddOptions(), any.AsMulOptions(), any.AsSubOptions(), any.AsLinearOptions());

@@ -53,11 +53,10 @@ Multiplier Multiplier::for_mean(double factor, int64_t count) {
 }
 
 at::Tensor multiplied(const at::Tensor& values, std::span<const Multiplier> multipliers) {
-  const std::vector<at::Tensor> fields =
-      at::from_blob(const_cast<Multiplier*>(multipliers.data()), {std::ssize(multipliers), 3},
-                    at::kLong)
-          .to(values.device())
-          .unbind(1);
+  const std::vector<at::Tensor> fields = at::from_blob(const_cast<Multiplier*>(multipliers.data()),
+                                                       {std::ssize(multipliers), 3}, at::kLong)
+                                             .to(values.device())
+                                             .unbind(1);
   const auto half_of = [](const at::Tensor& shifts) {
     return shifts.new_ones(shifts.sizes()).bitwise_left_shift_(shifts).bitwise_right_shift_(1);
   };
@@ -73,15 +72,16 @@ at::Tensor requantized(const at::Tensor& sums, const at::Tensor& biases,
     return multiplied(sums.to(at::kLong).add_(biases), multipliers).to(at::kFloat);
   }
   const int64_t channels = sums.size(-1);
-  at::parallel_for(0, sums.numel() / channels, 1 + (1 << 14) / channels,
-                   [&, bias = biases.const_data_ptr<int64_t>(), all = sums.data_ptr<float>()](
-                       int64_t begin, int64_t end) {
-                     for (float* row = all + begin * channels; row < all + end * channels; row += channels) {
-                       for (int64_t c = 0; c < channels; ++c) {
-                         row[c] = static_cast<float>(multipliers[c](static_cast<int64_t>(row[c]) + bias[c]));
-                       }
-                     }
-                   });
+  at::parallel_for(
+      0, sums.numel() / channels, 1 + (1 << 14) / channels,
+      [&, bias = biases.const_data_ptr<int64_t>(), all = sums.data_ptr<float>()](int64_t begin,
+                                                                                 int64_t end) {
+        for (float* row = all + begin * channels; row < all + end * channels; row += channels) {
+          for (int64_t c = 0; c < channels; ++c) {
+            row[c] = static_cast<float>(multipliers[c](static_cast<int64_t>(row[c]) + bias[c]));
+          }
+        }
+      });
   return sums;
 }
 
@@ -96,7 +96,9 @@ FixedPointSum::FixedPointSum(const Grid& a, const Grid& b, const Grid& sum)
 // In 16 bits: the value on the output's scale, times a gate that takes -3..3 to 0..1.
 int64_t fixed_point_hard_swish(int64_t steps, const Grid& input, const Grid& output) {
   constexpr int kFinerSteps = 128;
-  const auto saturated = [](int64_t value) { return std::clamp<int64_t>(value, INT16_MIN, INT16_MAX); };
+  const auto saturated = [](int64_t value) {
+    return std::clamp<int64_t>(value, INT16_MIN, INT16_MAX);
+  };
   const auto times = [](int64_t value, const Split& factor) {
     return Multiplier{factor.short_mantissa(), 15}(value);
   };

@@ -1,6 +1,7 @@
 #pragma once
 
-// The integer arithmetic of LiteRT's portable kernels, which are Micro's. All takes and gives steps.
+// The integer arithmetic of LiteRT's portable kernels, which are Micro's. All takes and gives
+// steps.
 
 #include <ATen/core/Tensor.h>
 

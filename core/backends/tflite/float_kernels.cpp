@@ -23,7 +23,8 @@ Routine activating(Activation activation) {
 }
 
 // From all of a call's inputs, constants included, to its result before any clamp.
-std::optional<std::pair<size_t, Routine>> operands_and_formula(const FileT& file, const CallT& call) {
+std::optional<std::pair<size_t, Routine>> operands_and_formula(const FileT& file,
+                                                               const CallT& call) {
   switch (const Code code = code_of(file, call)) {
     case Code::Dequantize: {
       const ValueId read = call.inputs.at(0);
@@ -40,7 +41,8 @@ std::optional<std::pair<size_t, Routine>> operands_and_formula(const FileT& file
                  const at::Tensor weights =
                      code == Code::Conv2D ? x[1].permute({0, 3, 1, 2}) : x[1].permute({3, 0, 1, 2});
                  return at::conv2d(with_sides(x[0], window, 0).permute({0, 3, 1, 2}), weights, x[2],
-                                   {window.height.stride, window.width.stride}, at::IntArrayRef({0, 0}),
+                                   {window.height.stride, window.width.stride},
+                                   at::IntArrayRef({0, 0}),
                                    {window.height.dilation, window.width.dilation},
                                    x[0].size(3) / std::max<int64_t>(weights.size(1), 1))
                      .permute({0, 2, 3, 1});
@@ -60,9 +62,13 @@ std::optional<std::pair<size_t, Routine>> operands_and_formula(const FileT& file
                  return x[0].matmul(turns ? x[1].mT() : x[1]);
                }}};
     case Code::Mean:
-      return {{1, [axes = integers_of(file, call.inputs.at(1))](Operands x) { return x[0].mean(axes, true); }}};
+      return {{1, [axes = integers_of(file, call.inputs.at(1))](Operands x) {
+                 return x[0].mean(axes, true);
+               }}};
     case Code::Transpose:
-      return {{1, [order = integers_of(file, call.inputs.at(1))](Operands x) { return x[0].permute(order); }}};
+      return {{1, [order = integers_of(file, call.inputs.at(1))](Operands x) {
+                 return x[0].permute(order);
+               }}};
     case Code::Rsqrt:
       return {{1, [](Operands x) { return x[0].rsqrt(); }}};
     case Code::Softmax:
@@ -78,7 +84,8 @@ std::optional<std::pair<size_t, Routine>> operands_and_formula(const FileT& file
     case Code::Concatenation:
       return {{1, [axis = options_of<ConcatOptionsT>(call).axis](Operands x) {
                  std::vector<at::Tensor> parts;
-                 for (const at::Tensor& part : x) parts.push_back(part.expand({x.back().size(0), -1, -1, -1}));
+                 for (const at::Tensor& part : x)
+                   parts.push_back(part.expand({x.back().size(0), -1, -1, -1}));
                  return at::cat(parts, axis);
                }}};
     default:
@@ -98,14 +105,15 @@ Routine float_routine_of(const FileT& file, const CallT& call, at::Device device
   for (const ValueId id : call.inputs) {
     constants.push_back(is_constant(file, id) ? real_constant(file, id).to(device) : at::Tensor());
   }
-  return [constants, formula = found->second, clamp = activation_of(clamp_of(call))](Operands inputs) {
-    std::vector<at::Tensor> operands = constants;
-    auto next = inputs.begin();
-    for (at::Tensor& operand : operands) {
-      if (!operand.defined()) operand = *next++;
-    }
-    return reference::activate(formula(operands), clamp, 0);
-  };
+  return
+      [constants, formula = found->second, clamp = activation_of(clamp_of(call))](Operands inputs) {
+        std::vector<at::Tensor> operands = constants;
+        auto next = inputs.begin();
+        for (at::Tensor& operand : operands) {
+          if (!operand.defined()) operand = *next++;
+        }
+        return reference::activate(formula(operands), clamp, 0);
+      };
 }
 
 }  // namespace qat::tflite

@@ -30,9 +30,11 @@ ValueId Translator::parameter(size_t index, const Shape& shape) {
                         own_node().plain_parameters.at(index).view(shape));
 }
 
-ValueId Translator::float_affine(ValueId input, ValueId output, Clamp clamp, float factor, float shift) {
+ValueId Translator::float_affine(ValueId input, ValueId output, Clamp clamp, float factor,
+                                 float shift) {
   if (factor != 1) {
-    input = float_call(Code::Mul, ".scaled", input, file_.constant(name(".factor"), number(factor)));
+    input =
+        float_call(Code::Mul, ".scaled", input, file_.constant(name(".factor"), number(factor)));
   }
   return file_.call(Code::Add, {input, file_.constant(name(".shift"), number(shift))}, output,
                     AddOptionsT{.clamp = clamp});
@@ -45,8 +47,9 @@ ValueId Translator::float_activation(ValueId input, const Nonlinearity& nonlinea
     return file_.call(Code::Mul, {a, b}, own_output(), MulOptionsT());
   };
   if (is_gelu(activation)) {
-    const ValueId result = file_.call(Code::Gelu, {input}, nonlinearity.rescales ? step() : own_output(),
-                                      GeluOptionsT{.uses_tanh = activation == Activation::kGelu});
+    const ValueId result =
+        file_.call(Code::Gelu, {input}, nonlinearity.rescales ? step() : own_output(),
+                   GeluOptionsT{.uses_tanh = activation == Activation::kGelu});
     if (!nonlinearity.rescales) return result;
     return times(result, file_.constant(name(kOutputScaleSuffix), own_node().output_scales));
   }
@@ -54,30 +57,35 @@ ValueId Translator::float_activation(ValueId input, const Nonlinearity& nonlinea
     return times(float_affine(input, step(), Clamp::kRelu6, 1, 3),
                  file_.constant(name(".sixth"), number(1.0 / 6)));
   }
-  if (activation == Activation::kSilu) return times(input, file_.call(Code::Logistic, {input}, step()));
+  if (activation == Activation::kSilu)
+    return times(input, file_.call(Code::Logistic, {input}, step()));
   if (activation == Activation::kLeakyRelu) return with_slopes(input, number(nonlinearity.leak));
-  if (activation == Activation::kHardSwish) return file_.call(Code::HardSwish, {input}, own_output());
-  return file_.call(activation == Activation::kTanh ? Code::Tanh : Code::Logistic, {input}, own_output());
+  if (activation == Activation::kHardSwish)
+    return file_.call(Code::HardSwish, {input}, own_output());
+  return file_.call(activation == Activation::kTanh ? Code::Tanh : Code::Logistic, {input},
+                    own_output());
 }
 
 // LiteRT has no product from codes to floats. This one rounds each token anew, on a grid of the
 // token's own that is no coarser than the trained one, and then multiplies integers.
 ValueId Translator::linear_on_rounded_floats() {
   const IntegerNode& layer = own_node();
-  return file_.call(Code::FullyConnected,
-                    {inputs_[0], file_.codes(name(".weight"), layer.weights.flatten(1), layer.weight_scales),
-                     file_.constant(name(".bias"), real_biases(model_, op_))},
-                    own_output(),
-                    LinearOptionsT{.clamp = own_clamp(), .keeps_axes = true, .centres_input = true});
+  return file_.call(
+      Code::FullyConnected,
+      {inputs_[0], file_.codes(name(".weight"), layer.weights.flatten(1), layer.weight_scales),
+       file_.constant(name(".bias"), real_biases(model_, op_))},
+      own_output(),
+      LinearOptionsT{.clamp = own_clamp(), .keeps_axes = true, .centres_input = true});
 }
 
 ValueId Translator::write(const op::LayerNorm& norm) {
   const TensorShape column = {1, own_shape().height, own_shape().width};
   const auto mean_of = [&](ValueId map, const char* suffix) {
-    return file_.call(Code::Mean, {map, file_.integers(name(".axis"), {3})}, inner(suffix, column, {}),
-                      MeanOptionsT{.keeps_axes = true});
+    return file_.call(Code::Mean, {map, file_.integers(name(".axis"), {3})},
+                      inner(suffix, column, {}), MeanOptionsT{.keeps_axes = true});
   };
-  const ValueId centred = float_call(Code::Sub, ".centred", inputs_[0], mean_of(inputs_[0], ".mean"));
+  const ValueId centred =
+      float_call(Code::Sub, ".centred", inputs_[0], mean_of(inputs_[0], ".mean"));
   ValueId spread = mean_of(float_call(Code::Mul, ".squares", centred, centred), ".variance");
   spread = float_call(Code::Add, ".raised", spread, file_.constant(name(".eps"), number(norm.eps)));
   spread = file_.call(Code::Rsqrt, {spread}, inner(".reciprocal", column, {}));
@@ -102,17 +110,19 @@ ValueId Translator::write(const op::Attention& attention) {
     return turned(reshaped(whole, by_token), by_head);
   };
   const Shape square = {1, attention.heads, tokens, tokens};
-  const ValueId queries =
-      float_call(Code::Mul, ".queries", part(0), file_.constant(name(".scale"), number(attention.scale)));
-  ValueId value = file_.call(Code::BatchMatMul, {queries, part(1)}, file_.activation(name(".scores"), square, {}),
+  const ValueId queries = float_call(Code::Mul, ".queries", part(0),
+                                     file_.constant(name(".scale"), number(attention.scale)));
+  ValueId value = file_.call(Code::BatchMatMul, {queries, part(1)},
+                             file_.activation(name(".scores"), square, {}),
                              MatMulOptionsT{.turns_second = true});
   value = file_.call(Code::Softmax, {value}, file_.activation(name(".softmax"), square, {}),
                      SoftmaxOptionsT{.factor = 1});
   if (const std::optional<Grid>& grid = own_node().inner) {
-    value = dequantized(file_.call(Code::Quantize, {value}, file_.activation(name(".probabilities"), square, grid)));
+    value = dequantized(file_.call(Code::Quantize, {value},
+                                   file_.activation(name(".probabilities"), square, grid)));
   }
-  value = file_.call(Code::BatchMatMul, {value, part(2)}, file_.activation(name(".mixed"), by_head, {}),
-                     MatMulOptionsT());
+  value = file_.call(Code::BatchMatMul, {value, part(2)},
+                     file_.activation(name(".mixed"), by_head, {}), MatMulOptionsT());
   return reshaped(turned(value, by_token), nhwc(own_shape()));
 }
 
@@ -126,7 +136,8 @@ ValueId Translator::write(const op::ClassTokens& tokens) {
 
 ValueId Translator::write(const op::Positions& /*positions*/) {
   const Shape shape = nhwc(own_shape());
-  return file_.call(Code::Add, {reshaped(inputs_[0], shape), parameter(0, shape)}, own_output(), AddOptionsT());
+  return file_.call(Code::Add, {reshaped(inputs_[0], shape), parameter(0, shape)}, own_output(),
+                    AddOptionsT());
 }
 
 ValueId Translator::write(const op::LayerScale& /*scale*/) {
@@ -134,7 +145,11 @@ ValueId Translator::write(const op::LayerScale& /*scale*/) {
 }
 
 // The app rounds the input, and require_runnable() refuses the other.
-ValueId Translator::write(const op::Input& /*input*/) { throw std::logic_error(name(" is an input")); }
-ValueId Translator::write(const op::ResponseNorm& /*norm*/) { throw std::logic_error(name(" has no operator")); }
+ValueId Translator::write(const op::Input& /*input*/) {
+  throw std::logic_error(name(" is an input"));
+}
+ValueId Translator::write(const op::ResponseNorm& /*norm*/) {
+  throw std::logic_error(name(" has no operator"));
+}
 
 }  // namespace qat::tflite

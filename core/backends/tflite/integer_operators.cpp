@@ -74,10 +74,10 @@ ValueId Translator::write(const op::AveragePool& pool) {
                      at::zeros({map.channels}, at::kInt), as_slid(window, map), map.channels},
                     own_output());
   }
-  return onto_own_grid(
-      file_.call(Code::AveragePool2D, inputs_, inner(".pooled", own_shape(), grid_of(file_[inputs_[0]])),
-                 pool_options(window, Padding::kSame)),
-      ".output");
+  return onto_own_grid(file_.call(Code::AveragePool2D, inputs_,
+                                  inner(".pooled", own_shape(), grid_of(file_[inputs_[0]])),
+                                  pool_options(window, Padding::kSame)),
+                       ".output");
 }
 
 ValueId Translator::write(const op::Pointwise& pointwise) {
@@ -111,7 +111,11 @@ ValueId Translator::activated(ValueId input, const Nonlinearity& nonlinearity) {
     case Activation::kRelu6:
       break;
     case Activation::kHardSigmoid:
-      return hard_gate(input, own_output());
+      // Only the top of its grid clamps it, and a power of two or a shared grid may reach past 1.
+      if (!grid_ || (grid_->highest_step() - 0.5F) * grid_->scale <= 1)
+        return hard_gate(input, own_output());
+      return onto_own_grid(
+          hard_gate(input, inner(".gate", own_shape(), hard_gate_grid(grid_at(input)))), ".output");
     case Activation::kHardSwish:
       // Micro's own spares it a tensor. XNNPACK does not take that one.
       if (runtime_ == Runtime::kMicro && file_[input].type == Type::kInt8)
@@ -175,7 +179,8 @@ ValueId Translator::write(const op::Concat& /*concat*/) {
 
 ValueId Translator::write(const op::TokenSelect& select) {
   const TensorShape map = map_of(inputs_[0]);
-  return slice(reshaped(inputs_[0], {1, 1, map.pixels(), map.channels}), 2, select.first, own_output());
+  return slice(reshaped(inputs_[0], {1, 1, map.pixels(), map.channels}), 2, select.first,
+               own_output());
 }
 
 ValueId Translator::write(const op::ChannelSelect& select) {

@@ -1,7 +1,7 @@
 #include "core/backends/tflite/kernels.h"
 
-#include <ATen/Parallel.h>
 #include <ATen/ExpandUtils.h>
+#include <ATen/Parallel.h>
 #include <ATen/ops/arange.h>
 #include <ATen/ops/avg_pool2d.h>
 #include <ATen/ops/cat.h>
@@ -33,7 +33,8 @@ at::Tensor clamped_to(const Grid& grid, const at::Tensor& steps) {
 
 // On the CPU, with broadcasting.
 at::Tensor applied(const Formula& formula, const at::Tensor& a, const at::Tensor& b) {
-  const at::Tensor result = a.cpu().expand(at::infer_size(a.sizes(), b.sizes())).clone(at::MemoryFormat::Contiguous);
+  const at::Tensor result =
+      a.cpu().expand(at::infer_size(a.sizes(), b.sizes())).clone(at::MemoryFormat::Contiguous);
   const at::Tensor second = b.cpu().expand_as(result).contiguous();
   at::parallel_for(0, result.numel(), 1 << 14,
                    [&, own = result.data_ptr<float>(), other = second.const_data_ptr<float>()](
@@ -73,8 +74,9 @@ class Routines {
       case Code::AveragePool2D:
         return average_pool();
       case Code::HardSwish:
-        return looked_up(applied([&](int64_t steps, int64_t) { return fixed_point_hard_swish(steps, input_, output_); },
-                                 all_steps(input_), all_steps(input_)));
+        return looked_up(applied(
+            [&](int64_t steps, int64_t) { return fixed_point_hard_swish(steps, input_, output_); },
+            all_steps(input_), all_steps(input_)));
       case Code::Logistic:
         return smooth(Activation::kSigmoid);
       case Code::Tanh:
@@ -92,7 +94,9 @@ class Routines {
   [[nodiscard]] const ValueT& value_at(size_t index) const {
     return value_of(file_, call_.inputs.at(index));
   }
-  [[nodiscard]] Grid grid_at(size_t index) const { return grid_of(value_at(index)).value_or(Grid()); }
+  [[nodiscard]] Grid grid_at(size_t index) const {
+    return grid_of(value_at(index)).value_or(Grid());
+  }
   [[nodiscard]] at::Tensor constant_at(size_t index) const {
     return constant_of(file_, call_.inputs.at(index));
   }
@@ -112,13 +116,15 @@ class Routines {
   }
 
   [[nodiscard]] Routine of_two(const Formula& formula) const {
-    if (is_constant(file_, call_.inputs.at(1))) throw std::invalid_argument("it adds or multiplies constant codes");
+    if (is_constant(file_, call_.inputs.at(1)))
+      throw std::invalid_argument("it adds or multiplies constant codes");
     if (is_wide()) {
       return [formula, output = output_](Inputs inputs) {
         return clamped_to(output, applied(formula, inputs[0], inputs[1]));
       };
     }
-    const at::Tensor table = applied(formula, all_steps(input_).unsqueeze(1), all_steps(grid_at(1)));
+    const at::Tensor table =
+        applied(formula, all_steps(input_).unsqueeze(1), all_steps(grid_at(1)));
     return lookup_routine(clamped_to(output_, table),
                           {-input_.lowest_step(), -grid_at(1).lowest_step()}, processor_.device);
   }
@@ -139,9 +145,11 @@ class Routines {
   [[nodiscard]] Formula product() const {
     const float factor = input_.scale * grid_at(1).scale / output_.scale;
     if (is_for_xnnpack(factor, 0x1p-16F)) {
-      return [factor](int64_t a, int64_t b) { return std::lrint(static_cast<float>(a * b) * factor); };
+      return
+          [factor](int64_t a, int64_t b) { return std::lrint(static_cast<float>(a * b) * factor); };
     }
-    return [times = multiplier_for(grid_at(1).scale)](int64_t a, int64_t b) { return times(a * b); };
+    return
+        [times = multiplier_for(grid_at(1).scale)](int64_t a, int64_t b) { return times(a * b); };
   }
 
   // Of a product and of a PReLU, which only Micro works out in doubles.
@@ -175,8 +183,8 @@ class Routines {
     const auto sums_of = [](Inputs inputs) { return inputs[0].sum({1, 2}, true, at::kDouble); };
     if (runtime_ == Runtime::kMicro) {
       return [=, output = output_,
-              times = Multiplier::for_mean(static_cast<double>(input_.scale) / output_.scale, count)](
-                 Inputs inputs) {
+              times = Multiplier::for_mean(static_cast<double>(input_.scale) / output_.scale,
+                                           count)](Inputs inputs) {
         return clamped_to(output, multiplied(sums_of(inputs).to(at::kLong), {&times, 1}));
       };
     }
@@ -200,7 +208,8 @@ class Routines {
 
   // The mean of the codes that lie within the map, with ties away from zero.
   [[nodiscard]] Routine average_pool() const {
-    return [window = window_of(file_, call_), zero_point = input_.zero_point, rounds = !is_float()](Inputs inputs) {
+    return [window = window_of(file_, call_), zero_point = input_.zero_point,
+            rounds = !is_float()](Inputs inputs) {
       const auto sums_of = [&](const at::Tensor& map) {
         return at::avg_pool2d(with_sides(map.to(at::kDouble), window, 0).permute({0, 3, 1, 2}),
                               {window.height.size, window.width.size},
@@ -217,7 +226,8 @@ class Routines {
 
   [[nodiscard]] Routine convolution(bool is_depthwise) const {
     const at::Tensor stored = constant_at(1);
-    const at::Tensor codes = is_depthwise ? stored.permute({3, 0, 1, 2}) : stored.permute({0, 3, 1, 2});
+    const at::Tensor codes =
+        is_depthwise ? stored.permute({3, 0, 1, 2}) : stored.permute({0, 3, 1, 2});
     const op::Conv conv = {.weights = {.channels = codes.size(0)},
                            .window = window_of(file_, call_),
                            .groups = value_at(0).shape.at(3) / std::max<int64_t>(codes.size(1), 1)};
@@ -233,8 +243,8 @@ class Routines {
       for (float& factor : factors) factor = input_.scale * factor / output_.scale;
       return [sums, biases = biases.to(at::kInt), output = output_,
               factors = at::tensor(factors).to(processor_.device)](Inputs inputs) {
-        return clamped_to(output,
-                          sums(inputs).to(at::kInt).add_(biases).to(at::kFloat).mul_(factors).round_());
+        return clamped_to(
+            output, sums(inputs).to(at::kInt).add_(biases).to(at::kFloat).mul_(factors).round_());
       };
     }
     std::vector<Multiplier> multipliers;
@@ -280,8 +290,8 @@ class Routines {
           return inputs[0].index_select(axis, chosen);
         };
       default:
-        throw std::invalid_argument(
-            fmt::format("it has the operator {}, which qat-train does not write", static_cast<int>(code)));
+        throw std::invalid_argument(fmt::format(
+            "it has the operator {}, which qat-train does not write", static_cast<int>(code)));
     }
   }
 
@@ -296,8 +306,9 @@ class Routines {
 }  // namespace
 
 at::Tensor with_sides(const at::Tensor& map, const Window& window, float filler) {
-  return at::constant_pad_nd(map, {0, 0, window.width.padding_before, window.width.padding_after,
-                                   window.height.padding_before, window.height.padding_after},
+  return at::constant_pad_nd(map,
+                             {0, 0, window.width.padding_before, window.width.padding_after,
+                              window.height.padding_before, window.height.padding_after},
                              filler);
 }
 
@@ -306,9 +317,11 @@ at::Tensor smooth_curve(Activation activation, const Grid& input, const Grid& ou
       .div(static_cast<double>(output.scale));
 }
 
-Routine routine_of(const FileT& file, const CallT& call, Runtime runtime, const Processor& processor) {
+Routine routine_of(const FileT& file, const CallT& call, Runtime runtime,
+                   const Processor& processor) {
   if (Routine in_floats = float_routine_of(file, call, processor.device)) return in_floats;
-  if (is_constant(file, call.inputs.at(0))) throw std::invalid_argument("an operator lacks an input");
+  if (is_constant(file, call.inputs.at(0)))
+    throw std::invalid_argument("an operator lacks an input");
   return Routines(file, call, runtime, processor).choose();
 }
 

@@ -7,7 +7,8 @@ namespace qat::tflite {
 
 // How `runtime` computes a call, from those of its inputs that are no constants. It takes any
 // number of images. Throws std::invalid_argument for one that we do not write.
-Routine routine_of(const FileT& file, const CallT& call, Runtime runtime, const Processor& processor);
+Routine routine_of(const FileT& file, const CallT& call, Runtime runtime,
+                   const Processor& processor);
 
 // Likewise for one that computes in floats. Empty for any other, and for those that only move or
 // pool values, which routine_of() has for floats too.

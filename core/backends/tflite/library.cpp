@@ -103,9 +103,10 @@ class Session final : public LiteRtSession {
     elements.resize_(shape_of(value));
     RankedType type = {value.type == Type::kInt8 ? kInt8Elements : kFloatElements,
                        static_cast<uint32_t>(value.shape.size())};
-    for (size_t axis = 0; axis < value.shape.size(); ++axis) type.sizes.at(axis) = value.shape[axis];
-    return create("TensorBuffer", "FromHostMemory", &type, elements.data_ptr(),
-                  bytes, static_cast<void*>(nullptr));
+    for (size_t axis = 0; axis < value.shape.size(); ++axis)
+      type.sizes.at(axis) = value.shape[axis];
+    return create("TensorBuffer", "FromHostMemory", &type, elements.data_ptr(), bytes,
+                  static_cast<void*>(nullptr));
   }
 
   void* library_;
@@ -113,7 +114,8 @@ class Session final : public LiteRtSession {
   std::string source_;
   at::Tensor input_;
   at::Tensor output_;
-  Handle environment_ = create("Environment", "", static_cast<int>(kQuietAndOnCpu.size()), kQuietAndOnCpu.data());
+  Handle environment_ =
+      create("Environment", "", static_cast<int>(kQuietAndOnCpu.size()), kQuietAndOnCpu.data());
   Handle model_ = create("Model", "FromBuffer", environment_.get(), bytes_.data(), bytes_.size());
   Handle options_ = create("Options", "");
   Handle compiled_ = {nullptr, nullptr};

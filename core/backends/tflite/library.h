@@ -10,8 +10,8 @@ namespace qat::tflite {
 // A file in LiteRT's own library, on the CPU and with default options.
 class LiteRtSession {
  public:
-  // Null if the loader finds no libLiteRt.so that has the interface known here. Throws InputError if
-  // the library that QAT_LITERT_LIBRARY names is no such one, or if it does not take the file.
+  // Null if the loader finds no libLiteRt.so that has the interface known here. Throws InputError
+  // if the library that QAT_LITERT_LIBRARY names is no such one, or if it does not take the file.
   static std::unique_ptr<LiteRtSession> open(std::string bytes, const std::string& source);
 
   virtual ~LiteRtSession() = default;

@@ -55,7 +55,8 @@ std::string without_metadata(FileT& file) {
 }
 
 size_t bytes_of(const ValueT& value) {
-  const size_t bytes = c10::multiply_integers(value.shape) * at::elementSize(scalar_type_of(value.type));
+  const size_t bytes =
+      c10::multiply_integers(value.shape) * at::elementSize(scalar_type_of(value.type));
   return (bytes + kAlignment - 1) / kAlignment * kAlignment;
 }
 
@@ -108,14 +109,15 @@ std::string micro_header(FileT file, const at::Tensor& pixel_codes) {
     rows += "{" + in_lines(std::span(row.const_data_ptr<int32_t>(), row.numel())) + "},\n";
   }
   using fmt::arg;
-  return fmt::format(
-      kHeader, arg("activations", peak_activation_bytes(file)), arg("height", input.shape.at(1)),
-      arg("width", input.shape.at(2)), arg("channels", input.shape.at(3)),
-      arg("classes", output.shape.at(1)), arg("scale", logits.scale),
-      arg("zero_point", logits.zero_point), arg("operators", file.kernels.size()),
-      arg("additions", additions), arg("code_type", input.type == Type::kInt16 ? "int16_t" : "int8_t"),
-      arg("pixel_codes", rows), arg("flash", bytes.size()),
-      arg("model", in_lines(std::span(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size()))));
+  return fmt::format(kHeader, arg("activations", peak_activation_bytes(file)),
+                     arg("height", input.shape.at(1)), arg("width", input.shape.at(2)),
+                     arg("channels", input.shape.at(3)), arg("classes", output.shape.at(1)),
+                     arg("scale", logits.scale), arg("zero_point", logits.zero_point),
+                     arg("operators", file.kernels.size()), arg("additions", additions),
+                     arg("code_type", input.type == Type::kInt16 ? "int16_t" : "int8_t"),
+                     arg("pixel_codes", rows), arg("flash", bytes.size()),
+                     arg("model", in_lines(std::span(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                                     bytes.size()))));
 }
 
 }  // namespace qat::tflite

@@ -24,9 +24,9 @@ at::Tensor as_codes(const at::Tensor& steps, const ValueT& value) {
 
 // In grey pixels every channel has the same level, whichever of them the model takes.
 at::Tensor pixel_codes(const ModelCard& card, const FileT& file) {
-  const Preprocessing& steps = card.preprocessing;
-  const at::Tensor greys = at::arange(kLevels).to(at::kByte).view({1, 1, -1, 1}).repeat({1, 1, 1, 3});
-  at::Tensor real = normalize_images(greys, {steps.mean, steps.stddev, steps.channels});
+  const at::Tensor greys =
+      at::arange(kLevels).to(at::kByte).view({1, 1, -1, 1}).repeat({1, 1, 1, 3});
+  at::Tensor real = normalize_images(greys, normalization_of(card.preprocessing));
   if (const op::Input& own = card.graph.input(); own.normalizes()) {
     real = real.mul(at::tensor(own.scales)).add_(at::tensor(own.shifts));
   }
@@ -63,7 +63,8 @@ FileRunner::FileRunner(const ModelCard& card, const FileT& file, Runtime runtime
 std::string FileRunner::library() const {
   if (session_) return "LiteRT's own library";
   if (runtime_ == Runtime::kExecuTorch) return "our simulation of ExecuTorch";
-  return runtime_ == Runtime::kMicro ? "our simulation of LiteRT Micro" : "our simulation of LiteRT";
+  return runtime_ == Runtime::kMicro ? "our simulation of LiteRT Micro"
+                                     : "our simulation of LiteRT";
 }
 
 at::Tensor FileRunner::input_for(const at::Tensor& pixels) const {
@@ -91,7 +92,8 @@ Trace FileRunner::trace(const at::Tensor& pixels) const {
   if (values_[input_].name != kInputName) return trace;
   static_cast<void>(simulated(input_for(pixels), [&](ValueId id, const at::Tensor& steps) {
     const ValueT& value = values_[id];
-    if (grid_of(value) || id == input_) trace.push_back({value.name, as_codes(steps, value), grid_or_plain(value), id});
+    if (grid_of(value) || id == input_)
+      trace.push_back({value.name, as_codes(steps, value), grid_or_plain(value), id});
   }));
   return trace;
 }

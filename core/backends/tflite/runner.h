@@ -24,7 +24,8 @@ class FileRunner final : public Runner {
   [[nodiscard]] Trace trace(const at::Tensor& pixels) const override;
 
  private:
-  [[nodiscard]] at::Tensor simulated(const at::Tensor& input, const Interpreter::Watch& watch = {}) const;
+  [[nodiscard]] at::Tensor simulated(const at::Tensor& input,
+                                     const Interpreter::Watch& watch = {}) const;
 
   Runtime runtime_;
   std::string source_;

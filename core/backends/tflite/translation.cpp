@@ -44,10 +44,11 @@ bool is_on_codes(const LoweredModel& model, const LoweredOp& op) {
   const Node& node = op.node;
   const auto has_grid = [&](OpId read) { return model.ops[read].grid.has_value(); };
   if (node.has_weights() ? !model.integers.nodes[op.source].weight_scales.defined()
-                         : node.traits().on_tokens && !node.traits().moves_values && !node.is<op::DropPath>()) {
+                         : is_float_only(node)) {
     return false;
   }
-  return op.grid && !node.rescales() && !node.inputs.empty() && std::ranges::all_of(node.inputs, has_grid);
+  return op.grid && !node.rescales() && !node.inputs.empty() &&
+         std::ranges::all_of(node.inputs, has_grid);
 }
 
 FileT translate(const LoweredModel& model, Runtime runtime, bool packs_weights) {
@@ -72,8 +73,8 @@ FileT translate(const LoweredModel& model, const LoweredOp& op, Runtime runtime)
   std::vector<ValueId> inputs;
   for (const OpId read : op.node.inputs) {
     const LoweredOp& from = model.ops[read];
-    inputs.push_back(
-        file.activation(from.output_name, nhwc(model.integers.graph.shape(from.source)), from.grid));
+    inputs.push_back(file.activation(from.output_name,
+                                     nhwc(model.integers.graph.shape(from.source)), from.grid));
   }
   const ValueId output = Translator(file, model, op, inputs, runtime, false).translate();
   return std::move(file).finish(inputs, output);
@@ -138,12 +139,12 @@ ValueId Translator::pad(const Window& window, ValueId input, bool with_lowest) {
   const Axis& down = window.height;
   const Axis& across = window.width;
   const ValueId sides = file_.constant(
-      name(".padding"),
-      at::tensor(Shape{0, 0, down.padding_before, down.padding_after, across.padding_before,
-                       across.padding_after, 0, 0})
-          .to(at::kInt)
-          .view({4, 2}));
-  const ValueId output = inner(".padded", with_padding(map_of(input), window), grid_of(file_[input]));
+      name(".padding"), at::tensor(Shape{0, 0, down.padding_before, down.padding_after,
+                                         across.padding_before, across.padding_after, 0, 0})
+                            .to(at::kInt)
+                            .view({4, 2}));
+  const ValueId output =
+      inner(".padded", with_padding(map_of(input), window), grid_of(file_[input]));
   if (with_lowest && !grid_) {
     const at::Tensor lowest = at::full({1}, std::numeric_limits<float>::lowest(), at::kFloat);
     return file_.call(Code::PadV2, {input, sides, file_.constant(name(".lowest"), lowest)}, output);
@@ -174,9 +175,10 @@ ValueId Translator::convolve(ValueId input, const Layer& layer, ValueId output, 
   const auto [read, padding] = padded_for(layer.window, input, /*with_lowest=*/false);
   std::vector<ValueId> inputs = {
       read,
-      file_.codes(name(".weight"),
-                  is_depthwise ? layer.codes.permute({1, 2, 3, 0}) : layer.codes.permute({0, 2, 3, 1}),
-                  layer.scales, is_depthwise ? 3 : 0, layer.two_a_byte && !is_wide),
+      file_.codes(
+          name(".weight"),
+          is_depthwise ? layer.codes.permute({1, 2, 3, 0}) : layer.codes.permute({0, 2, 3, 1}),
+          layer.scales, is_depthwise ? 3 : 0, layer.two_a_byte && !is_wide),
       grid_ ? file_.codes(name(".bias"), biases.to(is_wide ? at::kLong : at::kInt), units)
             : file_.constant(name(".bias"), biases.to(at::kFloat))};
   if (!grid_) inputs[1] = dequantized(inputs[1]);
@@ -224,8 +226,8 @@ ValueId Translator::slice(ValueId input, int axis, int64_t first, ValueId output
   Shape begin(shape.size());
   begin[axis] = first;
   return file_.call(
-      Code::Slice, {input, file_.integers(name(".begin"), begin), file_.integers(name(".size"), shape)},
-      output);
+      Code::Slice,
+      {input, file_.integers(name(".begin"), begin), file_.integers(name(".size"), shape)}, output);
 }
 
 }  // namespace qat::tflite

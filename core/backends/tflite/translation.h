@@ -10,7 +10,20 @@ namespace qat::tflite {
 inline constexpr const char* kInputName = "images";
 inline constexpr const char* kOutputName = "logits";
 
-// If not, which only a transformer's may be, it computes in floats between its inputs' grids and its own.
+inline bool is_smooth(Activation activation) {
+  return activation == Activation::kSigmoid || activation == Activation::kSilu ||
+         activation == Activation::kTanh || is_gelu(activation);
+}
+
+// The runtimes have no integer form of it.
+inline bool is_float_only(const Node& node) {
+  const OpTraits& traits = node.traits();
+  return traits.on_tokens && !node.has_weights() && !traits.moves_values &&
+         !node.is<op::DropPath>();
+}
+
+// If not, which only a transformer's may be, it computes in floats between its inputs' grids and
+// its own.
 bool is_on_codes(const LoweredModel& model, const LoweredOp& op);
 
 // It takes the input's codes, as NHWC for one image, and gives those of the logits.

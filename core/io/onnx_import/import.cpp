@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "core/base/files.h"
+#include "core/base/seal.h"
 #include "core/io/onnx_import/fusion.h"
 #include "core/io/onnx_import/input_form.h"
 #include "core/io/onnx_import/input_normalization.h"
@@ -148,6 +149,7 @@ std::string read_model(const std::filesystem::path& path) {
 // Runs `read`, and names the file in any InputError from it.
 auto naming(const std::filesystem::path& path, std::string_view bytes, const auto& read) {
   check_file_size(bytes.size(), path);
+  require_unbroken_seal(bytes, path.string());
   try {
     return read();
   } catch (const InputError& error) {

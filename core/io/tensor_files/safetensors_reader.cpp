@@ -3,9 +3,13 @@
 #include <algorithm>
 #include <array>
 #include <nlohmann/json.hpp>
+#include <numeric>
+#include <optional>
+#include <ranges>
 #include <set>
 #include <utility>
 
+#include "core/base/seal.h"
 #include "core/io/tensor_files/byte_reader.h"
 #include "core/io/tensor_files/torch_file.h"
 
@@ -76,7 +80,7 @@ std::vector<int64_t> sizes_in(const Json& list) {
 }
 
 StoredTensor index_tensor(const std::string& name, const Json& entry, std::string_view data,
-                          std::vector<ByteRange>& ranges) {
+                          std::vector<ByteRange>& ranges, ContentDigest* digest) {
   const auto dtype = entry.at("dtype").get<std::string>();
   const auto type = std::ranges::find(kStoredTypes, dtype, &StoredType::safetensors_name);
   if (type == kStoredTypes.end()) {
@@ -91,6 +95,7 @@ StoredTensor index_tensor(const std::string& name, const Json& entry, std::strin
     throw InputError("the shape of '{}' does not match its size", brief_name(name));
   }
   if (!bytes.empty()) ranges.push_back({offsets[0], offsets[1]});
+  if (digest != nullptr) digest->add(name, dtype, tensor.shape(), bytes);
   return tensor;
 }
 
@@ -105,7 +110,15 @@ void require_tiling(std::vector<ByteRange> ranges, int64_t size) {
   }
 }
 
-StoredSafetensors index(std::string_view bytes) {
+// Also with one wrong letter, so that damage there cannot hide the checksum.
+bool is_checksum_key(std::string_view key) {
+  constexpr std::string_view kKey = kChecksumKey;
+  return key.size() == kKey.size() && std::inner_product(key.begin(), key.end(), kKey.begin(), 0,
+                                                         std::plus(), std::not_equal_to()) <= 1;
+}
+
+// Nothing if its checksum does not match.
+std::optional<StoredSafetensors> index(std::string_view bytes) {
   if (!has_safetensors_header(bytes)) {
     throw InputError("{}", looks_like_torch_file(bytes) ? "torch.save wrote it"
                                                         : "it has no safetensors header");
@@ -122,19 +135,38 @@ StoredSafetensors index(std::string_view bytes) {
   const Json header = Json::parse(text);
 
   StoredSafetensors file;
+  if (const Json metadata = header.value(kSafetensorsMetadataKey, Json()); !metadata.is_null())
+    metadata.get_to(file.metadata);
+  const bool has_checksum = std::ranges::any_of(file.metadata | std::views::keys, is_checksum_key);
+  ContentDigest digest;
   std::vector<ByteRange> ranges;
   for (const auto& [name, entry] : header.items()) {
-    if (name != kSafetensorsMetadataKey) {
-      file.tensors.emplace(name, index_tensor(name, entry, reader.rest(), ranges));
-    } else if (!entry.is_null()) {
-      entry.get_to(file.metadata);
-    }
+    if (name == kSafetensorsMetadataKey) continue;
+    file.tensors.emplace(
+        name, index_tensor(name, entry, reader.rest(), ranges, has_checksum ? &digest : nullptr));
   }
   require_tiling(std::move(ranges), std::ssize(reader.rest()));
+  if (!has_checksum) return file;
+  // JSON would also take other white space as padding, or a zero.
+  const bool is_padded = text.substr(0, text.find_last_not_of(' ') + 1).ends_with('}');
+  if (!is_padded || file.metadata[kChecksumKey] != digest.with(file.metadata)) return std::nullopt;
   return file;
 }
 
 }  // namespace
+
+void ContentDigest::add(std::string_view name, std::string_view type,
+                        std::span<const int64_t> shape, std::string_view values) {
+  digest_.add(name).add(type).add(shape.data(), shape.size_bytes()).add(values);
+}
+
+std::string ContentDigest::with(const std::map<std::string, std::string>& metadata) const {
+  Digest digest;
+  for (const auto& [key, value] : metadata) {
+    if (key != kChecksumKey) digest.add(key).add(value);
+  }
+  return digest.add(of_tensors()).hex();
+}
 
 bool has_safetensors_header(std::string_view bytes) {
   // Text and other formats rarely have zeros where the length's upper half is.
@@ -150,12 +182,13 @@ StoredSafetensors index_safetensors(std::string_view bytes, const std::string& s
         source, cause);
   };
   try {
-    return index(bytes);
+    if (std::optional<StoredSafetensors> file = index(bytes)) return std::move(*file);
   } catch (const InputError& error) {
     throw invalid(error.what());
   } catch (const Json::exception&) {
     throw invalid("its header is damaged");
   }
+  throw checksum_mismatch(source);
 }
 
 }  // namespace qat

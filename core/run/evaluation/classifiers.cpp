@@ -3,7 +3,6 @@
 #include <utility>
 
 #include "core/engine/network.h"
-#include "core/run/machine.h"
 
 namespace qat {
 

@@ -12,8 +12,6 @@
 namespace qat {
 namespace {
 
-constexpr int64_t kMostKeptBytes = 128'000'000;
-
 constexpr double kHighestLoss = 1e4;  // So that JSON can hold it.
 
 struct Mark {
@@ -92,7 +90,7 @@ Validation::Validation(const ImageFolder& images, const Preprocessing& preproces
                        .workers = workers,
                        .bad_images = bad_images}),
       keeps_batches_(images_ * preprocessing.image_size.area() * kImageChannels / group.size() <=
-                     kMostKeptBytes),
+                     kMostKeptValidationBytes),
       skipped_("validation", images),
       group_(group),
       console_(console) {}
@@ -127,9 +125,8 @@ Score Validation::run(const Classifier& classifier, const char* activity, const 
     if (seen) seen(logits, input->labels, planned.first(size == planned.size() ? size : 0));
 
     bar.images_per_s = static_cast<double>(marks.size() * group_.size()) / watch.seconds();
-    bar.seconds_left =
-        watch.seconds() * static_cast<double>(bar.total - bar.done) / static_cast<double>(bar.done);
-    console_.show_bar(bar);
+    bar.seconds_left = seconds_left(watch.seconds(), bar.done, bar.total);
+    console_.show_batches(bar);
   }
   const std::vector<std::string> skipped = loader_.take_skipped();
   Score score = combine(group_, marks, stop_signal);

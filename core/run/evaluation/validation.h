@@ -13,6 +13,8 @@
 
 namespace qat {
 
+inline constexpr int64_t kMostKeptValidationBytes = 128'000'000;
+
 // Of two equal logits the earlier class ranks higher, as in argmax. NaN is a miss.
 Score score_batch(const at::Tensor& logits, const at::Tensor& labels);
 

@@ -3,7 +3,6 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
-#include <numeric>
 #include <span>
 #include <utility>
 
@@ -15,9 +14,11 @@
 #include "core/io/safetensors.h"
 #include "core/io/weights_file.h"
 #include "core/launch/activity.h"
+#include "core/ptq/layer_state.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/recipe_file.h"
+#include "core/run/inputs/class_weights.h"
 #include "core/run/inputs/position_fitting.h"
 #include "core/run/inputs/weights_defaults.h"
 #include "core/run/inputs/weights_fitting.h"
@@ -32,7 +33,9 @@ GivenWeights read_given_weights(const ModelOptions& options) {
   const std::filesystem::path file = local_weights_file(options.weights);
   const std::optional<FileHeader> own = read_own_header(file);
   if (own && own->kind == FileKind::kCheckpoint) {
-    return {deployed_model(read_checkpoint(file), file).float_state()};
+    const Checkpoint checkpoint = read_checkpoint(file);
+    return {with_usable_floats(deployed_model(checkpoint, file), checkpoint.progress.pins)
+                .float_state()};
   }
   if (own && own->kind == FileKind::kInt8) {
     throw InputError(
@@ -266,26 +269,6 @@ Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed, int threads)
 bool has_new_classes(const Inputs& inputs) {
   return inputs.start && inputs.start->head.new_outputs() > 0 &&
          !may_be_renamed(inputs.start->head);
-}
-
-std::vector<double> class_weights_of(const Recipe& recipe, const ImageFolder& train) {
-  const ClassWeights& asked = recipe.training.class_weights;
-  if (!asked.in_use()) return {};
-  const std::vector<int64_t> counts = train.images_per_class();
-  std::vector<double> weights = asked.listed;
-  if (asked.balanced) {
-    for (const int64_t count : counts)
-      weights.push_back(1 / std::max(static_cast<double>(count), 1.0));
-  }
-  blaming(recipe, "training.class_weights", [&] {
-    if (weights.size() == counts.size()) return;
-    throw InputError(
-        "it has {} weights, and there are {} classes ({}). Give one for each, in that order",
-        weights.size(), counts.size(), first_few(train.class_names()));
-  });
-  const double total = std::inner_product(weights.begin(), weights.end(), counts.begin(), 0.0);
-  for (double& weight : weights) weight *= static_cast<double>(train.size()) / total;
-  return weights;
 }
 
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs) {

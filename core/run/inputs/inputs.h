@@ -52,9 +52,6 @@ Inputs read_inputs(const Recipe& recipe, const Checkpoint* resumed = nullptr, in
 // Whether the model has new outputs, which are not just old ones under other names.
 bool has_new_classes(const Inputs& inputs);
 
-// One for each class, with a mean of 1 over the training images. Empty if the recipe has none.
-std::vector<double> class_weights_of(const Recipe& recipe, const ImageFolder& train);
-
 // Gives `model` its starting weights, and returns a line that says where they came from.
 std::string start_model(const Model& model, const Recipe& recipe, const Inputs& inputs);
 

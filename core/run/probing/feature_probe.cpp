@@ -13,6 +13,7 @@
 #include "core/launch/activity.h"
 #include "core/recipe/blame.h"
 #include "core/run/evaluation/classifiers.h"
+#include "core/run/inputs/class_weights.h"
 #include "core/run/inputs/weights_defaults.h"
 #include "core/sources/folder_source.h"
 

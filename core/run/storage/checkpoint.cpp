@@ -7,6 +7,7 @@
 #include "core/base/digest.h"
 #include "core/base/error.h"
 #include "core/base/files.h"
+#include "core/base/seal.h"
 #include "core/io/model_files.h"
 
 namespace qat {
@@ -35,16 +36,7 @@ constexpr const char* kRunKey = "qat_train.run";
 constexpr const char* kGivenKey = "qat_train.given_keys";
 constexpr const char* kTrainingKey = "qat_train.default_training";
 constexpr const char* kHeldOutName = "images.held_out";
-constexpr const char* kChecksumKey = "qat_train.checksum";
 constexpr const char* kDeployedPrefix = "deployed.";
-
-std::string checksum_of(const TensorFile& file) {
-  Digest digest;
-  for (const auto& [key, value] : file.metadata) {
-    if (key != kChecksumKey) digest.add(key).add(value);
-  }
-  return digest.add(digest_of(file.tensors)).hex();
-}
 
 // Some checkpoints leave out the clips of grids that span all of their weights.
 NamedTensors with_weight_clips(NamedTensors tensors) {
@@ -71,8 +63,7 @@ TensorFile to_tensor_file(const Checkpoint& checkpoint) {
     file.metadata[kGivenKey] = Json(*checkpoint.plan.given_keys).dump();
   if (!checkpoint.plan.default_training.empty())
     file.metadata[kTrainingKey] = checkpoint.plan.default_training;
-  file.metadata[kChecksumKey] = checksum_of(file);
-  return file;
+  return with_checksum(std::move(file));
 }
 
 Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
@@ -80,11 +71,8 @@ Checkpoint to_checkpoint(const TensorFile& file, const std::string& source) {
   if (header.kind != FileKind::kCheckpoint) {
     throw InputError("{}: a model, not a checkpoint. Give a run's checkpoint.safetensors", source);
   }
-  const auto checksum = file.metadata.find(kChecksumKey);
-  if (checksum == file.metadata.end() || checksum->second != checksum_of(file)) {
-    throw InputError("{}: damaged: its contents do not match their checksum. Copy it again",
-                     source);
-  }
+  if (!file.metadata.contains(kChecksumKey))
+    throw InputError("{}: damaged: a checkpoint must have its checksum. Copy it again", source);
   Checkpoint checkpoint = {.plan = {file.metadata.at(kRecipeKey), std::move(header.card)},
                            .inputs = Json::parse(file.metadata.at(kInputsKey)),
                            .progress = Json::parse(file.metadata.at(kProgressKey)),

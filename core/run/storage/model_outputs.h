@@ -7,6 +7,7 @@
 #include "core/deploy/integer_model.h"
 #include "core/io/model_card.h"
 #include "core/io/output_file.h"
+#include "core/step/phase_rules.h"
 
 namespace qat {
 
@@ -17,8 +18,8 @@ inline constexpr const char* kTrainedFile = "trained.safetensors";
 
 OutputFiles float_outputs(const ModelCard& card, const Model& model, int64_t steps);
 // int8.safetensors, the files of the target's backend, and kTrainedFile.
-OutputFiles int8_outputs(const ModelCard& card, const Model& trained, const IntegerModel& model,
-                         int64_t steps);
+OutputFiles int8_outputs(const ModelCard& card, const Model& trained, Pins pins,
+                         const IntegerModel& model, int64_t steps);
 
 // All that those two can give, for any target.
 std::vector<std::string> model_output_names();

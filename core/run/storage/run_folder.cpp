@@ -178,12 +178,13 @@ void RunFolder::claim_for_export(const std::string& run_id, const OutputFiles& f
   leave_note(own_note);
 }
 
-void RunFolder::begin(const std::string& recipe, int64_t metrics_bytes) {
+void RunFolder::begin(const std::string& recipe, const Hyperparameters& settings,
+                      int64_t metrics_bytes) {
   write({{kRecipeFile, std::string(kRecipeHeading) + recipe}});
   const fs::path folder = path();
   make_folder((folder / kEventFile).parent_path());
-  metrics_ =
-      std::make_unique<MetricsLog>(folder / kMetricsFile, metrics_bytes, folder / kEventFile);
+  metrics_ = std::make_unique<MetricsLog>(folder / kMetricsFile, metrics_bytes, folder / kEventFile,
+                                          settings);
 }
 
 std::string RunFolder::note() const {

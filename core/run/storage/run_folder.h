@@ -51,7 +51,7 @@ class RunFolder {
   void claim_for_export(const std::string& run_id, const OutputFiles& files) const;
 
   // Writes the recipe, and opens the metrics to go on after their first `metrics_bytes`.
-  void begin(const std::string& recipe, int64_t metrics_bytes);
+  void begin(const std::string& recipe, const Hyperparameters& settings, int64_t metrics_bytes);
 
   [[nodiscard]] const MetricsLog& metrics() const { return *metrics_; }
 

@@ -1,0 +1,26 @@
+#pragma once
+
+// A checksum within a file of any format, over all of its bytes.
+
+#include <string>
+#include <string_view>
+
+#include "core/base/error.h"
+
+namespace qat {
+
+// The entry of a model file's metadata that holds its checksum.
+inline constexpr const char* kChecksumKey = "qat_train.checksum";
+
+// Stands for the checksum while the file is put together.
+std::string blank_seal();
+
+// `bytes` must hold the blank.
+std::string sealed(std::string bytes);
+
+// Throws InputError, which names `source`, if the bytes hold a seal and have changed since.
+void require_unbroken_seal(std::string_view bytes, const std::string& source);
+
+InputError checksum_mismatch(const std::string& source);
+
+}  // namespace qat
