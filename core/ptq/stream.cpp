@@ -17,9 +17,11 @@ constexpr int64_t kFewestInChunk = 2;
 
 }  // namespace
 
+int64_t images_in_chunk(int64_t ranks) { return std::max(kImagesInChunk / ranks, kFewestInChunk); }
+
 Chunks read_chunks(const PassContext& context, int64_t most) {
   const int64_t ranks = context.group.size();
-  const int64_t size = std::max(kImagesInChunk / ranks, kFewestInChunk);
+  const int64_t size = images_in_chunk(ranks);
   Chunks chunks;
   int64_t images = 0;
   context.source.start(context.sweep);

@@ -9,6 +9,7 @@ namespace qat {
 
 // A rank's images, or what they have become at some node, a few at a time.
 using Chunks = std::vector<at::Tensor>;
+int64_t images_in_chunk(int64_t ranks);  // At most.
 
 // The first of a pass's images, up to about `most` of all ranks together. Every rank gets as many.
 Chunks read_chunks(const PassContext& context, int64_t most);

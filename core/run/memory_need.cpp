@@ -26,7 +26,7 @@ constexpr double kQuantizedStepValues = 2;
 // Without backward, in the widest node's outputs. ONNX Runtime holds more of a transformer.
 constexpr double kForwardValues = 1.8;
 constexpr double kTransformerForwardValues = 10;
-constexpr double kMatricesInCompensation = 6;
+constexpr double kMatricesInCompensation = 8;
 constexpr double kLoaderBatches = 4;
 constexpr double kCachedImageBytes = 600e3;
 
@@ -54,7 +54,8 @@ ModelSizes sizes_of(const Graph& graph) {
 
 double peak_of(const MemoryNeed& need) {
   return need.held + need.cache +
-         std::max({need.pass.bytes(), need.validation.bytes(), need.fitting.bytes()});
+         std::max({need.pass.bytes(), need.validation.bytes(), need.chunk.bytes(),
+                   need.fitting.bytes(), need.moments});
 }
 
 // Empty if no setting would do.
@@ -67,14 +68,18 @@ std::vector<std::string> settings_that_fit(const MemoryNeed& need, double limit,
     if (part.bytes() <= limit - need.held) return part.images;
     return room < part.an_image ? int64_t{-1} : static_cast<int64_t>(room / part.an_image);
   };
-  if (std::min({fitting(need.pass), fitting(need.validation), fitting(need.fitting)}) < 0)
+  if (need.held + need.moments > limit ||
+      std::min({fitting(need.pass), fitting(need.chunk), fitting(need.validation),
+                fitting(need.fitting)}) < 0)
     return {};
 
-  if (int64_t images = fitting(need.pass); images < need.pass.images) {
-    while (batching.images_per_rank % images != 0) --images;
+  int64_t batch = fitting(need.pass);
+  if (fitting(need.chunk) < need.chunk.images) batch = std::min(batch, fitting(need.chunk));
+  if (batch < need.pass.images) {
+    while (batching.images_per_rank % batch != 0) --batch;
     if (recipe.data.global_batch_size == 0)
-      settings.push_back(fmt::format("data.batch_size: {}", images));
-    settings.push_back(fmt::format("training.accumulation: {}", batching.images_per_rank / images));
+      settings.push_back(fmt::format("data.batch_size: {}", batch));
+    settings.push_back(fmt::format("training.accumulation: {}", batching.images_per_rank / batch));
   }
   if (const int64_t images = fitting(need.validation); images < need.validation.images)
     settings.push_back(fmt::format("data.eval_batch_size: {}", images));
@@ -125,10 +130,15 @@ MemoryNeed estimate_memory(const Run& run, bool has_calibrated) {
   const QuantizationOptions& options = recipe.quantization;
   const int64_t images = std::min({passes::images_to_fit_on(run.model, options, run.group.size()),
                                    options.calibration_images, run.inputs.train.size()});
-  need.fitting = {
-      kCopiesInFitting * sizes.parameters +
-          (options.compensate_rounding ? kMatricesInCompensation * sizes.widest_moments : 0),
-      static_cast<double>(stream_bytes_an_image(graph)) + pixels, images / run.group.size()};
+  const double models = kCopiesInFitting * sizes.parameters;
+  need.fitting = {models, static_cast<double>(stream_bytes_an_image(graph)) + pixels,
+                  images / run.group.size()};
+  if (options.equalize || options.reconstruction_steps > 0) {
+    need.chunk = {kCopiesInStep * sizes.parameters, kFloatStepValues * sizes.all_outputs,
+                  std::min(images_in_chunk(run.group.size()), need.pass.images)};
+  }
+  if (options.compensate_rounding)
+    need.moments = models + kMatricesInCompensation * sizes.widest_moments;
   return need;
 }
 

@@ -23,7 +23,10 @@ struct MemoryNeed {
   double cache = 0;  // Likewise.
   Part pass;
   Part validation;
-  Part fitting;  // The post-training passes.
+  // The post-training passes: their backward, their streams, and a layer's moments.
+  Part chunk;
+  Part fitting;
+  double moments = 0;
 };
 
 MemoryNeed estimate_memory(const Run& run, bool has_calibrated);

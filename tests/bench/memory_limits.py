@@ -1,7 +1,7 @@
-"""A run's estimate of its memory beside its real peak, and the peak with the settings that it names.
+"""A run's estimate of its memory beside its real peak, and the peak with the settings it names.
 
 ROOT holds train/ and val/. Each run has a mount namespace in which a plain file stands for its
-cgroup's limit, so this needs root. The peak is that of its anonymous memory, which no limit can reclaim.
+cgroup's limit, so this needs root. The peak is of anonymous memory, which no limit can reclaim.
 """
 
 import argparse
@@ -63,6 +63,11 @@ def main():
         code, log, _ = limited(recipe, limit)
         assert code == 2, log
         named = re.findall(r"([a-z]+\.\w+): (\d+)", log)
+        if not named:
+            print_row(
+                name, estimate, f"{peak / 1e9:.2f}", f"{limit / 1e9:.2f}", "A higher limit", ""
+            )
+            continue
         code, log, then = limited(recipe, limit, *(f"--set={key}={n}" for key, n in named))
         assert code == 0, log
         settings = ", ".join(f"{key}: {n}" for key, n in named)

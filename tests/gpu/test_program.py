@@ -1,5 +1,7 @@
 """The whole program on one GPU, alone and as two hosts. scripts/gpu-check runs these."""
 
+# ruff: noqa: F811 (the fixtures are imported)
+
 import contextlib
 import os
 import re

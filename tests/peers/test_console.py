@@ -8,7 +8,15 @@ import subprocess
 import termios
 from pathlib import Path
 
-from support import Run, make_recipe, qat_train, read_metrics, write_image_folders, write_recipe
+from support import (
+    Run,
+    make_recipe,
+    qat_train,
+    read_metrics,
+    train,
+    write_image_folders,
+    write_recipe,
+)
 
 ERASE_LINE = "\r\x1b[K"
 
@@ -63,10 +71,16 @@ def test_a_pipe_gets_the_lines_of_the_log(run: Run) -> None:
     assert "\x1b" not in run.stderr
     steps = re.findall(r"step (\d) +loss .* images/s  \1/8  \d\w+ left\n", run.stderr)
     assert steps == list("12345678")
-    for work in ("calibrating", "validating float", "validating simulated", "validating int8"):
-        assert re.search(rf"^{work}: 1/\d .* \d\w+ left$", run.stderr, re.MULTILINE), work
     logged = (run.output / "train.log").read_text().splitlines()
     assert [line.partition(" ")[2] for line in logged] == run.stderr.splitlines()
+
+
+def test_calibration_and_validation_give_the_time_left(images, tmp_path):
+    recipe = make_recipe(images, data={"eval_batch_size": 8}, phases=[{"kind": "ptq"}])
+    log = train(tmp_path, recipe).stderr
+    assert re.search(r"^calibrating: 1/2  \d\w+ left$", log, re.MULTILINE)
+    for model in ("float", "simulated", "int8"):
+        assert re.search(rf"^validating {model}: 3/4 .* \d\w+ left$", log, re.MULTILINE)
 
 
 def test_the_closing_table_has_each_models_score_and_size(run: Run) -> None:

@@ -29,7 +29,8 @@ def refusal_of(path: Path, images: Path) -> str:
 @pytest.mark.parametrize("file", ["float.safetensors", "int8.onnx"])
 def test_a_cut_file(file: str, kept: int, run: Run, images: Path, tmp_path: Path) -> None:
     (tmp_path / file).write_bytes((run.output / file).read_bytes()[:kept])
-    assert "safetensors" in refusal_of(tmp_path / file, images)
+    has_seal = (file, kept) == ("int8.onnx", -100)
+    assert ("checksum" if has_seal else "safetensors") in refusal_of(tmp_path / file, images)
 
 
 def test_a_checkpoint_with_one_wrong_bit(run: Run, images: Path, tmp_path: Path) -> None:

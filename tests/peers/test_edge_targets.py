@@ -282,7 +282,7 @@ def test_trace_finds_one_changed_code_in_litert_s_dumps(model, exported, images,
 
 @pytest.mark.parametrize(("bits", "observer"), [(8, "moving_average"), (4, "percentile")])
 def test_trace_gives_an_onnx_file_s_codes(bits, observer, uneven, tmp_path):
-    recipe = uneven.recipe(activations={"bits": bits, "observer": observer}, percentile=80)
+    recipe = uneven.recipe(activations={"bits": bits, "observer": observer}, percentile=90)
     output, image = train(tmp_path, recipe).output, sorted(uneven.root.glob("val/*/*"))[0]
     qat_train("trace", output / "int8.safetensors", image, "--output", tmp_path)
     tensors = json.loads((tmp_path / "trace.json").read_text())["tensors"]

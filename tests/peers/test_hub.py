@@ -253,6 +253,7 @@ def test_an_expired_token_blocks_only_what_is_not_cached(model_hub, images, tmp_
     assert "token has not expired" in refusal(hub_recipe(tmp_path, images))
     taught = {"share": 0.5, "teacher": {"weights": NAME, "head": "keep"}}
     recipe = make_recipe(images, model={"weights": NAME, "head": "keep"}, distillation=taught)
+    recipe["phases"][0]["lr"] = 1e-5
     train(tmp_path, recipe)
     model_hub.hub_faults.extend([error(401)] * 20)
     assert "resuming after" in train(tmp_path, recipe, "--set=phases.3.steps=4").stderr
@@ -275,6 +276,7 @@ def test_only_the_hubs_own_404_is_recorded_or_believed(model_hub, images, tmp_pa
         return [path.name for path in tmp_path.glob("home/hub/*/.no_exist/*/*")]
 
     plain = error(404, X_Repo_Commit=model_hub.commit)
+    run_program("qat-read-weights", NAME, tmp_path / "read")
     model_hub.hub_faults.extend([lambda reply: reply, plain])
     assert "config.json: the server does not" in refusal(hub_recipe(tmp_path, images), "--dry-run")
     assert absent() == []

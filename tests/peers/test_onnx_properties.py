@@ -6,23 +6,16 @@ QAT_ONNX_SEEDS=FIRST:END draws other models, or more.
 import os
 import platform
 import re
-from dataclasses import dataclass
 from pathlib import Path
 
 import onnx
 import pytest
 import torch
-from drawn_cases import IMAGES, converted
+from drawn_cases import converted
 from onnx_models import distance
 from peers import onnx_runtime_logits
 from support import (
-    Tensors,
-    normalized,
-    random_batches,
-    read_tensors,
     run_program,
-    write_recipe,
-    write_tensors,
 )
 
 SEEDS = range(*map(int, os.environ.get("QAT_ONNX_SEEDS", "0:600").split(":")))

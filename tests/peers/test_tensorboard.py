@@ -111,7 +111,7 @@ def test_the_hparams_page_has_the_main_keys_and_the_scores(images, tmp_path_fact
         "data.global_batch_size": 12,
         "data.image_size": "32",
         "quantization.target": "onnxruntime",
-        "quantization.weights.bits": 7,
+        "quantization.weights.bits": 8,
         "quantization.activations.bits": 8,
         "quantization.calibration_images": 16,
         "quantization.reconstruct.steps": 0,

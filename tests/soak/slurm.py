@@ -2,8 +2,8 @@
 
     sudo .env/peers/bin/python tests/soak/slurm.py
 
-It needs root, and Debian's slurmctld, slurmd, slurm-client and munge. It starts its own daemons, with
-their own configuration, and ends them. The nodes' names are not those of hosts.
+It needs root, and Debian's slurmctld, slurmd, slurm-client and munge. It starts its own daemons,
+with their own configuration, and ends them. The nodes' names are not those of hosts.
 """
 
 import contextlib
@@ -154,7 +154,7 @@ def check_ways_to_start(folder, images):
         return lambda line: typed_into(shell, form.format(line))
 
     def batch_from_shell(line):
-        own = f"env -u SLURM_NTASKS sbatch -N1 -n1 -W -o {folder}/batch.log --wrap {shlex.quote(line)}"
+        own = f"sbatch -N1 -n1 --wait -o {folder}/batch.log --wrap {shlex.quote(line)}"
         typed_into(["srun", "--pty", "bash"], own)
         return (folder / "batch.log").read_text()
 
@@ -183,7 +183,7 @@ def check_ways_to_start(folder, images):
 def check_requeue(folder, images):
     def job(name, epochs, **options):
         start = time.monotonic()
-        recipe = four_phases(images, epochs, log_every_steps=1000)
+        recipe = four_phases(images, epochs)
         log = submit(folder / name, manuals_script(line_for(folder / name, recipe), **options))
         return log, time.monotonic() - start
 
@@ -195,7 +195,8 @@ def check_requeue(folder, images):
     stops = re.findall(r"stopped by SIGUSR1 after step (\d+)", log)
     assert stops, log
     assert re.findall(r"resuming after step (\d+)", log) == stops
-    assert differences(folder / "warned/run", folder / f"alone-{epochs}/run") == []
+    differing = differences(folder / "warned/run", folder / f"alone-{epochs}/run")
+    assert not differing, differing
     print(f"requeued after steps {', '.join(stops)}: the same bits")
 
 
