@@ -55,6 +55,9 @@ void describe_place(const Recipe& recipe, const Machine& machine, const Rank& ra
                             100 * machine.gpu_share,
                             machine.jpeg_device->has_engines() ? "with" : "without"));
   }
+  if (machine.cache_mb < recipe.data.cache_mb) {
+    console.say(fmt::format("the memory limit leaves {} MB of data.cache_mb", machine.cache_mb));
+  }
   const int wanted_cores = std::max(kFewestUsefulCores, static_cast<int>(recipe.data.workers));
   if (const auto warning = pinning_warning(rank.topology, wanted_cores)) {
     console.say("warning: " + *warning);
@@ -145,7 +148,11 @@ int train_on_rank(const GivenRecipe& given, const Rank& rank, FailureLog& failur
   if (const std::optional<int64_t> limit = cgroup_memory_limit(); limit && !complete) {
     const MemoryNeed need =
         estimate_memory(whole_run(), checkpoint && checkpoint->progress.calibrated);
-    memory_warning = judge_memory(need, rank.topology.local_size, *limit, recipe, batching);
+    const int ranks = rank.topology.local_size;
+    memory_warning = judge_memory(need, ranks, *limit, recipe, batching, checkpoint.has_value());
+    const double spare_mb = (static_cast<double>(*limit) / ranks - need.peak()) / 1e6;
+    prepared.machine.cache_mb =
+        std::clamp(static_cast<int64_t>(spare_mb), int64_t{0}, machine.cache_mb);
   }
   if (is_first) {
     if (!checkpoint) {

@@ -26,6 +26,8 @@ cuda_flavor() {
   if ((${driver:-580} < 580 || ${usable:-75} < 75)); then
     say "building for CUDA 12, since CUDA 13 needs driver 580 and sm_75"
     echo cuda12
+  elif [[ -z $driver ]] && grep -qsxF "$environments/cuda12" "$root/build-cuda/environment.stamp"; then
+    echo cuda12  # As on a login node, where it was chosen by hand.
   else
     echo cuda
   fi
@@ -107,7 +109,7 @@ configure() {
   if [[ -f $folder/environment.stamp &&
     $(<"$folder/environment.stamp") != "$(environment_stamp "$flavor")" ]]; then
     say "$folder was built in another environment, so it starts afresh"
-    rm -rf "$folder"
+    find "$folder" -mindepth 1 -maxdepth 1 ! -name '*.tar.gz*' -exec rm -rf {} +
   fi
   if [[ -f $folder/build.ninja && -f $folder/arguments.stamp &&
     $(<"$folder/arguments.stamp") == "$(cmake_arguments "$flavor")" ]]; then

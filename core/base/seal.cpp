@@ -39,11 +39,12 @@ void require_unbroken_seal(std::string_view bytes, const std::string& source) {
   }
 }
 
-InputError checksum_mismatch(const std::string& source) {
+InputError checksum_mismatch(const std::string& source, bool may_be_edited) {
   return InputError(
-      "{}: damaged: its contents do not match their checksum. Copy it again. If you changed a "
-      "model file on purpose, take {} out of its metadata",
-      source, kChecksumKey);
+      "{}: damaged: its contents do not match their checksum. Copy it again{}", source,
+      may_be_edited
+          ? fmt::format(". If you changed it on purpose, take {} out of its metadata", kChecksumKey)
+          : "");
 }
 
 }  // namespace qat

@@ -21,6 +21,7 @@ std::string sealed(std::string bytes);
 // Throws InputError, which names `source`, if the bytes hold a seal and have changed since.
 void require_unbroken_seal(std::string_view bytes, const std::string& source);
 
-InputError checksum_mismatch(const std::string& source);
+// A file that `may_be_edited` also opens without a checksum.
+InputError checksum_mismatch(const std::string& source, bool may_be_edited = true);
 
 }  // namespace qat

@@ -73,8 +73,10 @@ bool is_slurm_task(const Environment& environment) {
       text_of(environment, "SLURM_STEP_NODELIST").empty())
     return false;
   const pid_t task = to_number<pid_t>(text_of(environment, "SLURM_TASK_PID")).value_or(-1);
-  const std::string command = kernel_file(fmt::format("/proc/{}/cmdline", task));
-  if (command.find(std::string("/slurm_script") + '\0') != std::string::npos) return false;
+  // The daemon that starts a task has its step in its title, as in "slurmstepd: [7.batch]".
+  const int64_t daemon = process_status(std::to_string(task), "PPid");
+  if (kernel_file(fmt::format("/proc/{}/cmdline", daemon)).find(".batch]") != std::string::npos)
+    return false;
   if (!environment.contains("SLURM_PTY_PORT")) return true;
   // An interactive shell gives each command a process group of its own, and a wrapper script does
   // not. The tasks of an srun from that shell inherit its variable, but have no terminal.

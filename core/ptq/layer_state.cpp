@@ -13,7 +13,8 @@ bool has_plain_codes(const Model& model, NodeId id) {
 Model with_usable_floats(const Model& model, Pins pins) {
   Model copy = model.copy_on(at::kCPU);
   for (const NodeId id : model.graph().all().ids()) {
-    if (!pins.weights || !has_plain_codes(model, id) || !has_coarse_weights(model.placement()[id]))
+    if (!pins.has_chosen_codes() || !has_plain_codes(model, id) ||
+        !has_coarse_weights(model.placement()[id]))
       continue;
     const LayerState layer(copy, id);
     const at::Tensor values = layer.steps() * (layer.scales() / layer.fold());

@@ -24,7 +24,8 @@ Pins pins_of(const PassContext& context) {
     return placed.weights && placed.weights->method().learns_scale;
   });
   return {.weights = chooses_codes(options) && !learns,
-          .activations = options.reconstruction_steps > 0};
+          .activations = options.reconstruction_steps > 0,
+          .learned_weights = chooses_codes(options) && learns};
 }
 
 }  // namespace

@@ -171,7 +171,7 @@ Keys runtime_keys(RuntimeOptions& runtime) {
       {"deterministic", boolean(runtime.deterministic),
        "Uses only algorithms that give the same bits on every run."},
       {"log_every_steps", integer(runtime.log_every_steps, 1, kMaxCount),
-       "Steps between training rows in the logs."},
+       "Steps between training rows, and batches between the lines of calibration and validation."},
       {"checkpoint_every_s", number(runtime.checkpoint_every_s, {.high = kMaxSeconds}),
        "Seconds between checkpoints. 0 saves after every step."},
       {"timeout_s", number(runtime.timeout_s, {.high = kMaxSeconds, .excludes_low = true}),

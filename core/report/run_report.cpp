@@ -179,9 +179,9 @@ void examine_int8_model(const fs::path& folder, Checkpoint checkpoint, const Rec
   for (const Rule& rule : chosen.rules) findings.chosen_rules.push_back(to_yaml(rule));
   rank_layers(probe, card.graph, chosen, findings);
   findings.lacks_float_weights =
-      pins.weights && std::ranges::any_of(card.placement.nodes, has_coarse_weights);
+      pins.has_chosen_codes() && std::ranges::any_of(card.placement.nodes, has_coarse_weights);
   for (LayerFinding& layer : findings.layers) {
-    if (pins.weights && layer.weight_bits < kLeastFineBits) layer.weight_snr.reset();
+    if (pins.has_chosen_codes() && layer.weight_bits < kLeastFineBits) layer.weight_snr.reset();
   }
 }
 

@@ -73,7 +73,7 @@ FolderSourceOptions source_options(const Recipe& recipe, const Machine& machine,
                      .max_batch_size = images_per_rank,
                      .workers = machine.workers,
                      .bad_images = recipe.data.bad_images,
-                     .cache_bytes = recipe.data.cache_mb * 1'000'000,
+                     .cache_bytes = machine.cache_mb * 1'000'000,
                      .offered_share = machine.gpu_share},
           .seed = recipe.seed,
           .rank = group.rank(),
@@ -96,6 +96,7 @@ Machine set_up_machine(const Recipe& recipe, const Placement& placement, at::Dev
       .cores = cores,
       .threads = given_or(recipe.runtime.threads, device.is_cpu() ? cores : 1),
       .workers = given_or(recipe.data.workers, device.is_cpu() ? cores / 2 : cores - 1),
+      .cache_mb = recipe.data.cache_mb,
       .tf32 = precision == Precision::kTf32};
   if (precision == Precision::kBf16) machine.type = ElementType::kBFloat16;
   if (precision == Precision::kFp16) machine.type = ElementType::kFloat16;

@@ -18,6 +18,7 @@ struct Machine {
   int cores = 1;
   int threads = 1;
   int workers = 1;
+  int64_t cache_mb = 0;
   ElementType type = ElementType::kFloat32;
   bool tf32 = false;
   bool narrow_products = false;  // As in StepOptions.

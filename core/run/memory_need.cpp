@@ -19,16 +19,16 @@ constexpr double kSurelyNeeded = 0.8;  // Of the estimate.
 // Copies of the parameters, besides the model's own.
 constexpr double kCopiesInStep = 6;
 constexpr double kCopiesInValidation = 9;
-constexpr double kCopiesInFitting = 9;
+constexpr double kCopiesInFitting = 9.5;
 // Training keeps each node's product and its output.
 constexpr double kFloatStepValues = 2.2;
 constexpr double kQuantizedStepValues = 2;
+constexpr double kChunkValues = 1.5;
 // Without backward, in the widest node's outputs. ONNX Runtime holds more of a transformer.
 constexpr double kForwardValues = 1.8;
 constexpr double kTransformerForwardValues = 10;
 constexpr double kMatricesInCompensation = 8;
 constexpr double kLoaderBatches = 4;
-constexpr double kCachedImageBytes = 600e3;
 
 // In bytes of floats.
 struct ModelSizes {
@@ -52,17 +52,10 @@ ModelSizes sizes_of(const Graph& graph) {
   return sizes;
 }
 
-double peak_of(const MemoryNeed& need) {
-  return need.held + need.cache +
-         std::max({need.pass.bytes(), need.validation.bytes(), need.chunk.bytes(),
-                   need.fitting.bytes(), need.moments});
-}
-
 // Empty if no setting would do.
 std::vector<std::string> settings_that_fit(const MemoryNeed& need, double limit,
                                            const Recipe& recipe, const Batching& batching) {
   std::vector<std::string> settings;
-  if (need.cache > 0) settings.emplace_back("data.cache_mb: 0");
   const auto fitting = [&](const MemoryNeed::Part& part) {
     const double room = limit - need.held - part.fixed;
     if (part.bytes() <= limit - need.held) return part.images;
@@ -95,6 +88,11 @@ std::vector<std::string> settings_that_fit(const MemoryNeed& need, double limit,
 
 }  // namespace
 
+double MemoryNeed::peak() const {
+  return held +
+         std::max({pass.bytes(), validation.bytes(), chunk.bytes(), fitting.bytes(), moments});
+}
+
 MemoryNeed estimate_memory(const Run& run, bool has_calibrated) {
   const Recipe& recipe = run.recipe;
   const Batching& batching = run.batching;
@@ -108,8 +106,6 @@ MemoryNeed estimate_memory(const Run& run, bool has_calibrated) {
   MemoryNeed need = {
       .held = 1024 * static_cast<double>(process_status("self", "RssAnon")) +
               kLoaderBatches * pixels * static_cast<double>(batching.images_per_rank),
-      .cache = std::min(1e6 * static_cast<double>(recipe.data.cache_mb),
-                        kCachedImageBytes * static_cast<double>(run.inputs.train.size())),
       .validation = {kCopiesInValidation * sizes.parameters, forward + kLoaderBatches * pixels,
                      std::min(recipe.data.eval_batch_size, scored)}};
   if (const double kept = pixels * static_cast<double>(scored); kept <= kMostKeptValidationBytes)
@@ -134,7 +130,7 @@ MemoryNeed estimate_memory(const Run& run, bool has_calibrated) {
   need.fitting = {models, static_cast<double>(stream_bytes_an_image(graph)) + pixels,
                   images / run.group.size()};
   if (options.equalize || options.reconstruction_steps > 0) {
-    need.chunk = {kCopiesInStep * sizes.parameters, kFloatStepValues * sizes.all_outputs,
+    need.chunk = {kCopiesInStep * sizes.parameters, kChunkValues * sizes.all_outputs,
                   std::min(images_in_chunk(run.group.size()), need.pass.images)};
   }
   if (options.compensate_rounding)
@@ -143,17 +139,22 @@ MemoryNeed estimate_memory(const Run& run, bool has_calibrated) {
 }
 
 std::string judge_memory(const MemoryNeed& need, int ranks, int64_t limit, const Recipe& recipe,
-                         const Batching& batching) {
+                         const Batching& batching, bool resumes) {
   const double share = static_cast<double>(limit) / ranks;
-  const double peak = peak_of(need);
+  const double peak = need.peak();
   if (peak <= share) return "";
   const std::vector<std::string> settings = settings_that_fit(need, share, recipe, batching);
+  // A resume may change no other.
+  const bool takes_new_run =
+      resumes && (settings.size() != 1 || !settings[0].starts_with("data.eval_batch_size"));
   const std::string message = fmt::format(
       "this run needs about {:.2f} GB of memory{}, and its cgroup allows {:.2f} GB. {}aise that "
       "limit, as with docker run --memory or sbatch --mem",
       peak * ranks / 1e9, ranks > 1 ? fmt::format(" for the {} ranks here", ranks) : "",
       static_cast<double>(limit) / 1e9,
-      settings.empty() ? "R" : fmt::format("It fits with {}. Or r", fmt::join(settings, ", ")));
+      settings.empty() ? "R"
+                       : fmt::format("{} fits with {}. Or r", takes_new_run ? "A new run" : "It",
+                                     fmt::join(settings, ", ")));
   if (kSurelyNeeded * peak > share) throw InputError("{}", message);
   return "warning: " + message;
 }

@@ -19,14 +19,15 @@ struct MemoryNeed {
     [[nodiscard]] double bytes() const { return fixed + an_image * static_cast<double>(images); }
   };
 
-  double held = 0;   // Throughout.
-  double cache = 0;  // Likewise.
+  double held = 0;  // Throughout. The cache of images is left out, since it can take what is left.
   Part pass;
   Part validation;
   // The post-training passes: their backward, their streams, and a layer's moments.
   Part chunk;
   Part fitting;
   double moments = 0;
+
+  [[nodiscard]] double peak() const;
 };
 
 MemoryNeed estimate_memory(const Run& run, bool has_calibrated);
@@ -34,6 +35,6 @@ MemoryNeed estimate_memory(const Run& run, bool has_calibrated);
 // Nothing if `ranks` of them fit `limit`, and a warning if they may not. Throws InputError if they
 // cannot. Both name the settings that fit.
 std::string judge_memory(const MemoryNeed& need, int ranks, int64_t limit, const Recipe& recipe,
-                         const Batching& batching);
+                         const Batching& batching, bool resumes);
 
 }  // namespace qat

@@ -73,13 +73,13 @@ ScoredModel Recorder::score(const Model& model, Stage stage) {
                       "validating simulated", compared_);
   std::vector<QuantizerFigures> quantizers;
   if (run_.folder != nullptr) quantizers = clipping_.measure(model, *run_.machine.kernels);
-  return {&model, std::move(integers), std::move(answers), std::move(quantizers)};
+  return {&model, std::move(integers), std::move(answers), std::move(quantizers), progress_.pins};
 }
 
 OutputFiles Recorder::outputs_of(const ScoredModel& scored, int64_t step) const {
   report_activity("writing the model");
   const ModelCard& card = run_.inputs.card;
-  return scored.integers ? int8_outputs(card, *scored.model, progress_.pins, *scored.integers, step)
+  return scored.integers ? int8_outputs(card, *scored.model, scored.pins, *scored.integers, step)
                          : float_outputs(card, *scored.model, step);
 }
 

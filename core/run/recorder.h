@@ -17,6 +17,7 @@ struct ScoredModel {
   std::optional<IntegerModel> integers;
   Answers answers;
   std::vector<QuantizerFigures> quantizers;  // On rank 0.
+  Pins pins;
 
   [[nodiscard]] const char* name() const { return integers ? "simulated" : "float"; }
 };

@@ -153,11 +153,11 @@ void Trainer::begin_qat() {
     post_training_.forget();
     follow_budget();
   }
-  progress_.pins = outcome.pins;
   // A ptq phase scores the calibrated model itself.
   if (phase().kind != PhaseKind::kPtq && !progress_.best_scores.contains("simulated")) {
-    recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps},
-                           recorder_.score(model, Stage::kQat));
+    ScoredModel scored = recorder_.score(model, Stage::kQat);
+    scored.pins = outcome.pins;
+    recorder_.record_start({name_of(phase().kind), progress_.epochs, progress_.steps}, scored);
   }
   // Ranges that suit the running statistics need not suit those of a batch.
   context.batch_statistics = rules().mode.batch_statistics;
@@ -168,6 +168,7 @@ void Trainer::begin_qat() {
   if (outcome.rescaled) stepper_.optimizer().reset();
   deployed_.restart_average();  // The passes may have moved the weights.
   progress_.calibrated = true;
+  progress_.pins = outcome.pins;
   progress_.loss = {};
 }
 

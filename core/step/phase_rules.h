@@ -13,6 +13,9 @@ enum class PhaseKind : uint8_t { kFloat, kPtq, kQat, kFreezeBn, kFreezeRanges };
 struct Pins {
   bool weights = false;
   bool activations = false;
+  bool learned_weights = false;  // A pass chose the weights' codes, on grids that are then learned.
+
+  [[nodiscard]] bool has_chosen_codes() const { return weights || learned_weights; }
 };
 
 struct PhaseRules {

@@ -1,9 +1,11 @@
 """torchvision and timm load what QAT trained."""
 
 import runpy
+import signal
 
 import pytest
 import torch
+from jobs import Job, command
 from onnx_models import distance
 from outcomes import CHECKPOINT
 from peers import pillow_images, torchvision_model
@@ -40,8 +42,26 @@ def test_torchvision_loads_the_trained_floats(run, images, tmp_path):
     )
 
 
-def test_chosen_four_bit_codes_are_handed_over_as_a_working_float_model(uneven, tmp_path):
-    output = train(tmp_path, uneven.recipe(None, weights={"bits": 4})).output
+def test_a_run_stopped_just_after_its_passes_hands_over_its_floats(uneven, tmp_path):
+    phases = [{"kind": "freeze_bn", "steps": 2}]
+    recipe = uneven.recipe(phases, weights={"bits": 4}, compensate_rounding=True)
+    recipe["data"]["eval_batch_size"] = 8
+    with Job(command(tmp_path, recipe), hold_at="^validating simulated: 1/") as job:
+        job.wait_for("^validating simulated: 1/")
+        job.process.send_signal(signal.SIGTERM)
+        job.finish(128 + signal.SIGTERM)
+    again = uneven.recipe()
+    again["model"]["weights"] = tmp_path / "run" / CHECKPOINT
+    assert uneven.error(train(tmp_path / "again", again).output) < 0.1
+
+
+@pytest.mark.parametrize("quantizer", ["fixed", "lsq"])
+def test_chosen_four_bit_codes_are_handed_over_as_a_working_float_model(
+    quantizer, uneven, tmp_path
+):
+    output = train(
+        tmp_path, uneven.recipe(None, weights={"bits": 4, "quantizer": quantizer})
+    ).output
     trained, integers = (
         evaluate(output / name, uneven.root, tmp_path)[1]["logits"]
         for name in ("trained.safetensors", "int8.safetensors")

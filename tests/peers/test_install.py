@@ -163,7 +163,7 @@ def test_the_build_suits_the_driver_and_the_gpus(driver, capabilities, chosen, t
     (tmp_path / "nvidia-smi").chmod(0o755)
     env = {"PATH": f"{tmp_path}:{SYSTEM_PATH}", "QAT_ENV_DIR": "not absolute"}
     if chosen.startswith("cuda"):
-        scripts = "root=$PWD; . scripts/environment.sh; . scripts/build.sh; set -o pipefail"
+        scripts = f"root={tmp_path}; . scripts/environment.sh; . scripts/build.sh; set -o pipefail"
         assert shell(f"{scripts}; default_flavor", REPOSITORY, env).stdout.strip() == chosen
         return
     for flag in ("", "--cuda"):

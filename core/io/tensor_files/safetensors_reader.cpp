@@ -4,7 +4,6 @@
 #include <array>
 #include <nlohmann/json.hpp>
 #include <numeric>
-#include <optional>
 #include <ranges>
 #include <set>
 #include <utility>
@@ -117,8 +116,12 @@ bool is_checksum_key(std::string_view key) {
                                                          std::plus(), std::not_equal_to()) <= 1;
 }
 
-// Nothing if its checksum does not match.
-std::optional<StoredSafetensors> index(std::string_view bytes) {
+struct Indexed {
+  StoredSafetensors file;
+  bool matches_checksum = true;
+};
+
+Indexed index(std::string_view bytes) {
   if (!has_safetensors_header(bytes)) {
     throw InputError("{}", looks_like_torch_file(bytes) ? "torch.save wrote it"
                                                         : "it has no safetensors header");
@@ -146,11 +149,11 @@ std::optional<StoredSafetensors> index(std::string_view bytes) {
         name, index_tensor(name, entry, reader.rest(), ranges, has_checksum ? &digest : nullptr));
   }
   require_tiling(std::move(ranges), std::ssize(reader.rest()));
-  if (!has_checksum) return file;
+  if (!has_checksum) return {std::move(file)};
   // JSON would also take other white space as padding, or a zero.
   const bool is_padded = text.substr(0, text.find_last_not_of(' ') + 1).ends_with('}');
-  if (!is_padded || file.metadata[kChecksumKey] != digest.with(file.metadata)) return std::nullopt;
-  return file;
+  const bool matches = is_padded && file.metadata[kChecksumKey] == digest.with(file.metadata);
+  return {std::move(file), matches};
 }
 
 }  // namespace
@@ -181,14 +184,16 @@ StoredSafetensors index_safetensors(std::string_view bytes, const std::string& s
         "safetensors.torch.save_file",
         source, cause);
   };
+  Indexed indexed;
   try {
-    if (std::optional<StoredSafetensors> file = index(bytes)) return std::move(*file);
+    indexed = index(bytes);
   } catch (const InputError& error) {
     throw invalid(error.what());
   } catch (const Json::exception&) {
     throw invalid("its header is damaged");
   }
-  throw checksum_mismatch(source);
+  if (indexed.matches_checksum) return std::move(indexed.file);
+  throw checksum_mismatch(source, indexed.file.metadata["qat_train.kind"] != "checkpoint");
 }
 
 }  // namespace qat

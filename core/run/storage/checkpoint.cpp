@@ -15,7 +15,7 @@ namespace qat {
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Score, images, top1_hits, top5_hits, balanced_top1,
                                                 loss, labels, predictions)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LossWatch, start, recent)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Pins, weights, activations)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Pins, weights, activations, learned_weights)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WidthOption, narrow, bytes, top1, divergence)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(WidthChoice, curve, chosen, images, float_top1)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Progress, phase, epochs_in_phase, steps_in_phase,
