@@ -12,7 +12,7 @@ namespace {
 using Operands = std::span<const at::Tensor>;
 
 at::Tensor real_constant(const FileT& file, ValueId id) {
-  const at::Tensor stored = constant_of(file, id);
+  at::Tensor stored = constant_of(file, id);
   const GridsT* const grids = value_of(file, id).grids.get();
   if (grids == nullptr) return stored;
   return stored.movedim(grids->axis, -1).mul(at::tensor(grids->scales)).movedim(-1, grids->axis);
@@ -102,6 +102,7 @@ Routine float_routine_of(const FileT& file, const CallT& call, at::Device device
   if (!found) return {};
   if (call.inputs.size() < found->first) throw std::invalid_argument("an operator lacks an input");
   std::vector<at::Tensor> constants;
+  constants.reserve(call.inputs.size());
   for (const ValueId id : call.inputs) {
     constants.push_back(is_constant(file, id) ? real_constant(file, id).to(device) : at::Tensor());
   }

@@ -33,6 +33,7 @@ at::Tensor Interpreter::operator()(std::span<const at::Tensor> inputs, const Wat
   for (size_t position = 0; position < steps_.size(); ++position) {
     const auto& [routine, reads, output] = steps_[position];
     std::vector<at::Tensor> operands;
+    operands.reserve(reads.size());
     for (const ValueId read : reads) operands.push_back(values[read]);
     for (const ValueId read : reads) {
       if (last_reads_[read] == position) values[read].reset();

@@ -58,6 +58,7 @@ FileT translate(const LoweredModel& model, Runtime runtime, bool packs_weights) 
       file.activation(kInputName, nhwc(graph.shape(0)), model.ops.front().grid)};
   for (const LoweredOp& op : std::span(model.ops).subspan(1)) {
     std::vector<ValueId> inputs;
+    inputs.reserve(op.node.inputs.size());
     for (const OpId read : op.node.inputs) inputs.push_back(values[read]);
     values.push_back(Translator(file, model, op, inputs, runtime, packs_weights).translate());
   }
