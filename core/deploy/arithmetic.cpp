@@ -246,9 +246,9 @@ Routine sums_routine(const op::Conv& conv, const at::Tensor& weights, const Grid
                      const Processor& processor) {
   const bool fits = sums_fit_float(weights, input);
   const at::ScalarType type = fits ? at::kFloat : at::kDouble;
-  const Routine plain = [type, multiply = own_operator({.node = {.op = conv}},
-                                                       {channels_last(weights.to(type))},
-                                                       {processor.device})](Inputs inputs) {
+  Routine plain = [type, multiply =
+                             own_operator({.node = {.op = conv}}, {channels_last(weights.to(type))},
+                                          {processor.device})](Inputs inputs) {
     const at::Tensor operand = inputs[0].to(type).contiguous();
     return multiply({&operand, 1});
   };
