@@ -83,7 +83,8 @@ def test_the_exported_files_take_that_form_and_are_exact(trained, images, tmp_pa
 def test_another_tools_file_is_scored_in_that_form(trained, images, tmp_path):
     steps = preprocessing_of(trained)
     foreign = tmp_path / "foreign.onnx"
-    foreign.write_bytes((trained / "int8.onnx").read_bytes().replace(b"qat_train.", b"some_tool."))
+    content = (trained / "int8.onnx").read_bytes().replace(b"qat-seal", b"unsealed")
+    foreign.write_bytes(content.replace(b"qat_train.", b"some_tool."))
     keys = ("channels", "resize_size", "crop_mode") if steps["channels"] == "bgr" else ()
     given = [f"--set=data.{key}={steps[key]}" for key in keys]
     own = evaluate(trained / "int8.onnx", images, tmp_path)[1]["logits"]

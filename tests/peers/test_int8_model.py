@@ -106,6 +106,7 @@ def test_without_its_rounding_the_int8_model_is_torchvisions(
 def test_the_log_has_the_same_score_for_both(output: Path) -> None:
     simulated, exported = (read_metrics(output, model=model) for model in ("simulated", "int8"))
     assert len(exported) == 3
+    assert all(row.pop("quantizers") for row in simulated)
     assert [row | {"model": "int8"} for row in simulated[1:]] == exported
 
 

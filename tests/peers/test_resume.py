@@ -35,7 +35,16 @@ def kill_within_epoch(epoch, folder, recipe, ranks):
 
 
 def without_results(rows):
-    results = ("loss", "top1", "top5", "balanced_top1", "class_top1", "val_loss")
+    results = (
+        "loss",
+        "gradient_norm",
+        "quantizers",
+        "top1",
+        "top5",
+        "balanced_top1",
+        "class_top1",
+        "val_loss",
+    )
     return [{key: row[key] for key in row if key not in results} for row in rows]
 
 
