@@ -10,7 +10,7 @@ import yaml
 from onnx import numpy_helper
 from outcomes import progress_of
 from peers import onnx_runtime_logits
-from support import evaluate, qat_train, read_tensors, refusal, train, write_recipe
+from support import NO_PASSES, evaluate, qat_train, read_tensors, refusal, train, write_recipe
 
 FOUR_BIT_TYPES = (onnx.TensorProto.INT4, onnx.TensorProto.UINT4)
 
@@ -99,6 +99,28 @@ def test_a_drop_is_measured_on_images_that_the_passes_leave_out(uneven, tmp_path
     assert set(re.findall(r"calibrated \d+ quantizers on (\d+) images", run.stderr)) == {"144"}
     assert re.search(r"on those 48 unseen images, .* which is within the budget", run.stderr)
     assert packed_codes(run.output).keys() == {"expand.0", "project.0", "grouped.0"}
+
+
+def test_passes_that_end_over_the_drop_run_again_for_a_larger_file(uneven, tmp_path):
+    def run_with(top1_drop):
+        # The choice compensates its rounding, so plain rounding on a coarse grid ends below it.
+        recipe = uneven.recipe(
+            budget={"top1_drop": top1_drop},
+            weights={"per_channel": False},
+            rules=[{"name": "depthwise.0", "weights": {"per_channel": True}}],
+            compensate_rounding=False,
+            **NO_PASSES,
+        )
+        run = train(tmp_path / str(top1_drop), recipe)
+        return run.output, [float(d) for d in re.findall(r"the drop is now (\S+)", run.stderr)]
+
+    smallest, (its_drop,) = run_with(100)
+    allowed = its_drop - 1
+    output, drops = run_with(allowed)
+    assert drops[0] == its_drop and drops[-1] <= allowed
+    assert len(packed_codes(output)) < len(packed_codes(smallest))
+    rules = yaml.safe_load((output / "widths.yaml").read_text())["quantization"]["rules"]
+    assert len(rules) == 1 + len(packed_codes(output))
 
 
 def test_a_longer_float_phase_chooses_again(uneven, tmp_path):
