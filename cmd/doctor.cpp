@@ -1,7 +1,7 @@
 #include <torch/version.h>
 
 #include "cmd/launch.h"
-#include "core/backends/onnx/session.h"
+#include "core/backends/backend.h"
 #include "core/base/error.h"
 #include "core/dist/collective_check.h"
 #include "core/engine/cuda.h"
@@ -18,7 +18,7 @@ namespace {
 void print_installation(int cores) {
   fmt::print("qat-train     {}\n", QAT_VERSION);
   fmt::print("libtorch      {}\n", TORCH_VERSION);
-  fmt::print("ONNX Runtime  {}\n", onnx_runtime_version());
+  for (const auto& [name, version] : runtime_libraries()) fmt::print("{:<13} {}\n", name, version);
   fmt::print("OpenCV        {}\n", opencv_version());
   fmt::print("CUDA          {}\n", cuda::versions());
   fmt::print("cpu           {} cores a rank, {}\n", cores, name_of(best_instruction_set()));

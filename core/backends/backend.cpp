@@ -44,6 +44,12 @@ std::vector<std::string> deployed_file_names() {
   return {names.begin(), names.end()};
 }
 
+Libraries runtime_libraries() {
+  Libraries all;
+  for (const NamedBackend& row : kBackends) all.merge(row.get().libraries());
+  return all;
+}
+
 std::optional<ModelCard> card_in_deployed_file(std::string_view bytes, const std::string& source) {
   require_unbroken_seal(bytes, source);
   for (const NamedBackend& row : kBackends) {

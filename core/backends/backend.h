@@ -47,6 +47,9 @@ class Runner {
   [[nodiscard]] virtual Trace trace(const at::Tensor& /*pixels*/) const { return {}; }
 };
 
+// By name: the version, or else whether it is there.
+using Libraries = std::map<std::string, std::string>;
+
 // All that the program knows of one runtime. No code outside core/backends asks which it is.
 class Backend {
  public:
@@ -94,6 +97,9 @@ class Backend {
                                                      const std::string& source,
                                                      int threads) const = 0;
 
+  // Those that open() uses.
+  [[nodiscard]] virtual Libraries libraries() const = 0;
+
   // Whether that runner, on this CPU, must give the simulation's logits bit for bit.
   [[nodiscard]] virtual bool is_exact(const LoweredModel& /*model*/) const { return false; }
 
@@ -114,6 +120,7 @@ Placement place_for_backend(const Graph& graph, const QuantizationOptions& optio
 
 // Of all backends.
 std::vector<std::string> deployed_file_names();
+Libraries runtime_libraries();
 
 // Nothing for another tool's model. Throws InputError, which names `source`, if it is no model.
 std::optional<ModelCard> card_in_deployed_file(std::string_view bytes, const std::string& source);

@@ -30,6 +30,8 @@ std::unique_ptr<Runner> QdqBackend::open(const ModelCard& card, std::string_view
   return open_in_onnx_runtime(card, bytes, source, {.threads = threads, .integer_kernels = false});
 }
 
+Libraries QdqBackend::libraries() const { return {{"ONNX Runtime", onnx_runtime_version()}}; }
+
 const Backend& qdq_backend() {
   static const QdqBackend backend;
   return backend;

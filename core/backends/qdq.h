@@ -17,6 +17,7 @@ class QdqBackend : public Backend {
                             const at::Tensor& pixels) const override;
   [[nodiscard]] std::unique_ptr<Runner> open(const ModelCard& card, std::string_view bytes,
                                              const std::string& source, int threads) const override;
+  [[nodiscard]] Libraries libraries() const override;
 };
 
 inline constexpr const char* kPlainModelFile = "plain.onnx";

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 import yaml
+from edge_runtimes import LIBRARY
 from support import (
     CLASSES,
     PHASE_KINDS,
@@ -121,7 +122,8 @@ def test_a_dry_run_prints_the_recipe_and_writes_nothing(images: Path, tmp_path: 
 
 
 def test_doctor_times_the_ranks_link() -> None:
-    report = qat_train("doctor", "--device", "cpu", "--nproc", 2).stdout
+    report = qat_train("doctor", "--device", "cpu", "--nproc", 2, env=LIBRARY).stdout
+    assert "\nLiteRT        found\n" in report
     rates = re.findall(r"all-reduce at ([\d.]+) GB/s, over TCP on 127.0.0.1$", report, re.M)
     assert len(rates) == 2
 
@@ -129,6 +131,6 @@ def test_doctor_times_the_ranks_link() -> None:
 def test_doctor_names_the_libraries_and_passes_its_checks() -> None:
     report = qat_train("doctor", "--device", "cpu", env={"OMP_WAIT_POLICY": "passive"}).stdout
     versions, checks = report.split("\n\n")
-    for library in ("libtorch", "ONNX Runtime", "OpenCV"):
+    for library in ("libtorch", "LiteRT", "ONNX Runtime", "OpenCV"):
         assert library in versions
     assert {line.split()[0] for line in checks.splitlines()} == {"ok"}

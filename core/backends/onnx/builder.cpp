@@ -1,11 +1,11 @@
 #include "core/backends/onnx/builder.h"
 
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/scalar_tensor.h>
 #include <ATen/ops/tensor.h>
 
 #include <algorithm>
 
+#include "core/backends/packing.h"
 #include "onnx.pb.h"
 
 namespace qat {
@@ -108,10 +108,7 @@ std::string OnnxBuilder::constant(const std::string& name, const at::Tensor& val
 }
 
 std::string OnnxBuilder::packed(const std::string& name, const at::Tensor& codes) {
-  const at::Tensor pairs =
-      at::constant_pad_nd(codes.flatten().bitwise_and(0xF).to(at::kByte), {0, codes.numel() % 2})
-          .view({-1, 2});
-  std::string result = constant(name, pairs.select(1, 0).add(pairs.select(1, 1), 16));
+  std::string result = constant(name, packed_in_pairs(codes));
   onnx::Tensor& tensor = *model_->mutable_graph()->mutable_initializer()->rbegin();
   tensor.set_data_type(codes.scalar_type() == at::kChar ? onnx::INT4 : onnx::UINT4);
   tensor.mutable_dims()->Assign(codes.sizes().begin(), codes.sizes().end());

@@ -52,6 +52,10 @@ class LiteRtBackend final : public OperatorsBackend {
     return reading(source, [&] { return metadata_of(unpack(bytes)); });
   }
 
+  [[nodiscard]] Libraries libraries() const override {
+    return {{"LiteRT", LiteRtSession::has_library() ? "found" : "not found, so it is simulated"}};
+  }
+
   [[nodiscard]] std::unique_ptr<Runner> open(const ModelCard& card, std::string_view bytes,
                                              const std::string& source,
                                              int threads) const override {

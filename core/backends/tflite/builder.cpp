@@ -1,12 +1,13 @@
 #include "core/backends/tflite/builder.h"
 
-#include <ATen/ops/constant_pad_nd.h>
 #include <ATen/ops/full.h>
 #include <ATen/ops/tensor.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <span>
+
+#include "core/backends/packing.h"
 
 namespace qat::tflite {
 namespace {
@@ -31,13 +32,6 @@ float lowest_signed_code(const Grid& grid) { return is_wide(grid) ? INT16_MIN : 
 
 std::unique_ptr<GridsT> signed_grid(const Grid& grid) {
   return grids_of({&grid.scale, 1}, std::lround(lowest_signed_code(grid) - grid.lowest_step()), 0);
-}
-
-// The first of two is in the low half.
-at::Tensor in_pairs(const at::Tensor& codes) {
-  const at::Tensor pairs =
-      at::constant_pad_nd(codes.flatten(), {0, codes.numel() % 2}).view({-1, 2});
-  return pairs.select(1, 0).bitwise_and(0xF).bitwise_or(pairs.select(1, 1).bitwise_left_shift(4));
 }
 
 // The first version of each kernel that takes int8, and int16. That of floats is 1.
@@ -97,7 +91,7 @@ ValueId Builder::constant(const std::string& name, const at::Tensor& elements) {
 
 ValueId Builder::codes(const std::string& name, const at::Tensor& elements,
                        const at::Tensor& scales, int axis, bool two_a_byte) {
-  constant(name, two_a_byte ? in_pairs(elements) : elements);
+  constant(name, two_a_byte ? packed_in_pairs(elements) : elements);
   ValueT& value = *file_.subgraphs.front()->values.back();
   value.shape.assign(elements.sizes().begin(), elements.sizes().end());
   if (two_a_byte) value.type = Type::kInt4;

@@ -131,4 +131,6 @@ std::unique_ptr<LiteRtSession> LiteRtSession::open(std::string bytes, const std:
   return std::make_unique<Session>(library, std::move(bytes), source);
 }
 
+bool LiteRtSession::has_library() { return find_library() != nullptr; }
+
 }  // namespace qat::tflite

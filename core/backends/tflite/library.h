@@ -13,6 +13,7 @@ class LiteRtSession {
   // Null if the loader finds no libLiteRt.so that has the interface known here. Throws InputError
   // if the library that QAT_LITERT_LIBRARY names is no such one, or if it does not take the file.
   static std::unique_ptr<LiteRtSession> open(std::string bytes, const std::string& source);
+  static bool has_library();
 
   virtual ~LiteRtSession() = default;
 
