@@ -38,12 +38,13 @@ at::Device gpu_of(const Topology& topology) {
                           static_cast<at::DeviceIndex>(shown_own ? 0 : topology.local_rank));
   if (const cuda::DeviceFacts facts = cuda::facts_of(device);
       facts.compute_capability < cuda::oldest_capability()) {
+    const char* remedy = facts.compute_capability >= cuda::kOldestOfCuda12
+                             ? "Build with ./run build --cuda12, choose other GPUs"
+                             : "Choose other GPUs";
     throw InputError(
-        "{} is sm_{}, and this build needs sm_{} or later. {}hoose other GPUs with "
-        "CUDA_VISIBLE_DEVICES, or use --device cpu",
-        facts.name, facts.compute_capability, cuda::oldest_capability(),
-        facts.compute_capability >= cuda::kOldestOfCuda12 ? "Build with ./run build --cuda12, c"
-                                                          : "C");
+        "{} is sm_{}, and this build needs sm_{} or later. {} with CUDA_VISIBLE_DEVICES, or use "
+        "--device cpu",
+        facts.name, facts.compute_capability, cuda::oldest_capability(), remedy);
   }
   return device;
 }

@@ -11,6 +11,9 @@ namespace qat {
 
 // The entry of a model file's metadata that holds its checksum.
 inline constexpr const char* kChecksumKey = "qat_train.checksum";
+// The one that says what the file is. A checkpoint must have a checksum.
+inline constexpr const char* kKindKey = "qat_train.kind";
+inline constexpr const char* kCheckpointKind = "checkpoint";
 
 // Stands for the checksum while the file is put together.
 std::string blank_seal();

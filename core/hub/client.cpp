@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 
 constexpr int kAttempts = 5;
 constexpr double kFirstWaitS = 0.5;
-constexpr int64_t kLongestWaitS = 300;
+constexpr double kLongestWaitS = 301;  // The hub counts requests over five minutes.
 constexpr long kTooManyRequests = 429;
 constexpr int64_t kMaxFileBytes = 100'000'000'000;
 
@@ -30,8 +30,8 @@ constexpr int64_t kMaxFileBytes = 100'000'000'000;
 int64_t to_count(std::string_view text) { return to_number<int64_t>(text).value_or(-1); }
 
 // Below zero if the server does not say. The hub writes RateLimit: "resolvers";r=0;t=SECONDS.
-int64_t asked_wait_s(const Response& response) {
-  int64_t wait_s = to_count(response.header("retry-after"));
+double asked_wait_s(const Response& response) {
+  auto wait_s = static_cast<double>(to_count(response.header("retry-after")));
   if (response.status != kTooManyRequests) return wait_s;
   const std::string limits = response.header("ratelimit");
   for (const std::string_view limit : split(limits, ',')) {
@@ -41,7 +41,7 @@ int64_t asked_wait_s(const Response& response) {
     for (const std::string_view field : fields) {
       // It is rounded down.
       const int64_t seconds = field.starts_with("t=") ? to_count(field.substr(2)) : -1;
-      if (seconds >= 0) wait_s = std::max(wait_s, std::min(seconds, kLongestWaitS) + 1);
+      if (seconds >= 0) wait_s = std::max(wait_s, static_cast<double>(seconds) + 1);
     }
   }
   return wait_s;
@@ -52,7 +52,7 @@ int64_t asked_wait_s(const Response& response) {
                             ? " (too many requests; the limit is higher with HF_TOKEN)"
                             : "";
   throw TransferError(fmt::format("HTTP status {}{}", response.status, meaning),
-                      static_cast<double>(asked_wait_s(response)));
+                      asked_wait_s(response));
 }
 
 // The hub will not show the repository, though it may have done so before.
@@ -100,8 +100,12 @@ Client::Client(Settings settings, Reference reference)
       cache_(settings_.cache, reference_.repository),
       commit_(is_commit(reference_.revision) ? reference_.revision : "") {}
 
+std::string Client::known_commit() const {
+  return commit_.empty() ? cache_.commit_of(reference_.revision) : commit_;
+}
+
 std::optional<fs::path> Client::find_first(const std::vector<std::string>& files) const {
-  const std::string commit = commit_.empty() ? cache_.commit_of(reference_.revision) : commit_;
+  const std::string commit = known_commit();
   for (const std::string& file : files) {
     if (auto path = cache_.find(commit, file)) return path;
   }
@@ -153,8 +157,7 @@ std::optional<fs::path> Client::fetch_first(const std::vector<std::string>& file
 }
 
 bool Client::is_surely_absent(const std::string& file) const {
-  return absent_.contains(file) ||
-         cache_.is_absent(commit_.empty() ? cache_.commit_of(reference_.revision) : commit_, file);
+  return absent_.contains(file) || cache_.is_absent(known_commit(), file);
 }
 
 std::optional<fs::path> Client::fetch_with_retries(const std::string& file, int attempts) {
@@ -168,8 +171,7 @@ std::optional<fs::path> Client::fetch_with_retries(const std::string& file, int 
       if (furthest_byte_ > before) failures = 0;
       if (failures >= (commit_.empty() ? attempts : kAttempts)) throw;
       const double usual_s = failures == 0 ? 0 : std::ldexp(kFirstWaitS, failures - 1);
-      const double wait_s =
-          error.wait_s < 0 ? usual_s : std::min<double>(error.wait_s, kLongestWaitS + 1);
+      const double wait_s = error.wait_s < 0 ? usual_s : std::min(error.wait_s, kLongestWaitS);
       print_line(fmt::format("warning: {}: {}. Trying again in {} s", label_of(file), error.what(),
                              wait_s));
       std::this_thread::sleep_for(std::chrono::duration<double>(wait_s));

@@ -32,6 +32,8 @@ class Client {
   [[nodiscard]] bool offline() const { return settings_.offline; }
 
  private:
+  // The one that the hub has named, or else that it named last time.
+  [[nodiscard]] std::string known_commit() const;
   std::optional<std::filesystem::path> fetch_with_retries(const std::string& file, int attempts);
   std::optional<std::filesystem::path> fetch_once(const std::string& file);
   std::optional<Blob> look_up(const std::string& file);

@@ -18,8 +18,7 @@ std::string origin_of(const std::string& url) {
   for (const CURLUPart part : {CURLUPART_SCHEME, CURLUPART_HOST, CURLUPART_PORT}) {
     char* text = nullptr;
     if (curl_url_get(parsed.get(), part, &text, CURLU_DEFAULT_PORT) != CURLUE_OK) return "";
-    origin += lower_case(text) + " ";
-    curl_free(text);
+    origin += lower_case(CurlText(text, curl_free).get()) + " ";
   }
   return origin;
 }

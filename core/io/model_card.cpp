@@ -17,11 +17,10 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr const char* kVersionKey = "qat_train.format_version";
-constexpr const char* kKindKey = "qat_train.kind";
 constexpr int64_t kMaxImageSize = 1 << 14;
 
 // In the order of each enumeration.
-constexpr std::array kKindNames = {"float", "int8", "checkpoint"};
+constexpr std::array kKindNames = {"float", "int8", kCheckpointKind};
 constexpr std::array kInterpolationNames = {"bilinear", "bicubic"};
 constexpr std::array kInputNames = {"float", "uint8"};
 constexpr std::array kCropModeNames = {"center", "squash", "border"};

@@ -30,6 +30,7 @@ struct Mode {
 };
 
 inline constexpr int32_t kNever = INT32_MAX;
+inline constexpr int32_t kAfterAllStarts = kNever - 1;
 
 // Each array has an entry for every output channel of the model.
 struct ChannelArrays {

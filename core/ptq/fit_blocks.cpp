@@ -63,11 +63,12 @@ class BlockFitter {
       : context_(context),
         model_(context.model),
         options_(context.options.quantization),
+        weighs_tokens_(weighs_tokens(model_, options_)),
         floats_(context, floats, Stream::Kind::kFloat, images),
         quantized_(context, model_, Stream::Kind::kQuantized,
                    chooses_codes(options_) ? images : Chunks(),
                    reconstructs() ? Workspace::Use::kTraining : Workspace::Use::kInference) {
-    if (!reconstructs() && !weighs_tokens(context_.model, context_.options.quantization)) return;
+    if (!reconstructs() && !weighs_tokens_) return;
     const int64_t count = std::ssize(images) * kImagesForCosts / images_in(context, images);
     profiles_ = measure_sensitivity(
         context, floats,
@@ -104,9 +105,7 @@ class BlockFitter {
   // The logits feel a class token far more than the others. By its whole cost, it would leave a
   // layer too few samples that count.
   [[nodiscard]] at::Tensor token_weights(NodeId id) const {
-    if (!weighs_tokens(context_.model, context_.options.quantization) ||
-        !model_.graph()[id].traits().on_tokens)
-      return {};
+    if (!weighs_tokens_ || !model_.graph()[id].traits().on_tokens) return {};
     return profiles_[id].product.places.sqrt().add_(kLeastTokenWeight);
   }
 
@@ -128,6 +127,7 @@ class BlockFitter {
   const PassContext& context_;
   const Model& model_;
   const QuantizationOptions& options_;
+  bool weighs_tokens_;
   Stream floats_;
   Stream quantized_;
   std::vector<NodeProfile> profiles_;

@@ -10,8 +10,8 @@ bool has_plain_codes(const Model& model, NodeId id) {
   return spec && !spec->method().tanh_weights;
 }
 
-Model with_usable_floats(const Model& model, Pins pins) {
-  Model copy = model.copy_on(at::kCPU);
+Model with_usable_floats(const Model& model, Pins pins, at::Device device) {
+  Model copy = model.copy_on(device);
   for (const NodeId id : model.graph().all().ids()) {
     if (!pins.has_chosen_codes() || !has_plain_codes(model, id) ||
         !has_coarse_weights(model.placement()[id]))

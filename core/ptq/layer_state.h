@@ -19,8 +19,8 @@ inline bool has_coarse_weights(const NodePlacement& placed) {
 }
 
 // Coarse codes that a pass chose make up for each other's errors, so the floats that merely round
-// to them are no working model. This is a copy on the CPU in which they are the codes' values.
-Model with_usable_floats(const Model& model, Pins pins);
+// to them are no working model. This is a copy in which they are the codes' values.
+Model with_usable_floats(const Model& model, Pins pins, at::Device device = at::kCPU);
 
 // Of grids whose fields are along the last axis, which these keep with a size of one.
 inline at::Tensor lowest_steps(const at::Tensor& grids) {

@@ -67,7 +67,7 @@ Stream::Stream(const PassContext& context, const Model& model, Kind kind, Chunks
       network_(model, workspace_, context.kernels),
       chunks_(std::move(images)) {
   if (kind == Kind::kQuantized) {
-    options_ = {.mode = {.quantize = true, .step = kNever - 1},
+    options_ = {.mode = {.quantize = true, .step = kAfterAllStarts},
                 .narrow_products = context.options.narrow_products};
   }
   stage(model.graph().all());

@@ -59,7 +59,8 @@ void go_on_unless_stopped(const PassContext& context, const char* activity) {
 }
 
 void reestimate_norms(const PassContext& context, bool quantized) {
-  Survey survey(context, {.quantize = quantized, .batch_statistics = true, .step = kNever - 1});
+  Survey survey(context,
+                {.quantize = quantized, .batch_statistics = true, .step = kAfterAllStarts});
   survey.options().statistics_weight = 1;
   int64_t parts = 0;
   survey.run("estimating batch norm", [&](int64_t batches) {

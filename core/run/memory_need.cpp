@@ -9,6 +9,7 @@
 #include "core/launch/kernel_file.h"
 #include "core/ptq/compensate_rounding.h"
 #include "core/ptq/stream.h"
+#include "core/recipe/recipe_file.h"
 #include "core/run/evaluation/validation.h"
 
 namespace qat {
@@ -28,7 +29,6 @@ constexpr double kChunkValues = 1.5;
 constexpr double kForwardValues = 1.8;
 constexpr double kTransformerForwardValues = 10;
 constexpr double kMatricesInCompensation = 8;
-constexpr double kLoaderBatches = 4;
 
 // In bytes of floats.
 struct ModelSizes {
@@ -52,10 +52,12 @@ ModelSizes sizes_of(const Graph& graph) {
   return sizes;
 }
 
+using Settings = std::vector<std::pair<std::string, int64_t>>;
+
 // Empty if no setting would do.
-std::vector<std::string> settings_that_fit(const MemoryNeed& need, double limit,
-                                           const Recipe& recipe, const Batching& batching) {
-  std::vector<std::string> settings;
+Settings settings_that_fit(const MemoryNeed& need, double limit, const Recipe& recipe,
+                           const Batching& batching) {
+  Settings settings;
   const auto fitting = [&](const MemoryNeed::Part& part) {
     const double room = limit - need.held - part.fixed;
     if (part.bytes() <= limit - need.held) return part.images;
@@ -70,20 +72,32 @@ std::vector<std::string> settings_that_fit(const MemoryNeed& need, double limit,
   if (fitting(need.chunk) < need.chunk.images) batch = std::min(batch, fitting(need.chunk));
   if (batch < need.pass.images) {
     while (batching.images_per_rank % batch != 0) --batch;
-    if (recipe.data.global_batch_size == 0)
-      settings.push_back(fmt::format("data.batch_size: {}", batch));
-    settings.push_back(fmt::format("training.accumulation: {}", batching.images_per_rank / batch));
+    if (recipe.data.global_batch_size == 0) settings.emplace_back("data.batch_size", batch);
+    settings.emplace_back("training.accumulation", batching.images_per_rank / batch);
   }
   if (const int64_t images = fitting(need.validation); images < need.validation.images)
-    settings.push_back(fmt::format("data.eval_batch_size: {}", images));
+    settings.emplace_back("data.eval_batch_size", images);
   if (const int64_t images = fitting(need.fitting); images < need.fitting.images) {
     // The passes take whole steps.
     const int64_t steps = images / batching.images_per_rank;
     if (steps == 0) return {};
-    settings.push_back(
-        fmt::format("quantization.calibration_images: {}", steps * batching.images_per_step));
+    settings.emplace_back("quantization.calibration_images", steps * batching.images_per_step);
   }
   return settings;
+}
+
+std::string remedy_of(const Settings& settings, const Recipe& recipe, bool resumes) {
+  if (settings.empty()) return "Raise that limit";
+  const std::vector<RecipeSetting> in_force = settings_of(recipe);
+  std::vector<std::string> texts;
+  bool takes_new_run = false;
+  for (const auto& [key, value] : settings) {
+    texts.push_back(fmt::format("{}: {}", key, value));
+    const auto known = std::ranges::find(in_force, key, &RecipeSetting::key);
+    takes_new_run |= resumes && (known == in_force.end() || known->shapes_result);
+  }
+  return fmt::format("{} fits with {}. Or raise that limit", takes_new_run ? "A new run" : "It",
+                     fmt::join(texts, ", "));
 }
 
 }  // namespace
@@ -103,11 +117,15 @@ MemoryNeed estimate_memory(const Run& run, bool has_calibrated) {
   const double forward = sizes.widest_output *
                          (is_like_transformer(graph) ? kTransformerForwardValues : kForwardValues);
   const int64_t scored = (run.inputs.validation.size() - 1) / run.group.size() + 1;
+  const int64_t scored_at_once = std::min(recipe.data.eval_batch_size, scored);
+  const auto in_loader = [&](int64_t batch) {
+    return pixels * static_cast<double>(batches_in_memory(batch, run.machine.workers));
+  };
   MemoryNeed need = {
       .held = 1024 * static_cast<double>(process_status("self", "RssAnon")) +
-              kLoaderBatches * pixels * static_cast<double>(batching.images_per_rank),
-      .validation = {kCopiesInValidation * sizes.parameters, forward + kLoaderBatches * pixels,
-                     std::min(recipe.data.eval_batch_size, scored)}};
+              in_loader(batching.images_per_rank) * static_cast<double>(batching.images_per_rank),
+      .validation = {kCopiesInValidation * sizes.parameters, forward + in_loader(scored_at_once),
+                     scored_at_once}};
   if (const double kept = pixels * static_cast<double>(scored); kept <= kMostKeptValidationBytes)
     need.held += kept;
   // A GPU holds the rest, and says so itself if it cannot.
@@ -143,18 +161,12 @@ std::string judge_memory(const MemoryNeed& need, int ranks, int64_t limit, const
   const double share = static_cast<double>(limit) / ranks;
   const double peak = need.peak();
   if (peak <= share) return "";
-  const std::vector<std::string> settings = settings_that_fit(need, share, recipe, batching);
-  // A resume may change no other.
-  const bool takes_new_run =
-      resumes && (settings.size() != 1 || !settings[0].starts_with("data.eval_batch_size"));
   const std::string message = fmt::format(
-      "this run needs about {:.2f} GB of memory{}, and its cgroup allows {:.2f} GB. {}aise that "
-      "limit, as with docker run --memory or sbatch --mem",
+      "this run needs about {:.2f} GB of memory{}, and its cgroup allows {:.2f} GB. {}, as with "
+      "docker run --memory or sbatch --mem",
       peak * ranks / 1e9, ranks > 1 ? fmt::format(" for the {} ranks here", ranks) : "",
       static_cast<double>(limit) / 1e9,
-      settings.empty() ? "R"
-                       : fmt::format("{} fits with {}. Or r", takes_new_run ? "A new run" : "It",
-                                     fmt::join(settings, ", ")));
+      remedy_of(settings_that_fit(need, share, recipe, batching), recipe, resumes));
   if (kSurelyNeeded * peak > share) throw InputError("{}", message);
   return "warning: " + message;
 }

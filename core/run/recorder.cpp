@@ -121,8 +121,7 @@ const Model* Recorder::record_epoch(const Moment& moment, const ScoredModel& las
   const bool ends_stage = end == EpochEnd::kStage;
   std::optional<Score> unquantized;
   if (ends_stage && progress_.quantized_steps > 0) {
-    const Model floats =
-        with_usable_floats(*last.model, progress_.pins).copy_on(run_.machine.device);
+    const Model floats = with_usable_floats(*last.model, progress_.pins, run_.machine.device);
     unquantized =
         float_answers(floats, run_.inputs.card.preprocessing, "validating unquantized").score;
   }

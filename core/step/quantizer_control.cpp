@@ -37,7 +37,7 @@ void QuantizerControl::seek(int64_t step, int64_t steps) {
 int32_t QuantizerControl::advance(double share_of_lr) {
   oscillations_.anneal(static_cast<double>(step_) / static_cast<double>(steps_));
   if (ranges_.learns()) current_range_lr_.fill_(range_lr_ * share_of_lr);
-  return static_cast<int32_t>(std::min<int64_t>(step_++, kNever - 1));
+  return static_cast<int32_t>(std::min<int64_t>(step_++, kAfterAllStarts));
 }
 
 void QuantizerControl::update(const PhaseRules& rules, const at::Tensor& verdict) {

@@ -27,12 +27,6 @@ constexpr size_t kMaxBadInARow = 64;
 // The batch that next() returned last, and the one before.
 constexpr int64_t kHeldBatches = 2;
 
-// At least two batches, and two images a worker, so that one slow image does not idle the others.
-int64_t batches_ahead(const LoaderOptions& options) {
-  const int64_t images = 2 * int64_t{options.workers};
-  return std::max<int64_t>(2, (images + options.max_batch_size - 1) / options.max_batch_size);
-}
-
 template <class T>
 std::shared_ptr<T> allocate_array(const LoaderOptions& options, int64_t count) {
   const size_t bytes = count * sizeof(T);
@@ -73,6 +67,12 @@ struct Place {
 
 }  // namespace
 
+// Ahead are at least two batches, and two images a worker, so that one slow image idles no other.
+int64_t batches_in_memory(int64_t max_batch_size, int workers) {
+  const int64_t images = 2 * int64_t{workers};
+  return kHeldBatches + std::max<int64_t>(2, (images + max_batch_size - 1) / max_batch_size);
+}
+
 // Batch b of the plan is made in slot b % slots of a ring.
 class Loader::Pipeline {
  public:
@@ -85,7 +85,7 @@ class Loader::Pipeline {
       throw RunError("cannot load batches of {} with {} workers", options_.max_batch_size,
                      options_.workers);
     }
-    ring_.resize(kHeldBatches + batches_ahead(options_));
+    ring_.resize(batches_in_memory(options_.max_batch_size, options_.workers));
     for (Slot& slot : ring_) {
       slot.pixels = allocate_array<uint8_t>(options_, options_.max_batch_size * image_bytes());
       slot.labels = allocate_array<int64_t>(options_, options_.max_batch_size);

@@ -43,6 +43,9 @@ struct LoaderOptions {
   JpegFilter other_decoder_takes;
 };
 
+// How many batches a loader keeps memory for.
+int64_t batches_in_memory(int64_t max_batch_size, int workers);
+
 // Prepares batches ahead of their use. Worker threads share the work image by image, so even the
 // first batch has all of them. One thread at a time may call the methods.
 class Loader {

@@ -60,6 +60,12 @@ BatchPlan plan_training(const TrainingShard& shard) {
   return plan;
 }
 
+std::vector<int64_t> spread_indices(int64_t images, int64_t most) {
+  std::vector<int64_t> indices(std::min(images, most));
+  for (int64_t i = 0; i < std::ssize(indices); ++i) indices[i] = i * images / std::ssize(indices);
+  return indices;
+}
+
 BatchPlan plan_validation(int64_t images, int64_t batch_size, int rank, int world_size) {
   check_sharding(batch_size, rank, world_size);
   BatchPlan plan;

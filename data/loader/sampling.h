@@ -35,6 +35,9 @@ struct TrainingShard {
 // a step takes as many times fewer, and goes round them until it is full.
 BatchPlan plan_training(const TrainingShard& shard);
 
+// Up to `most` of the indices below `images`, evenly spread, and so over the classes too.
+std::vector<int64_t> spread_indices(int64_t images, int64_t most);
+
 // Deals whole batches to the ranks in turn, so each image counts once and is in the same batch at
 // any world size. Ranks may get different numbers of batches, or none.
 BatchPlan plan_validation(int64_t images, int64_t batch_size, int rank, int world_size);

@@ -193,7 +193,7 @@ StoredSafetensors index_safetensors(std::string_view bytes, const std::string& s
     throw invalid("its header is damaged");
   }
   if (indexed.matches_checksum) return std::move(indexed.file);
-  throw checksum_mismatch(source, indexed.file.metadata["qat_train.kind"] != "checkpoint");
+  throw checksum_mismatch(source, indexed.file.metadata[kKindKey] != kCheckpointKind);
 }
 
 }  // namespace qat

@@ -31,20 +31,20 @@ constexpr size_t kMaxKeyLength = 256;
 constexpr auto kOtherStorageTypes = std::to_array<StoredType>(
     {{{}, "ComplexDoubleStorage", 16}, {{}, "ComplexFloatStorage", 8}, {{}, "QInt32Storage", 4}});
 
-[[noreturn]] void fail() { throw InputError("its description of a tensor is damaged"); }
+[[noreturn]] void fail_on_tensor() { throw InputError("its description of a tensor is damaged"); }
 
 const PickleValue& item(const PickleValue& sequence, size_t index) {
-  if (sequence.kind != kSequence || index >= sequence.items.size()) fail();
+  if (sequence.kind != kSequence || index >= sequence.items.size()) fail_on_tensor();
   return *sequence.items[index];
 }
 
 int64_t to_integer(const PickleValue& value) {
-  if (value.kind != kInteger || value.integer < 0) fail();
+  if (value.kind != kInteger || value.integer < 0) fail_on_tensor();
   return value.integer;
 }
 
 std::vector<int64_t> to_integers(const PickleValue& sequence) {
-  if (sequence.kind != kSequence) fail();
+  if (sequence.kind != kSequence) fail_on_tensor();
   std::vector<int64_t> integers;
   integers.reserve(sequence.items.size());
   for (const PickleValue* value : sequence.items) integers.push_back(to_integer(*value));
@@ -63,9 +63,9 @@ bool is_storage_id(const PickleValue& value) {
 }
 
 StorageId to_storage_id(const PickleValue& value) {
-  if (!is_storage_id(value)) fail();
+  if (!is_storage_id(value)) fail_on_tensor();
   const PickleValue& fields = *value.items[0];
-  if (item(fields, 2).text.size() > kMaxKeyLength) fail();
+  if (item(fields, 2).text.size() > kMaxKeyLength) fail_on_tensor();
   const bool is_view = fields.items.size() > 5 && item(fields, 5).kind == kSequence;
   return {item(fields, 1).text, item(fields, 2).text,
           is_view ? to_integer(item(item(fields, 5), 1)) : 0};
@@ -88,7 +88,7 @@ const PickleValue& tensor_arguments(const std::string& name, const PickleValue& 
                        brief_name(builder));
     }
   }
-  fail();
+  fail_on_tensor();
 }
 
 StoredTensor index_tensor(const std::string& name, const PickleValue& tensor,
@@ -177,13 +177,13 @@ StoredTensors index_legacy(std::string_view bytes) {
   std::map<std::string_view, std::string_view> storages;
   for (const PickleValue* key : keys.root().items) {
     const auto size = element_sizes.find(key->text);
-    if (size == element_sizes.end()) fail();
+    if (size == element_sizes.end()) fail_on_tensor();
     const uint64_t count = std::min<uint64_t>(reader.read<uint64_t>(), bytes.size());
     storages[key->text] = reader.take(count * size->second);
   }
   return index_tensors(pickle, bytes.size(), [&](std::string_view key) {
     const auto storage = storages.find(key);
-    if (storage == storages.end()) fail();
+    if (storage == storages.end()) fail_on_tensor();
     return Storage{storage->second};
   });
 }

@@ -20,10 +20,8 @@ constexpr double kSureOfHarm = 2;
 std::set<int64_t> compared_images(int64_t images, int64_t probed) {
   // Comparing two models is that much cheaper than probing every layer.
   constexpr int64_t kComparedPerProbed = 16;
-  const int64_t count = std::min(images, kComparedPerProbed * probed);
-  std::set<int64_t> indices;
-  for (int64_t i = 0; i < count; ++i) indices.insert(i * images / count);
-  return indices;
+  const std::vector<int64_t> indices = spread_indices(images, kComparedPerProbed * probed);
+  return {indices.begin(), indices.end()};
 }
 
 Answers collect_answers(Validation& validation, const Classifier& classifier, const char* activity,

@@ -18,8 +18,7 @@ struct KnownLogits {
   ImageLogits of_int8;
 };
 
-// The images on which the report compares two models, if it probes so many. They are evenly spread,
-// and so over the classes too.
+// The images on which the report compares two models, if it probes so many.
 std::set<int64_t> compared_images(int64_t images, int64_t probed);
 
 struct Answers {

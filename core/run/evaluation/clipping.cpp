@@ -14,11 +14,11 @@ constexpr int64_t kClippingImages = 8;
 
 // Undefined if none can be read.
 at::Tensor spread_sample(const ImageFolder& images, const Preprocessing& preprocessing) {
-  const int64_t count = std::min(kClippingImages, images.size());
   BatchPlan plan(1);
-  for (int64_t i = 0; i < count; ++i) plan[0].push_back({.index = i * images.size() / count});
+  for (const int64_t index : spread_indices(images.size(), kClippingImages))
+    plan[0].push_back({.index = index});
   Loader loader(images, {.preprocessing = preprocessing,
-                         .max_batch_size = count,
+                         .max_batch_size = kClippingImages,
                          .workers = 1,
                          .bad_images = BadImages::kSkip});
   loader.start(plan);
@@ -53,7 +53,7 @@ std::vector<QuantizerFigures> ClippingProbe::measure(const Model& model, Kernels
                          static_cast<const ValueRange*>(spans.const_data_ptr()) + index};
   }
 
-  const Mode mode = {.quantize = true, .step = kNever - 1};
+  const Mode mode = {.quantize = true, .step = kAfterAllStarts};
   const Workspace workspace(model, ElementType::kFloat32, normalization_of(preprocessing_),
                             Workspace::Use::kInference);
   kernels.stage_weights(workspace.view(), mode);

@@ -8,6 +8,7 @@
 #include <numeric>
 
 #include "core/base/error.h"
+#include "core/base/text.h"
 #include "core/graph/head.h"
 #include "core/state/initialization.h"
 #include "data/index/spelling.h"
@@ -148,6 +149,20 @@ void load_matched_weights(const Model& model, NamedTensors weights, const HeadMa
                                   tensor.index_select(0, at::tensor(outputs)).to(at::kFloat));
   }
   load_float_weights(model, weights, source);
+}
+
+int64_t listed_count(const ClassNames& named, const ClassSelection& classes) {
+  return std::ssize(named.empty() || !classes.kept.empty() ? classes.listed : named);
+}
+
+std::string describe_misfit(const HeadMatch& head) {
+  if (head.pretrained_outputs == 0) return "it has no head";
+  if (!head.by_name) {
+    return fmt::format("its head is not for the data's {} classes", head.outputs.size());
+  }
+  return fmt::format(
+      "its head has no output for {}{}", first_few(head.unknown),
+      head.unused.empty() ? "" : ", and the data have no class " + first_few(head.unused));
 }
 
 }  // namespace qat

@@ -33,4 +33,10 @@ HeadMatch match_head(const NamedTensors& weights, const Graph& graph, const Clas
 void load_matched_weights(const Model& model, NamedTensors weights, const HeadMatch& match,
                           const std::string& source);
 
+// The outputs of the head that the run would take rows from.
+int64_t listed_count(const ClassNames& named, const ClassSelection& classes);
+
+// Why a match has new outputs.
+std::string describe_misfit(const HeadMatch& head);
+
 }  // namespace qat

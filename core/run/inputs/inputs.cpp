@@ -8,125 +8,21 @@
 
 #include "core/base/error.h"
 #include "core/base/text.h"
-#include "core/graph/transformers.h"
-#include "core/hub/pretrained.h"
 #include "core/hub/reference.h"
 #include "core/io/safetensors.h"
-#include "core/io/weights_file.h"
 #include "core/launch/activity.h"
-#include "core/ptq/layer_state.h"
 #include "core/recipe/blame.h"
 #include "core/recipe/default_training.h"
 #include "core/recipe/recipe_file.h"
 #include "core/run/inputs/class_weights.h"
-#include "core/run/inputs/position_fitting.h"
+#include "core/run/inputs/given_weights.h"
 #include "core/run/inputs/weights_defaults.h"
-#include "core/run/inputs/weights_fitting.h"
 
 namespace qat {
 namespace {
 
 constexpr const char* kWeightsName = "the content of model.weights";
 constexpr const char* kOnnxName = "the content of model.onnx";
-
-GivenWeights read_given_weights(const ModelOptions& options) {
-  const std::filesystem::path file = local_weights_file(options.weights);
-  const std::optional<FileHeader> own = read_own_header(file);
-  if (own && own->kind == FileKind::kCheckpoint) {
-    const Checkpoint checkpoint = read_checkpoint(file);
-    return {with_usable_floats(deployed_model(checkpoint, file), checkpoint.progress.pins)
-                .float_state()};
-  }
-  if (own && own->kind == FileKind::kInt8) {
-    throw InputError(
-        "{}: it holds integers, and training needs floats. Give its run's checkpoint.safetensors",
-        file.string());
-  }
-  if (own || !options.onnx.empty()) return {read_own_weights(file)};
-  return read_weights(file, options.prefix);
-}
-
-FittedWeights fitted_to(const Graph& graph, Channels channels, GivenWeights given,
-                        const ModelDescription& model) {
-  fit_positions(
-      given, graph,
-      model.says_channels ? std::optional(input_shape(model.preprocessing)) : std::nullopt);
-  FittedWeights fitted = fit_to_graph(std::move(given), graph);
-  fit_to_channels(fitted.tensors, graph,
-                  model.says_channels ? std::optional(model.preprocessing.channels) : std::nullopt,
-                  channels, model.options.weights);
-  return fitted;
-}
-
-// What a file of ours, or a hub model's config, says. The rest is as in `otherwise`.
-ModelDescription describe(ModelOptions options, const Preprocessing& otherwise) {
-  if (std::optional<ModelCard> card = own_card_of(options)) {
-    options.stem = stem_of(*card, options);
-    return {std::move(options), card->preprocessing, std::move(card->class_names), true};
-  }
-  if (options.onnx.empty()) return describe_hub_model(options, otherwise);
-  return {std::move(options), otherwise};
-}
-
-// The recipe has what the student's ONNX file shows of its input, but not what the teacher's does.
-ModelDescription describe_teacher(const ModelOptions& options, const Preprocessing& student) {
-  ModelDescription model = describe(options, student);
-  model.options.norm_eps = norm_eps_of(model.options);
-  if (model.says_channels) return model;
-  Recipe own = {.model = options, .data = {.preprocessing = model.preprocessing}};
-  take_defaults_from_onnx(own);
-  model.preprocessing = own.data.preprocessing;
-  return model;
-}
-
-// The outputs of the head that the run would take rows from.
-int64_t listed_count(const ClassNames& named, const ClassSelection& classes) {
-  return std::ssize(named.empty() || !classes.kept.empty() ? classes.listed : named);
-}
-
-std::string describe_misfit(const HeadMatch& head) {
-  if (head.pretrained_outputs == 0) return "it has no head";
-  if (!head.by_name) {
-    return fmt::format("its head is not for the data's {} classes", head.outputs.size());
-  }
-  return fmt::format(
-      "its head has no output for {}{}", first_few(head.unknown),
-      head.unused.empty() ? "" : ", and the data have no class " + first_few(head.unused));
-}
-
-TeacherInputs read_teacher(const ModelOptions& given, const ModelCard& student,
-                           const ClassSelection& classes) {
-  const std::string source = weights_source(given).string();
-  if (source.empty()) throw InputError("the teacher has no weights. Add them as `weights`");
-  report_activity("reading the teacher");
-  const ModelDescription model = describe_teacher(given, student.preprocessing);
-  const auto& [options, own, named, says_channels] = model;
-  Preprocessing preprocessing = student.preprocessing;
-  preprocessing.mean = own.mean;
-  preprocessing.stddev = own.stddev;
-  preprocessing.channels = own.channels;
-  auto [graph, imported, name] = make_architecture(
-      options, {preprocessing, student.graph.classes(), listed_count(named, classes)});
-  GivenWeights given_weights = read_given_weights(options);
-  const auto is_scale = [](const auto& entry) { return entry.first.ends_with(kOutputScaleSuffix); };
-  if (std::ranges::any_of(given_weights.tensors, is_scale))
-    graph = with_output_scales(std::move(graph));
-  const NamedTensors weights =
-      options.weights.empty()
-          ? std::move(imported.weights)
-          : fitted_to(graph, own.channels, std::move(given_weights), model).tensors;
-  const HeadMatch head =
-      match_head(weights, graph, named, student.class_names, classes, options.head);
-  const Model teacher(graph, no_quantizers(graph), at::kCPU);
-  load_matched_weights(teacher, weights, head, source);
-  if (head.new_outputs() > 0) {
-    throw InputError(
-        "{}: {}. Use a teacher that was trained on the data's classes, or list its classes in "
-        "data.classes",
-        source, describe_misfit(head));
-  }
-  return {std::move(graph), teacher.float_state(), preprocessing, head.needs_proof};
-}
 
 std::string warn_of_lost_zeros(const Recipe& recipe, const NamedTensors& weights,
                                const Graph& graph) {
@@ -151,7 +47,7 @@ void read_model(const Recipe& recipe, const ClassSelection& classes, Inputs& inp
       blaming(recipe, "model.weights", [&] { return read_given_weights(options); });
   const ModelDescription model =
       blaming(recipe, options.weights.empty() ? "model.onnx" : "model.weights",
-              [&] { return describe(options, {}); });
+              [&] { return describe_model(options, {}); });
   const ClassNames& named = model.class_names;
   auto [card, imported] =
       make_recipe_model(recipe, inputs.train.class_names(), listed_count(named, classes), earlier);

@@ -4,8 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/run/inputs/head_matching.h"
-#include "core/run/inputs/recipe_model.h"
+#include "core/run/inputs/teacher_inputs.h"
 #include "core/run/storage/checkpoint.h"
 #include "core/state/initialization.h"
 #include "data/index/image_folder.h"
@@ -14,14 +13,6 @@ namespace qat {
 
 inline constexpr const char* kTrainingListName = "the training file list";
 inline constexpr const char* kValidationListName = "the validation file list";
-
-// A model to distil from. Its weights are a whole float_state().
-struct TeacherInputs {
-  Graph graph;
-  NamedTensors weights;
-  Preprocessing preprocessing;  // The student's, with its own mean and deviation.
-  bool needs_proof = false;     // As in HeadMatch.
-};
 
 struct StartingWeights {
   NamedTensors tensors;
