@@ -61,7 +61,8 @@ if(QAT_CUDA)
   add_library(qat_cuda_deps INTERFACE)
   target_include_directories(qat_cuda_deps SYSTEM INTERFACE ${NCCL_INCLUDE_DIR})
   target_link_libraries(qat_cuda_deps INTERFACE CUDA::cudart)
-  add_compile_definitions(QAT_CUDA)
+  # Only for the code that needs it, since CI takes the rest from the CPU build.
+  target_compile_definitions(qat_cuda_deps INTERFACE QAT_CUDA)
   # In the toolkit, or in the wheel nvidia-nvjpeg. Without it the CPU decodes all images.
   set(wheel ${TORCH_INSTALL_PREFIX}/../nvidia/cu${CUDAToolkit_VERSION_MAJOR})
   find_path(NVJPEG_INCLUDE_DIR nvjpeg.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${wheel}/include)

@@ -1,5 +1,5 @@
 # What needs no codec, and so builds on a bare GPU host.
-qat_library(qat_geometry
+qat_library(qat_geometry UNITY
   SOURCES image.cpp preprocessing.cpp augment/crop_geometry.cpp augment/edits.cpp
           augment/exact_resize.cpp augment/resize_taps.cpp
   PUBLIC qat_base)
@@ -7,7 +7,7 @@ if(QAT_CORE_ONLY)
   return()
 endif()
 
-qat_library(qat_data
+qat_library(qat_data UNITY
   SOURCES augment/apply_edits.cpp augment/fast_resize.cpp augment/handover.cpp
           augment/image_cache.cpp augment/transform.cpp
           codecs/decode.cpp codecs/exif.cpp codecs/heif.cpp codecs/huffman_scan.cpp codecs/jpeg.cpp
@@ -29,6 +29,8 @@ qat_library(qat_data
   PRIVATE lib::archive lib::exif lib::heif lib::jpeg lib::matio lib::png lib::tiff lib::utf8proc
           nlohmann_json::nlohmann_json opencv_core opencv_imgcodecs opencv_imgproc
           yaml-cpp::yaml-cpp)
+# A class of its header holds its private types, which GCC allows only in a file compiled alone.
+set_source_files_properties(loader/loader.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 qat_library(qat_demo_data SOURCES demo/unpack.cpp
   PUBLIC qat_base PRIVATE opencv_core opencv_imgcodecs)

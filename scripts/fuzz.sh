@@ -13,7 +13,7 @@ fuzz_cmake_arguments() {
   local checks="-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all"
   checks+=" -D_GLIBCXX_ASSERTIONS -DNDEBUG_SANITIZER"
   cmake_arguments cpu
-  printf '%s\n' -DQAT_FUZZ=ON \
+  printf '%s\n' -DQAT_FUZZ=ON -DQAT_WERROR=OFF \
     "-DCMAKE_C_COMPILER=$clang-22" "-DCMAKE_C_FLAGS=$toolchain" \
     "-DCMAKE_CXX_COMPILER=$clang++-22" "-DCMAKE_CXX_FLAGS=$toolchain" \
     "-DCMAKE_CXX_FLAGS_RELEASE=-O1 -gline-tables-only -DNDEBUG $checks" \

@@ -22,7 +22,7 @@ qat_library(qat_kernels TORCH UNITY
 if(QAT_CUDA)
   qat_library(qat_cuda_kernels
     SOURCES cuda/cuda_kernels.cu cuda/epilogue.cu cuda/ranges.cu cuda/windows.cu
-    PUBLIC qat_cuda_deps)
+    PRIVATE qat_cuda_deps)
   target_compile_options(qat_cuda_kernels PRIVATE --expt-relaxed-constexpr -Xcompiler=-Wall,-Wextra)
   if(QAT_WERROR)
     # A kernel that spills registers is right but slow, which only a developer can mend.

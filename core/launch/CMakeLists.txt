@@ -1,4 +1,4 @@
-qat_library(qat_launch
+qat_library(qat_launch UNITY
   SOURCES activity.cpp cgroup.cpp cores.cpp rank_names.cpp roster.cpp slurm.cpp sockets.cpp
           stop_signal.cpp topology.cpp
   PUBLIC qat_base)

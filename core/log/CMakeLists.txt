@@ -1,6 +1,6 @@
 qat_proto_library(qat_events_proto events.proto)
 
-qat_library(qat_log
+qat_library(qat_log UNITY
   SOURCES append_file.cpp console.cpp diagnosis.cpp event_file.cpp metrics.cpp metrics_log.cpp
           score.cpp verdict.cpp
   PUBLIC qat_base

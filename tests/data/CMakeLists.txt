@@ -1,4 +1,4 @@
-qat_test(data_test
+qat_test(data_test UNITY
   SOURCES class_list_test.cpp class_names_test.cpp columns_test.cpp decode_test.cpp demo_test.cpp
           devkit_test.cpp hold_out_test.cpp image_folder_test.cpp jpeg_test.cpp labels_test.cpp
           loader_test.cpp sampling_test.cpp transform_test.cpp

@@ -17,15 +17,15 @@ namespace {
 
 using Catch::Matchers::ContainsSubstring;
 
-constexpr int64_t kImages = 40;
+constexpr int64_t kImageCount = 40;
 constexpr int64_t kImagesPerClass = 10;
-constexpr int64_t kSize = 8;
-constexpr int64_t kImageBytes = kSize * kSize * kImageChannels;
+constexpr int64_t kImageSide = 8;
+constexpr int64_t kImageBytes = kImageSide * kImageSide * kImageChannels;
 
 // Red is the image's index, whatever the crop. Green and blue are noise, which shows the crop.
 ImageFolder write_data_set(const std::filesystem::path& root) {
   Random random(7);
-  for (int64_t index = 0; index < kImages; ++index) {
+  for (int64_t index = 0; index < kImageCount; ++index) {
     const ImageSize extent = {.width = 5 + random.below(30), .height = 5 + random.below(30)};
     testing::write_image(root / fmt::format("{}/{:02}.ppm", index / kImagesPerClass, index),
                          testing::make_image(extent, [&](int64_t, int64_t, int64_t channel) {
@@ -41,14 +41,14 @@ struct DataSet {
 };
 
 LoaderOptions options_for(int workers) {
-  return {.preprocessing = {.image_size = square(kSize), .resize_size = square(kSize)},
+  return {.preprocessing = {.image_size = square(kImageSide), .resize_size = square(kImageSide)},
           .augmentation = Augmentation(),
           .max_batch_size = 4,
           .workers = workers};
 }
 
 BatchPlan plan_of_epoch(int64_t epoch, int64_t batch_size = 4) {
-  return plan_training({.images = kImages, .epoch = epoch, .batch_size = batch_size});
+  return plan_training({.images = kImageCount, .epoch = epoch, .batch_size = batch_size});
 }
 
 bool holds(const std::optional<Batch>& batch, const std::vector<PlannedImage>& samples) {
@@ -87,7 +87,8 @@ TEST_CASE_METHOD(DataSet, "batches follow the plan, and outlast one more call of
   if (GENERATE(false, true)) options.augmentation.reset();
   Loader loader(images, options);
   CHECK_FALSE(loader.next());
-  for (const BatchPlan& plan : {plan_of_epoch(0), BatchPlan(), plan_validation(kImages, 3, 0, 1)}) {
+  for (const BatchPlan& plan :
+       {plan_of_epoch(0), BatchPlan(), plan_validation(kImageCount, 3, 0, 1)}) {
     loader.start(plan);
     std::optional<Batch> previous;
     for (size_t step = 0; step < plan.size(); ++step) {
@@ -107,7 +108,7 @@ TEST_CASE_METHOD(DataSet, "pixels and keys depend on the sample, not on workers 
   const Contents shared = load_all(images, 5, plan_of_epoch(0, 2));
   CHECK(shared.pixels == alone.pixels);
   CHECK(shared.keys == alone.keys);
-  CHECK(std::set(alone.keys.begin(), alone.keys.end()).size() == kImages);
+  CHECK(std::set(alone.keys.begin(), alone.keys.end()).size() == kImageCount);
   CHECK(load_all(images, 1, {{{.index = 0, .key = 1}}}).pixels !=
         load_all(images, 1, {{{.index = 0, .key = 2}}}).pixels);
 }
@@ -129,7 +130,7 @@ TEST_CASE_METHOD(DataSet, "a bad image fails its own batch and no other") {
   testing::write_bytes(images.path(9), "no image");
   std::filesystem::remove(images.path(10));
   Loader loader(images, options_for(3));
-  const BatchPlan plan = plan_validation(kImages, 4, 0, 1);
+  const BatchPlan plan = plan_validation(kImageCount, 4, 0, 1);
   loader.start(plan);
   for (size_t step = 0; step < plan.size(); ++step) {
     if (step == 2) {
@@ -170,7 +171,7 @@ TEST_CASE_METHOD(DataSet, "validation leaves out the images that it skips") {
   options.augmentation.reset();
   options.bad_images = BadImages::kSkip;
   Loader loader(images, options);
-  BatchPlan plan = plan_validation(kImages, 4, 0, 1);
+  BatchPlan plan = plan_validation(kImageCount, 4, 0, 1);
   loader.start(plan);
   for (std::vector<PlannedImage>& batch : plan) {
     const size_t bad = std::erase_if(
@@ -182,12 +183,12 @@ TEST_CASE_METHOD(DataSet, "validation leaves out the images that it skips") {
 
 TEST_CASE_METHOD(DataSet, "a skipped training image has a stand-in that follows from its sample") {
   const Contents sound = load_all(images, 1, plan_of_epoch(0));
-  for (int64_t index = 0; index < kImages; index += 2) testing::write_bytes(images.path(index));
+  for (int64_t index = 0; index < kImageCount; index += 2) testing::write_bytes(images.path(index));
   const Contents alone = load_all(images, 1, plan_of_epoch(0), BadImages::kSkip);
   const Contents shared = load_all(images, 5, plan_of_epoch(0, 2), BadImages::kSkip);
   CHECK(shared.pixels == alone.pixels);
   CHECK(alone.keys == sound.keys);
-  for (int64_t at = 0; at < kImages; ++at) {
+  for (int64_t at = 0; at < kImageCount; ++at) {
     const int planned = sound.pixels[at * kImageBytes];
     const int loaded = alone.pixels[at * kImageBytes];
     CHECK((planned % 2 == 1 ? loaded == planned : loaded % 2 == 1));
@@ -201,7 +202,7 @@ TEST_CASE_METHOD(DataSet, "a skipped training image has a stand-in that follows 
 
 TEST_CASE_METHOD(DataSet, "the cache keeps images only within its budget") {
   const auto [budget, least, most] = GENERATE(table<int64_t, int64_t, int64_t>(
-      {{1'000'000, kImages, kImages}, {15'000, 5, 20}, {300, 0, 0}}));
+      {{1'000'000, kImageCount, kImageCount}, {15'000, 5, 20}, {300, 0, 0}}));
   LoaderOptions options = options_for(3);
   options.cache_bytes = budget;
   Loader loader(images, options);

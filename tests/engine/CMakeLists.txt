@@ -1,2 +1,2 @@
-qat_test(engine_test TORCH SOURCES blocks_test.cpp engine_test.cpp
+qat_test(engine_test TORCH UNITY SOURCES blocks_test.cpp engine_test.cpp
   PRIVATE qat_deploy qat_models qat_ptq qat_sources)

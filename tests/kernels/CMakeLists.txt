@@ -1,4 +1,4 @@
-qat_test(cpu_kernels_test TORCH SOURCES cpu_kernels_test.cpp integer_kernels_test.cpp
+qat_test(cpu_kernels_test TORCH UNITY SOURCES cpu_kernels_test.cpp integer_kernels_test.cpp
   PRIVATE qat_deploy qat_models qat_ptq qat_selfcheck qat_sources)
 
 find_package(OpenMP REQUIRED COMPONENTS CXX)
@@ -19,7 +19,7 @@ if(NOT QAT_CUDA)
   target_compile_options(qat_emulated_kernels PRIVATE
     ${sanitizers} -O1 -g1 -fno-strict-aliasing -fcf-protection=none -Wno-unknown-pragmas)
   target_link_options(qat_emulated_kernels INTERFACE ${sanitizers})
-  qat_test(emulated_cuda_test TORCH
+  qat_test(emulated_cuda_test TORCH UNITY
     SOURCES emulated_cuda_test.cpp emulated_decoder_test.cpp
     PRIVATE lib::jpeg qat_emulated_kernels qat_ptq qat_sources qat_selfcheck)
   # It takes the longest, so it starts first.

@@ -3,7 +3,16 @@
 import pytest
 import torch
 from peers import as_in_transformers, torchvision_model
-from support import CLASSES, differing, make_recipe, read_tensors, refusal, train, write_recipe
+from support import (
+    CLASSES,
+    NO_PASSES,
+    differing,
+    make_recipe,
+    read_tensors,
+    refusal,
+    train,
+    write_recipe,
+)
 from torch import nn
 from torch.nn.utils import prune
 
@@ -21,7 +30,8 @@ def recipe_for(folder, images, tensors, **model):
     torch.save(tensors, folder / "weights.pth")
     model = {"name": "resnet18", "weights": folder / "weights.pth"} | model
     phases = [{"kind": "freeze_bn", "steps": 1}]
-    return make_recipe(images, model=model, data={"image_size": 64}, phases=phases)
+    sections = {"data": {"image_size": 64}, "quantization": NO_PASSES, "phases": phases}
+    return make_recipe(images, model=model, **sections)
 
 
 def loaded(folder, images, tensors, **model):
