@@ -144,19 +144,39 @@ def cache_key(unit: Unit) -> str:
     return hashlib.sha256("\0".join(parts).encode()).hexdigest()
 
 
+def write_out(unit: Unit, folder: Path) -> tuple[Path, list[str]]:
+    """The joined sources as one text, and where each of its lines is from.
+
+    Some checks pass over all that a file includes.
+    """
+    lines: list[str] = []
+    places: list[str] = []
+    for source in INCLUDE.findall(unit.source.read_text()):
+        own = Path(source).read_text().removesuffix("\n").split("\n")
+        lines += own
+        places += [f"{source}:{number}" for number in range(1, len(own) + 1)]
+    joined = folder / "joined.cpp"
+    joined.write_text("\n".join(lines) + "\n")
+    return joined, places
+
+
 def check(unit: Unit, clang_tidy: Path, cache: Path, headers: dict[Path, Path]) -> str | None:
     """Returns clang-tidy's complaints, or None if it has none."""
     key = cache_key(unit)
     precompiled = ["-include-pch", str(headers[unit.build])] if unit.uses_torch else []
-    with tempfile.TemporaryDirectory() as database:
+    # Within the checkout, where clang-tidy finds its settings.
+    with tempfile.TemporaryDirectory(dir=unit.build) as database:
+        is_joined = unit.source.parent.name == "Unity"
+        source, places = write_out(unit, Path(database)) if is_joined else (unit.source, [])
+        arguments = [str(source) if word == str(unit.source) else word for word in unit.arguments]
         entry = {
             "directory": str(unit.build),
-            "file": str(unit.source),
-            "arguments": [*unit.arguments, *precompiled],
+            "file": str(source),
+            "arguments": [*arguments, *precompiled],
         }
         Path(database, "compile_commands.json").write_text(json.dumps([entry]))
         result = subprocess.run(
-            [clang_tidy, "--quiet", "-p", database, unit.source],
+            [clang_tidy, "--quiet", "-p", database, source],
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
@@ -164,7 +184,12 @@ def check(unit: Unit, clang_tidy: Path, cache: Path, headers: dict[Path, Path]) 
             check=False,
         )
     if result.returncode != 0:
-        return result.stdout
+        return re.sub(
+            r"^.*/joined\.cpp:(\d+)",
+            lambda at: places[int(at[1]) - 1],
+            result.stdout,
+            flags=re.MULTILINE,
+        )
     # An edit made meanwhile leaves it unknown which version was read.
     if cache_key(unit) == key:
         (cache / key).touch()
