@@ -17,6 +17,7 @@ namespace {
 
 // tests/bench/memory_limits.py checks these factors against real peaks.
 constexpr double kSurelyNeeded = 0.8;  // Of the estimate.
+constexpr double kAimedAt = 0.9;       // Of the limit, since the estimate can be that much too low.
 // Copies of the parameters, besides the model's own.
 constexpr double kCopiesInStep = 6;
 constexpr double kCopiesInValidation = 9;
@@ -166,7 +167,7 @@ std::string judge_memory(const MemoryNeed& need, int ranks, int64_t limit, const
       "docker run --memory or sbatch --mem",
       peak * ranks / 1e9, ranks > 1 ? fmt::format(" for the {} ranks here", ranks) : "",
       static_cast<double>(limit) / 1e9,
-      remedy_of(settings_that_fit(need, share, recipe, batching), recipe, resumes));
+      remedy_of(settings_that_fit(need, kAimedAt * share, recipe, batching), recipe, resumes));
   if (kSurelyNeeded * peak > share) throw InputError("{}", message);
   return "warning: " + message;
 }

@@ -23,13 +23,13 @@ TEST_CASE("a memory limit is met by the largest batch that keeps the step") {
                                  ContainsSubstring("batch_size: 48, training.accumulation: 2."));
   CHECK_THROWS_WITH(judged(2'000),
                     ContainsSubstring("allows 2.00 GB. It fits with data.batch_size: 12, "
-                                      "training.accumulation: 8, data.eval_batch_size: 50, "
+                                      "training.accumulation: 8, data.eval_batch_size: 40, "
                                       "quantization.calibration_images: 192. Or raise"));
   CHECK_THROWS_WITH(judged(2'000, true), ContainsSubstring("A new run fits with"));
   CHECK_THROWS_WITH(judged(900), ContainsSubstring("allows 0.90 GB. Raise"));
   const MemoryNeed of_validation = {.validation = need.validation};
   CHECK_THROWS_WITH(judge_memory(of_validation, 1, 500'000'000, recipe, batching, true),
-                    ContainsSubstring("It fits with data.eval_batch_size: 20."));
+                    ContainsSubstring("It fits with data.eval_batch_size: 15."));
   recipe.data.global_batch_size = 192;
   CHECK_THROWS_WITH(judged(6'000), ContainsSubstring("It fits with training.accumulation: 2."));
 }
